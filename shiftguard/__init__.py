@@ -1,0 +1,44 @@
+"""Compare an incoming batch with the reference before a pipeline retrains on it."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from shiftguard._api import compare as compare
+    from shiftguard._api import estimate_weights as estimate_weights
+    from shiftguard._api import measure_shift as measure_shift
+    from shiftguard._api import measure_support as measure_support
+    from shiftguard._errors import InputError as InputError
+    from shiftguard._errors import ShiftguardError as ShiftguardError
+    from shiftguard._errors import SourceError as SourceError
+    from shiftguard._labels.priors import estimate_priors as estimate_priors
+    from shiftguard._outputs.report import Report as Report
+    from shiftguard._policy import Policy as Policy
+    from shiftguard._results import Action as Action
+    from shiftguard._results import Estimate as Estimate
+
+# Names load on first use: Airflow imports this package on every parse of a DAG file.
+_EXPORTS = {
+    "_api": ("compare", "estimate_weights", "measure_shift", "measure_support"),
+    "_errors": ("InputError", "ShiftguardError", "SourceError"),
+    "_labels.priors": ("estimate_priors",),
+    "_outputs.report": ("Report",),
+    "_policy": ("Policy",),
+    "_results": ("Action", "Estimate"),
+    "_sources": ("Table",),
+    "_replay": ("Replay", "replay"),
+}
+_HOME = {name: module for module, names in _EXPORTS.items() for name in names}
+
+__all__ = sorted(_HOME)
+__version__ = "0.1.0"
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOME:
+        raise AttributeError(f"module 'shiftguard' has no attribute {name!r}")
+    return getattr(import_module(f"shiftguard.{_HOME[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,15 @@
+import os
+
+os.environ.update(
+    GX_ANALYTICS_ENABLED="false",
+    DO_NOT_TRACK="1",
+    SCARF_ANALYTICS="false",
+    AIRFLOW__USAGE_DATA_COLLECTION__ENABLED="False",
+)
+
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=20, database=None)
+settings.load_profile("seeded")
+
+pytest_plugins = ["tests.services"]
