@@ -1,0 +1,162 @@
+"""The public functions: name two tables, get a report or one step of it."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Hashable, Iterable, Mapping
+from typing import TYPE_CHECKING, Any, Literal
+
+from shiftguard._errors import InputError
+from shiftguard._options import Options
+from shiftguard._policy import Policy, as_policy
+from shiftguard._results import Metric, Shift, Support, Weights
+from shiftguard._sources.pair import compare_sources
+
+if TYPE_CHECKING:
+    from shiftguard._outputs.report import Report
+
+Columns = Hashable | Iterable[Hashable]
+
+
+def compare(
+    reference: Any,
+    incoming: Any,
+    *,
+    target: Hashable | None = None,
+    prediction: Hashable | None = None,
+    proba: Mapping[Any, Hashable] | None = None,
+    ignore: Columns = (),
+    categorical: Columns = (),
+    group: Hashable | None = None,
+    key: Hashable | None = None,
+    task: Literal["classification", "regression"] | None = None,
+    metric: Metric | None = None,
+    assume: Literal["covariate", "label"] | None = None,
+    classifier: Any = None,
+    policy: Policy | Mapping[str, Any] | str | os.PathLike[str] | None = None,
+    max_rows: int = 100_000,
+    n_jobs: int | None = None,
+    seed: int = 0,
+    progress: Callable[[str], None] | None = None,
+) -> Report:
+    """Compare an incoming batch with the reference, and decide what the pipeline should do.
+
+    Args:
+        reference: The table that the model learns from: a pandas, Polars, Arrow or Spark
+            frame, a NumPy array, a file, folder, glob or URL, or a SQL `Table`.
+        incoming: The table that the model now meets, named in any of the same ways.
+        target: The label column. The incoming batch may lack it, or hold it for some rows.
+        prediction: The column of your model's predictions.
+        proba: {class: column} of your model's predicted probabilities.
+        ignore: Columns to leave out.
+        categorical: Columns of numbers that are codes, with no order.
+        group: A column whose rows belong together, such as a customer or a day.
+        key: A column that identifies a row. It is carried into the per-row outputs.
+        task: "classification" or "regression". Inferred from the target unless given.
+        metric: What `report.performance` measures. By default accuracy, or MAE.
+        assume: "covariate" or "label": the kind of shift, where the data cannot tell.
+        classifier: "logistic", "trees" or a scikit-learn classifier, to tell the batches apart.
+        policy: The limits: a `Policy`, a dict of its fields, or a saved policy's location.
+        max_rows: The most rows per side that models learn from, drawn uniformly. Weights and
+            flags still cover every row.
+        n_jobs: Threads to use. By default, as many as the process's CPU limit allows.
+        seed: The same inputs and seed give the same report.
+        progress: Called with a few words as each step starts.
+
+    Returns:
+        The report. A bad batch (empty, a column gone, numbers turned into text) gives a
+        report whose action is `block`, with every reason.
+
+    Raises:
+        InputError: The call is wrong, or a file is not a table. A retry would not help.
+        SourceError: A table could not be reached. A retry may succeed.
+    """
+    from shiftguard._outputs.report import Report
+
+    options = _options(locals())
+    limits = as_policy(policy)
+    findings = compare_sources(reference, incoming, options, alpha=limits.alpha)
+    return Report.from_findings(findings, limits)
+
+
+def measure_shift(
+    reference: Any,
+    incoming: Any,
+    *,
+    target: Hashable | None = None,
+    ignore: Columns = (),
+    categorical: Columns = (),
+    group: Hashable | None = None,
+    key: Hashable | None = None,
+    classifier: Any = None,
+    max_rows: int = 100_000,
+    n_jobs: int | None = None,
+    seed: int = 0,
+) -> Shift:
+    """Test whether a classifier can tell the batches apart, and find by which columns.
+
+    The arguments are those of `compare`. `target` and `key` are left out of the features.
+
+    Raises:
+        InputError: The call is wrong, or the batch cannot be compared. It names every cause.
+        SourceError: A table could not be reached.
+    """
+    return _step("shift", reference, incoming, _options(locals()))
+
+
+def measure_support(
+    reference: Any,
+    incoming: Any,
+    *,
+    target: Hashable | None = None,
+    ignore: Columns = (),
+    categorical: Columns = (),
+    group: Hashable | None = None,
+    key: Hashable | None = None,
+    classifier: Any = None,
+    max_rows: int = 100_000,
+    n_jobs: int | None = None,
+    seed: int = 0,
+) -> Support:
+    """Find the incoming rows that the reference has next to nothing like.
+
+    The arguments and errors are those of `measure_shift`.
+    """
+    return _step("support", reference, incoming, _options(locals()))
+
+
+def estimate_weights(
+    reference: Any,
+    incoming: Any,
+    *,
+    target: Hashable | None = None,
+    ignore: Columns = (),
+    categorical: Columns = (),
+    group: Hashable | None = None,
+    key: Hashable | None = None,
+    classifier: Any = None,
+    max_rows: int = 100_000,
+    n_jobs: int | None = None,
+    seed: int = 0,
+) -> Weights:
+    """Weight each reference row by p(x)/q(x), so that the reference stands in for the batch.
+
+    The arguments and errors are those of `measure_shift`. These weights assume covariate
+    shift; `compare` with a `target` gives label weights where the shift is in the labels.
+    """
+    return _step("weights", reference, incoming, _options(locals()))
+
+
+def _options(arguments: Mapping[str, Any]) -> Options:
+    return Options(**{name: arguments[name] for name in arguments.keys() & Options.__annotations__})
+
+
+def _step(name: str, reference: Any, incoming: Any, options: Options) -> Any:
+    findings = compare_sources(
+        reference, incoming, options, alpha=Policy.alpha, steps=frozenset({name})
+    )
+    result = getattr(findings, name)
+    if findings.problems or result is None:
+        causes = [problem.message for problem in findings.problems] or findings.skipped.values()
+        raise InputError(f"The batches cannot be compared. {' '.join(causes)}")
+    return result
