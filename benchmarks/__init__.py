@@ -1,0 +1,1 @@
+"""Benchmarks with known truth. Run them with `python -m benchmarks`."""
