@@ -1,0 +1,1 @@
+"""The report: its stored forms and its renderings."""

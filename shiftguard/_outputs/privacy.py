@@ -1,0 +1,103 @@
+"""Take everything that quotes the data out of a report.
+
+Every rendering and stored form is made from the result, so none can leak a value by itself.
+Column names, counts and statistics stay. So does the `key` column, whose one purpose is to be
+written beside the per-row results.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any
+
+from shiftguard._outputs.encoding import classes_of
+from shiftguard._outputs.report import Report
+from shiftguard._results import ColumnChange, Priors, Reason, Region
+
+_CHANGES = {
+    "none": "no clear change",
+    "infinities": "more or fewer infinite values",
+    "scale": "on another scale",
+    "new_value": "has a new value",
+    "value_share": "its values have other shares",
+    "location": "its typical value moved",
+    "spread": "its spread changed",
+    "shape": "its distribution has another shape",
+    "vectors": "its vectors moved",
+}
+_NAMED_COLUMNS = 5
+
+
+def without_values(report: Report) -> Report:
+    if not report.has_values:
+        return report
+    shift, support, weights = report.shift, report.support, report.weights
+    if shift is not None:
+        columns = tuple(replace(each, description=_change(each)) for each in shift.columns)
+        shift = replace(shift, columns=columns)
+    if support is not None:
+        regions = tuple(_region(each) for each in support.regions)
+        support = replace(support, regions=regions, unsupported=_unindexed(support.unsupported))
+    if weights is not None:
+        weights = replace(weights, sample_weight=_unindexed(weights.sample_weight))
+    bare = replace(
+        report,
+        shift=shift,
+        support=support,
+        weights=weights,
+        priors=None if report.priors is None else _numbered(report.priors),
+        problems=tuple(_reason(each) for each in report.problems),
+        profiles=(),
+        reference_keys=_unindexed(report.reference_keys),
+        incoming_keys=_unindexed(report.incoming_keys),
+        has_values=False,
+    )
+    # Judging again words each reason from the bare findings. The verdict on record still stands.
+    reworded = {replace(each, message=""): each for each in report.policy.decide(bare).reasons}
+    reasons = tuple(
+        reworded.get(replace(each, message="")) or _reason(each) for each in report.verdict.reasons
+    )
+    return replace(bare, verdict=replace(report.verdict, reasons=reasons))
+
+
+def _change(column: ColumnChange) -> str:
+    if column.kind == "nulls":
+        return f"nulls {column.reference_nulls:.0%} to {column.incoming_nulls:.0%}"
+    if column.kind == "relation":
+        return f"its relation to `{column.partner}` changed"
+    return _CHANGES.get(column.kind, "changed")
+
+
+def _region(region: Region) -> Region:
+    where = f"a region of {_listed(region.columns)}" if region.columns else "scattered rows"
+    return replace(region, rule=None, description=where, examples=())
+
+
+def _reason(reason: Reason) -> Reason:
+    message = reason.code.replace("_", " ").capitalize()
+    if reason.columns:
+        message += f": {_listed(reason.columns)}"
+    if reason.observed is not None and reason.limit is not None:
+        message += f" ({reason.observed:g} against a limit of {reason.limit:g})"
+    return replace(reason, message=f"{message}.")
+
+
+def _listed(columns: tuple[str, ...]) -> str:
+    named = ", ".join(f"`{name}`" for name in columns[:_NAMED_COLUMNS])
+    rest = len(columns) - _NAMED_COLUMNS
+    return f"{named} and {rest:,} more" if rest > 0 else named
+
+
+def _numbered(priors: Priors) -> Priors:
+    name = {label: f"#{number}" for number, label in enumerate(classes_of(priors), 1)}
+    return replace(
+        priors,
+        reference={name[y]: share for y, share in priors.reference.items()},
+        incoming={name[y]: share for y, share in priors.incoming.items()},
+        class_weight={name[y]: weight for y, weight in priors.class_weight.items()},
+    )
+
+
+def _unindexed(rows: Any) -> Any:
+    """An index often holds identifiers. Spark frames have none."""
+    return rows.reset_index(drop=True) if hasattr(type(rows), "reset_index") else rows
