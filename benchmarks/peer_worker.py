@@ -40,7 +40,6 @@ def nannyml(reference: pd.DataFrame, incoming: pd.DataFrame) -> dict:
     calculator = DomainClassifierCalculator(feature_column_names=list(reference), chunk_number=1)
     result = calculator.fit(reference).calculate(incoming).filter(period="analysis").to_df()
     chunk = result["domain_classifier_auroc"].iloc[0]
-    # Its band has a lower edge too, but an AUC below chance is no sign of a shift.
     return {"alarm": bool(chunk["alert"]), "score": float(chunk["value"])}
 
 
@@ -83,6 +82,36 @@ def bonferroni(reference: pd.DataFrame, incoming: pd.DataFrame) -> dict:
             p_values.append(ks_2samp(reference[name].dropna(), incoming[name].dropna()).pvalue)
     adjusted = float(np.nanmin(p_values) * len(p_values))
     return {"alarm": adjusted < 0.05, "score": -adjusted}
+
+
+def skada(reference: pd.DataFrame, incoming: pd.DataFrame) -> dict:
+    """Each reweighter's weights, from standardised numbers and one-hot categories."""
+    import skada as adapters
+    from sklearn.ensemble import HistGradientBoostingClassifier
+    from sklearn.preprocessing import OneHotEncoder, scale
+
+    both, text = pd.concat([reference, incoming], ignore_index=True), _text_columns(reference)
+    rows = np.nan_to_num(scale(both.drop(columns=text).astype(float)))
+    if text:
+        encoder = OneHotEncoder(min_frequency=0.02, sparse_output=False)
+        rows = np.hstack([rows, encoder.fit_transform(both[text].astype(str))])
+    domain = np.repeat([1, -1], [len(reference), len(incoming)])
+    trees = HistGradientBoostingClassifier(early_stopping=True, random_state=0)
+    reweighters = {
+        "discriminator": adapters.DiscriminatorReweightAdapter(),
+        "discriminator with boosted trees": adapters.DiscriminatorReweightAdapter(trees),
+        "Gaussian": adapters.GaussianReweightAdapter(),
+        "KLIEP": adapters.KLIEPReweightAdapter(gamma="scale", random_state=0),
+        "kernel density": adapters.DensityReweightAdapter(),
+        "nearest neighbour": adapters.NearestNeighborReweightAdapter(laplace_smoothing=True),
+    }
+    found = {}
+    for name, adapter in reweighters.items():
+        weights = adapter.fit_transform(rows, sample_domain=domain)[1]["sample_weight"][domain > 0]
+        if name.startswith("discriminator"):
+            weights = 1 / weights  # It returns q/p.
+        found[name] = np.round(weights / weights.mean(), 4).tolist()
+    return {"weights": found}
 
 
 def main() -> None:

@@ -6,6 +6,7 @@ at random. Rows are drawn without replacement unless the table is too small for 
 
 from __future__ import annotations
 
+import math
 import zlib
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
@@ -40,6 +41,8 @@ class Case:
     weights: np.ndarray
     #: Whether each incoming row lies in the reference's hole.
     unsupported: np.ndarray
+    #: The hole's share of the distribution that the incoming rows are drawn from.
+    hole_share: float
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,10 +86,20 @@ def plant(
     reference, incoming = (frame.iloc[side].reset_index(drop=True) for side in (first, second))
     if plan.fault is not None:
         incoming[plan.columns[0]] = plan.fault(incoming[plan.columns[0]])
-    ratio = p[first] / q[first]
-    return Case(
-        table, kind, reference, incoming, plan.columns, ratio / ratio.mean(), q[second] == 0
-    )
+    ratio, hole = p[first] / q[first], q == 0
+    truth = (ratio / ratio.mean(), hole[second], np.average(hole, weights=p))
+    return Case(table, kind, reference, incoming, plan.columns, *truth)
+
+
+def widened(case: Case, columns: int, rng: Generator) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Both sides, with unshifted columns added from other rows of the table until they fit."""
+    frame, rows = features(case.table), len(case.reference)
+    both = [pd.concat([case.reference, case.incoming], ignore_index=True)]
+    for copy in range(2, math.ceil(columns / frame.shape[1]) + 1):
+        others = frame.sample(len(both[0]), random_state=rng, ignore_index=True)
+        both.append(others.add_suffix(f"_{copy}"))
+    wide = pd.concat(both, axis=1).iloc[:, :columns]
+    return wide.iloc[:rows], wide.iloc[rows:]
 
 
 def _draw(pool: np.ndarray, chance: np.ndarray, rows: int, rng: Generator) -> np.ndarray:
@@ -192,6 +205,15 @@ def _nulls(table: str, rng: Generator) -> _Plan:
     return _Plan((name,), fault=lambda column: column.mask(_some_rows(column, 0.03, rng)))
 
 
+def _other_units(table: str, rng: Generator) -> _Plan:
+    factor = _pick([0.001, 0.3048, 1.609, 2.2, 100], rng)
+    return _Plan(_graded(table, rng), fault=lambda column: column * factor)
+
+
+def _offset(table: str, rng: Generator) -> _Plan:
+    return _Plan(_graded(table, rng), fault=lambda column: column + column.std() / 4)
+
+
 def _tilt(table: str, rng: Generator, count: int = 1) -> _Plan:
     columns = _graded(table, rng, count)
     direction = sum(rng.choice([-1, 1]) * _score(table, name) for name in columns)
@@ -275,6 +297,8 @@ _PLANS: dict[str, Callable[[str, Generator], _Plan]] = {
     "shuffled": _shuffled,
     "stuck": _stuck,
     "nulls": _nulls,
+    "other_units": _other_units,
+    "offset": _offset,
     "tilt": _tilt,
     "tilt_of_three": lambda table, rng: _tilt(table, rng, 3),
     "category_tilt": _category_tilt,

@@ -1,0 +1,78 @@
+"""Whether a report points at the column, and at the rows, where a fault was planted."""
+
+from __future__ import annotations
+
+import sqlite3
+from contextlib import closing
+
+import numpy as np
+import pandas as pd
+
+import shiftguard as sg
+from benchmarks.markdown import met, section, table
+from benchmarks.shifts import Case, cases, generator, widened
+from benchmarks.support import f1_score
+from benchmarks.tables import groups
+
+FAULTS = ("stuck", "nulls", "other_units", "offset")
+GAPS = ("tail", "gap", "box")
+COLUMNS = 50
+
+METHOD = f"""
+    **Columns.** 1,000 rows a side, widened to {COLUMNS} columns with those of other rows of the
+    same table. One column gets a fault: 5% stuck on one value, 3% null, all in other units, or all
+    moved by a quarter of a standard deviation. The figure is how often that column is ranked
+    first, among the cases with p < 0.05.
+
+    **Rules.** 2,000 rows a side, with the holes of the section on missing support. The first
+    rule must name exactly the hole's columns. It is run by SQLite on the incoming rows, and
+    scored against the hole's rows; a missing rule scores 0.
+    """
+
+
+def run(quick: bool) -> str:
+    repeats = 1 if quick else 4
+    ranked, ruled = [], []
+    for group, names in groups().items():
+        found = pd.DataFrame(map(_rank, cases(FAULTS, names, repeats, 1000)))
+        alarms = found[found["alarm"]]
+        first, by_kind = alarms["first"].mean(), alarms.groupby("kind")["first"].mean()
+        ranked.append(
+            [
+                group,
+                f"{len(alarms)} of {len(found)}",
+                *(f"{share:.0%}" for share in by_kind.reindex(FAULTS)),
+                f"{first:.1%}, {met(first >= 0.95)}",
+            ]
+        )
+        rules = pd.DataFrame(map(_first_rule, cases(GAPS, names, repeats, 2000)))
+        for kind, of_kind in [*rules.groupby("kind", sort=False), ("all", rules)]:
+            named, f1 = of_kind["named"].mean(), of_kind["f1"].mean()
+            ruled.append(
+                [group, kind, len(of_kind), f"{named:.0%}", f"{f1:.2f}, {met(f1 >= 0.85)}"]
+            )
+    return section(
+        "Explanations",
+        METHOD,
+        table(["tables", "shift found", *FAULTS, "ranked first (target 95%)"], ranked),
+        table(["tables", "hole", "cases", "names its columns", "F1 (target 0.85)"], ruled),
+    )
+
+
+def _rank(case: Case) -> dict[str, object]:
+    rng = generator("wide", case.table, case.kind, case.columns)
+    shift = sg.measure_shift(*widened(case, COLUMNS, rng), n_jobs=1)
+    first = next(iter(shift.importances)) == case.columns[0]
+    return {"kind": case.kind, "alarm": shift.p_value < 0.05, "first": first}
+
+
+def _first_rule(case: Case) -> dict[str, object]:
+    regions = sg.measure_support(case.reference, case.incoming, n_jobs=1).regions
+    if not regions or regions[0].rule is None:
+        return {"kind": case.kind, "named": False, "f1": 0.0}
+    with closing(sqlite3.connect(":memory:")) as database:
+        case.incoming.to_sql("incoming", database, index_label="position")
+        found = database.execute(f"SELECT position FROM incoming WHERE {regions[0].rule}")
+        selected = np.isin(case.incoming.index, [position for (position,) in found])
+    named = set(regions[0].columns) == set(case.columns)
+    return {"kind": case.kind, "named": named, "f1": f1_score(selected, case.unsupported)}
