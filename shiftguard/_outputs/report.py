@@ -85,15 +85,17 @@ class Report(Findings):
 
     def to_text(self, *, values: bool = True) -> str:
         """The summary as plain text, for a log."""
+        from shiftguard._outputs.summary import summarise
         from shiftguard._outputs.text import plain_text
 
-        return plain_text(self._shown(values))
+        return plain_text(summarise(self._shown(values)))
 
     def to_markdown(self, *, values: bool = True) -> str:
         """The summary as Markdown, for a pull request or a chat alert."""
         from shiftguard._outputs.markdown import markdown
+        from shiftguard._outputs.summary import summarise
 
-        return markdown(self._shown(values))
+        return markdown(summarise(self._shown(values)))
 
     def to_html(self, *, values: bool = True) -> str:
         """One self-contained page, with charts."""
@@ -126,9 +128,9 @@ class Report(Findings):
         return f"<Report: {self.verdict.action} ({codes})>"
 
     def _repr_html_(self) -> str:
-        from shiftguard._outputs.page import notebook_html
+        from shiftguard._outputs.page import report_html
 
-        return notebook_html(self)
+        return report_html(self, notebook=True)
 
     def _shown(self, values: bool) -> Report:
         return self if values else self.without_values()

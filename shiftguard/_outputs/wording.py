@@ -1,0 +1,71 @@
+"""Numbers and users' text, made fit to show in any medium.
+
+In a sentence, names and values stand in `backticks`. Renderers escape the text on both sides of
+a backtick, so a value that holds one can only change a font.
+"""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Iterator
+
+_CODE_SPAN = re.compile(r"`([^`]+)`")
+_JOINERS = "\u200c\u200d"  # Part of ordinary spelling in several scripts.
+
+
+class Code(str):
+    """Text that is one name, value or rule from end to end, whatever it holds."""
+
+
+def printable(text: str, limit: int = 2_000) -> str:
+    """One line of bounded length, with control and direction characters spelled out."""
+    if len(text) > limit:
+        text = text[: limit - 1] + "…"
+    if text.isprintable():
+        return text
+    return "".join(
+        each if each.isprintable() or each in _JOINERS else ascii(each)[1:-1] for each in text
+    )
+
+
+def code(value: object, limit: int = 80) -> Code:
+    return Code(printable(str(value), limit) or '""')
+
+
+def pieces(text: str) -> Iterator[tuple[str, bool]]:
+    """The text's printable parts, each with whether it is code."""
+    if isinstance(text, Code):
+        yield str(text), True
+        return
+    for position, part in enumerate(_CODE_SPAN.split(printable(text))):
+        if part:
+            yield part, position % 2 == 1
+
+
+def sentence(text: str) -> str:
+    return text[:1].upper() + text[1:] + ("" if text.endswith((".", "?")) else ".")
+
+
+def counted(count: float, noun: str) -> str:
+    return f"{count:,.0f} {noun}" + ("" if round(count) == 1 else "s")
+
+
+def percent(share: float) -> str:
+    """A share that reads 0% or 100% only when it is."""
+    if 0 < share < 0.0005:
+        return "<0.1%"
+    if 0.9995 <= share < 1:
+        return ">99.9%"
+    return f"{share:.1%}".replace(".0%", "%")
+
+
+def number(value: float) -> str:
+    """Three significant digits or the whole part, with an exponent only at extremes."""
+    if value == 0 or not 1e-4 <= abs(value) < 1e12:
+        return f"{value:.3g}"
+    return f"{value:,.{max(2 - math.floor(math.log10(abs(value))), 0)}f}"
+
+
+def p_value(value: float) -> str:
+    return "p < 0.001" if value < 0.001 else f"p = {value:.2g}"
