@@ -1,0 +1,229 @@
+"""Run the steps on labels: priors, the kind of shift, concept shift and the model's metric."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+import pandas as pd
+from threadpoolctl import threadpool_limits
+
+from shiftguard._evidence import Evidence
+from shiftguard._labels.classes import UNSEEN, Classes, LabelWeigher, UnseenLabels, distinct_labels
+from shiftguard._labels.concept import compare_relation
+from shiftguard._labels.inference import Mask, effective_units, p_value_of_equal_means
+from shiftguard._labels.kind import judge_label_shift, name_shift
+from shiftguard._labels.models import Models, fit_models
+from shiftguard._labels.performance import (
+    LOSS_NAMES,
+    looks_memorised,
+    measure_performance,
+    split_loss_change,
+)
+from shiftguard._labels.priors import as_priors, counted_priors
+from shiftguard._labels.shares import by_confusion, by_em
+from shiftguard._labels.study import Study, build_study
+from shiftguard._labels.target import Target, batch_problems, check_options, read_target
+from shiftguard._options import Options
+from shiftguard._results import Concept, Kind, Performance, Priors, Reason
+
+__all__ = ["LabelFindings", "analyse", "check_options"]
+
+_MIN_ROWS = 30
+_MIN_UNITS = 5
+#: With fewer of the incoming rows labelled, the count of each class is not the last word.
+_NEARLY_ALL = 0.9
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class LabelFindings:
+    kind: Kind
+    kind_evidence: str
+    priors: Priors | None = None
+    performance: Performance | None = None
+    concept: Concept | None = None
+    skipped: dict[str, str] = field(default_factory=dict)
+    warnings: tuple[str, ...] = ()
+    problems: tuple[Reason, ...] = ()
+    #: Set where label weights are to be used instead of covariate weights.
+    label_weigher: LabelWeigher | None = None
+    #: Set where the incoming batch holds classes that the reference lacks.
+    unseen_labels: UnseenLabels | None = None
+
+
+def analyse(
+    evidence: Evidence,
+    reference: pd.DataFrame,
+    incoming: pd.DataFrame,
+    options: Options,
+    *,
+    alpha: float,
+) -> LabelFindings:
+    """What the labels add to a comparison of the features. `options.target` must be set."""
+    target = read_target(reference, options)
+    if problems := batch_problems(reference, incoming, options):
+        why = "the target or the model's columns are broken in the incoming batch"
+        return replace(_without_labels(evidence, alpha, why), problems=problems)
+    unseen = _unseen_labels(incoming, target)
+    every = replace(
+        target.classes, labels=target.classes.labels + (unseen.labels if unseen else ())
+    )
+    study = build_study(evidence, (reference, incoming), target, every, options)
+    if obstacle := _obstacle(study):
+        return replace(_without_labels(evidence, alpha, obstacle), unseen_labels=unseen)
+    # One thread for linear algebra keeps sums, and so results, the same on every machine.
+    with threadpool_limits(1):
+        findings = _findings(study, every, evidence, options.assume, alpha)
+    return replace(findings, unseen_labels=unseen)
+
+
+def _findings(
+    study: Study, every: Classes, evidence: Evidence, assume: str | None, alpha: float
+) -> LabelFindings:
+    models, sample, classes = fit_models(study), study.sample, study.target.classes
+    warnings = _model_warnings(study, models)
+    shares = by_em(sample, models.posteriors)
+    priors = as_priors(classes, sample, shares, "em")
+    label = judge_label_shift(
+        study, models.posteriors, np.ones_like(sample.is_incoming), shares, alpha
+    )
+    # The expected metric may owe nothing to incoming labels, not even its assumption.
+    by_label = assume == "label" if assume else label.fits and label.shares_p_value < alpha
+    is_observed = _are_enough(study, study.is_labelled_incoming)
+    performance, losses = measure_performance(
+        study, models, shares if by_label else None, is_observed=is_observed
+    )
+
+    relation = concept = None
+    if is_observed:
+        labelled = study.is_labelled_incoming[sample.is_incoming].mean()
+        is_fair = labelled >= _NEARLY_ALL or _labelled_at_random(study, models, alpha)
+        counted = counted_priors(
+            every, sample.take(study.is_reference | study.is_labelled_incoming)
+        )
+        if not is_fair:
+            warnings.append(
+                "The labelled incoming rows are not a random part of the batch, so the observed "
+                "metric and the kind of shift describe those rows only."
+            )
+    if _are_enough(study, study.is_comparable):
+        known = study.is_reference | study.is_comparable
+        observed = by_confusion(sample.take(known), study.codes[known])
+        label = judge_label_shift(study, models.posteriors, known, observed, alpha)
+        relation = compare_relation(
+            study,
+            models.stand_in,
+            label_shift_fits=label.fits,
+            shift_auc=evidence.shift_auc,
+            alpha=alpha,
+        )
+    if is_observed and is_fair:
+        is_sharper = _width(counted) < _width(priors)
+        if labelled >= _NEARLY_ALL or is_sharper or not label.fits or len(every) > len(classes):
+            priors = counted
+    kind, kind_evidence = name_shift(evidence.shift_p_value, label, relation, alpha)
+    if relation:
+        concept = Concept(
+            p_value=relation.p_value,
+            size=relation.size,
+            labelled_rows=int(study.is_comparable.sum()),
+            loss_change=split_loss_change(
+                study, models, losses, relation.tilt, is_label_shift=kind == "label"
+            ),
+            loss=LOSS_NAMES[study.target.metric],
+        )
+    if assume and kind in ("covariate", "label") and kind != assume:
+        kind_evidence = f"Taken as {assume} shift, as stated. Unstated, it would be {kind} shift."
+        kind = "label" if assume == "label" else "covariate"
+    if not label.fits and assume == "label":
+        warnings.append("Label shift was assumed, but the features also moved within classes.")
+    elif not label.fits and priors.method == "em":
+        warnings.append(
+            "The priors assume that features did not move within classes, and they did. "
+            "Read them as a sign of change, not as a measurement."
+        )
+    if not priors.identifiable:
+        warnings.append("The classes are too hard to tell apart for their shares to be estimated.")
+    weigher = LabelWeigher(classes, tuple(priors.class_weight[y] for y in classes.labels))
+    return LabelFindings(
+        kind=kind,
+        kind_evidence=kind_evidence,
+        priors=priors,
+        performance=performance,
+        concept=concept,
+        skipped={} if concept else {"concept": _why_no_concept(study)},
+        warnings=tuple(warnings),
+        label_weigher=weigher if (assume or kind) == "label" else None,
+    )
+
+
+def _without_labels(evidence: Evidence, alpha: float, why: str) -> LabelFindings:
+    moved = evidence.shift_p_value < alpha
+    return LabelFindings(
+        kind="covariate" if moved else "none",
+        kind_evidence=(
+            f"The features {'moved' if moved else 'did not move significantly'}. Label shift and "
+            f"concept shift were not looked for: {why}."
+        ),
+        skipped=dict.fromkeys(("priors", "performance", "concept"), why),
+    )
+
+
+def _unseen_labels(incoming: pd.DataFrame, target: Target) -> UnseenLabels | None:
+    if target.is_continuous or target.name not in incoming.columns:
+        return None
+    column = incoming[target.name]
+    labels = distinct_labels(column[target.classes.codes(column) == UNSEEN])
+    return UnseenLabels(target.classes, labels) if labels else None
+
+
+def _are_enough(study: Study, chosen: Mask) -> bool:
+    return chosen.sum() >= _MIN_ROWS and effective_units(study.rows.units[chosen]) >= _MIN_UNITS
+
+
+def _obstacle(study: Study) -> str | None:
+    least = f"fewer than {_MIN_ROWS} rows or {_MIN_UNITS} groups"
+    if not _are_enough(study, study.is_reference):
+        return f"the reference has {least} with labels"
+    if not _are_enough(study, study.rows.is_incoming):
+        return f"the incoming batch has {least}"
+    if study.classes < 2:
+        return "the target has one value throughout the reference"
+    if not study.sample.counts.all():
+        return "the model's columns are null for every reference row of some class"
+    return None
+
+
+def _why_no_concept(study: Study) -> str:
+    if not study.is_labelled_incoming.any():
+        return "the incoming batch has no labels"
+    return (
+        f"{study.is_comparable.sum():,} labelled incoming rows lie on the shared support; the "
+        f"test needs {_MIN_ROWS}, from at least {_MIN_UNITS} groups"
+    )
+
+
+def _labelled_at_random(study: Study, models: Models, alpha: float) -> bool:
+    batch = study.rows.is_incoming
+    is_labelled, units = study.is_labelled_incoming[batch], study.rows.units[batch]
+    return p_value_of_equal_means(models.posteriors[batch], is_labelled, units) >= alpha
+
+
+def _width(priors: Priors) -> float:
+    return sum(share.high - share.low for share in priors.incoming.values())
+
+
+def _model_warnings(study: Study, models: Models) -> list[str]:
+    warnings = []
+    if study.unscored_rows:
+        warnings.append(
+            f"{study.unscored_rows:,} rows have no output from the model, and are left out of the "
+            "priors, the metric and the test for concept shift."
+        )
+    if looks_memorised(study, models):
+        warnings.append(
+            "The model fits the reference far better than a cross-fitted one does. If it was "
+            "trained on these rows, the priors and the expected metric are biased: give "
+            "out-of-fold outputs instead."
+        )
+    return warnings

@@ -1,0 +1,168 @@
+"""Whether P(y given x) changed by more than new priors explain, from the incoming labels.
+
+Under covariate shift, label shift or both, the log odds that a labelled row is incoming are
+a(x) + b(y). Concept shift is an interaction between x and y. It is found by a score test whose
+bias is the product of the errors in the model of the side and in the model of the labels, so
+that one poor model does not raise an alarm.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import special
+from scipy.stats import rankdata
+from sklearn.linear_model import LogisticRegression
+
+from shiftguard._labels.inference import (
+    Floats,
+    Ints,
+    Mask,
+    degrees_of_freedom,
+    p_value_of_largest,
+    standardised,
+    sum_by,
+    variance,
+)
+from shiftguard._labels.models import Scores, trimmed
+from shiftguard._labels.rows import Rows
+from shiftguard._labels.stacking import class_probabilities, conditional_mean, normalised
+from shiftguard._labels.study import Study
+
+_MAX_TERMS = 30
+_MAX_ROWS = 30_000
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Relation:
+    #: Of the test for concept shift, and the share of the incoming loss that relearning removes.
+    p_value: float
+    size: float
+    #: Of the test that the labels' odds, given x, moved at all: the mark of label shift.
+    tilt_p_value: float
+    #: The factor on each class's odds that new priors account for.
+    tilt: Floats
+
+
+def compare_relation(
+    study: Study, stand_in: Scores, *, label_shift_fits: bool, shift_auc: float, alpha: float
+) -> Relation:
+    sides = (study.is_reference, study.is_comparable)
+    tested = np.logical_or(*(side & (np.cumsum(side) <= _MAX_ROWS) for side in sides))
+    rows, codes = study.rows.take(tested), study.codes[tested]
+    is_incoming, before = rows.is_incoming, stand_in.probabilities[tested]
+    tilt = _fitted_tilt(before[is_incoming], codes[is_incoming])
+    tilted = normalised(before * tilt)
+    label_terms = np.eye(study.classes)[codes]
+    commonest = np.argsort(-label_terms.sum(axis=0), kind="stable")[:_MAX_TERMS]
+    score_terms = np.hstack([_log(before)[:, commonest] / 2, before[:, commonest]])
+
+    if study.outcomes is None:
+        truth = label_terms
+        learner = rows.with_columns(before[:, commonest[: min(study.classes - 1, 10)]])
+        after = class_probabilities(learner, codes, is_incoming, study.classes, [tilted])
+        directions = [_log(after) - _log(tilted), _log(tilted)]
+        old, new_priors, new = (-(truth * _log(model)).sum(1) for model in (before, tilted, after))
+    else:
+        values = trimmed(study.outcomes[tested])
+        level, spread = values.mean(), values.std()
+        truth, means = (
+            (v[:, None] - level) / spread for v in (values, stand_in.predictions[tested])
+        )
+        middles = sum_by(codes, truth, study.classes) / (label_terms.sum(axis=0)[:, None] + 1e-9)
+        before, tilted = means, means + (tilted - before) @ middles
+        learner = rows.with_columns(means)
+        after = conditional_mean(learner, truth[:, 0], is_incoming, [tilted[:, 0]])[:, None]
+        directions = [after - tilted, np.clip(tilted, -2, 2)]
+        old, new_priors, new = (((truth - model) ** 2)[:, 0] for model in (before, tilted, after))
+        label_terms = np.hstack([label_terms, _bent(truth[:, 0])])
+        score_terms = np.hstack([score_terms, _bent(means[:, 0])])
+
+    x_terms = np.hstack([_shift_terms(rows, study.log_ratio[tested]), score_terms])
+    chance = _chance_of_incoming(x_terms, is_incoming)
+    # The mean label where the sides overlap, which leans to the side that is rarer there.
+    residuals = truth - (chance[:, None] * before + (1 - chance[:, None]) * after)
+    freedom = degrees_of_freedom(rows.units, is_incoming)
+    level_terms = residuals[:, commonest if truth.shape[1] > 2 else [0]]
+    tilt_p_value = p_value_of_largest(_z_scores(rows, x_terms, chance, level_terms), freedom)
+
+    terms = np.hstack([x_terms, label_terms[:, label_terms.any(axis=0)]])
+    interactions = np.column_stack([(direction * residuals).sum(1) for direction in directions])
+    learnt, slope = _z_scores(rows, terms, _chance_of_incoming(terms, is_incoming), interactions)
+    # Rows teach each other the first direction, which can double the variance of its sum.
+    p_values = [p_value_of_largest(learnt / np.sqrt(2), freedom, sides=1)]
+    p_values.append(p_value_of_largest(slope, freedom))
+    trace = np.log(stand_in.probabilities[tested] @ tilt)
+    is_tilted = tilt_p_value < alpha and not label_shift_fits
+    if is_tilted and _left_no_trace(trace, tilt[codes], is_incoming, rows.units, shift_auc):
+        p_values.append(tilt_p_value)
+        tilt, new_priors = np.ones(study.classes), old
+    baseline = new_priors[is_incoming].mean()
+    return Relation(
+        p_value=min(len(p_values) * min(p_values), 1.0),
+        size=float(np.clip(1 - new[is_incoming].mean() / max(baseline, 1e-12), 0, 1)),
+        tilt_p_value=tilt_p_value,
+        tilt=tilt,
+    )
+
+
+def _left_no_trace(
+    trace: Floats, factors: Floats, is_incoming: Mask, units: Ints, shift_auc: float
+) -> bool:
+    """Whether the labels' odds moved without the change in x that new priors would bring.
+
+    A constant added to a regression's target is such a move. Calling it new priors would take a
+    covariate shift that cancels their trace, larger than all the shift that is seen.
+    """
+    before, weights = trace[~is_incoming], normalised(factors[~is_incoming])
+    influence = (trace - trace[is_incoming].mean()) * is_incoming / is_incoming.sum()
+    influence[~is_incoming] = -weights * (before - weights @ before)
+    seen, missing = trace[is_incoming].mean() - before.mean(), weights @ before
+    missing -= trace[is_incoming].mean()
+    whole_shift = 2 * special.ndtri(min(max(shift_auc, 0.5), 0.9999)) ** 2 * before.var()
+    return bool(missing**2 > max(seen**2 + whole_shift, 4 * variance(influence, units)))
+
+
+def _fitted_tilt(probabilities: Floats, codes: Ints) -> Floats:
+    """The factor per class that makes the probabilities add up to the counts."""
+    counts = np.bincount(codes, minlength=probabilities.shape[1]) + 0.5
+    tilt = np.ones(len(counts))
+    for _ in range(50):
+        tilt = counts / ((1 / (probabilities @ tilt)) @ probabilities + 0.5 / tilt.mean())
+    return tilt / tilt.mean()
+
+
+def _shift_terms(rows: Rows, log_ratio: Floats) -> Floats:
+    """The log ratio, and the columns that moved most, in case it falls short along them."""
+    moved = rows.ranks[rows.is_incoming].mean(axis=0) - rows.ranks[~rows.is_incoming].mean(axis=0)
+    count = min(_MAX_TERMS, min(rows.is_incoming.sum(), (~rows.is_incoming).sum()) // 20)
+    columns = np.argsort(-np.abs(moved), kind="stable")[:count]
+    values = np.nan_to_num(rows.values[:, columns[~rows.is_category[columns]]])
+    return np.column_stack([log_ratio, np.tanh(log_ratio), 2 * rows.ranks[:, columns], values])
+
+
+def _chance_of_incoming(terms: Floats, is_incoming: Mask) -> Floats:
+    model = LogisticRegression(C=3.0, solver="newton-cholesky")
+    return model.fit(terms, is_incoming).predict_proba(terms)[:, 1]
+
+
+def _z_scores(rows: Rows, terms: Floats, chance: Floats, candidates: Floats) -> Floats:
+    """Score tests for adding each candidate to the model of the side, with variance by unit."""
+    design = np.column_stack([terms, np.ones(len(terms))])
+    weighted = design * (chance * (1 - chance))[:, None]
+    gram = weighted.T @ design + 1e-3 * np.eye(design.shape[1])
+    fresh = candidates - design @ np.linalg.solve(gram, weighted.T @ candidates)
+    influence = (rows.is_incoming - chance)[:, None] * fresh
+    # The model's own variance is a floor where a few rows carry the sum.
+    spread = np.maximum(variance(influence, rows.units), (chance * (1 - chance)) @ fresh**2)
+    return standardised(influence.sum(axis=0), spread)
+
+
+def _bent(values: Floats) -> Floats:
+    ranks = 4 * rankdata(values) / len(values) - 2
+    return np.column_stack([values, np.clip(values, -3, 3) ** 2 / 2, ranks, np.abs(ranks)])
+
+
+def _log(probabilities: Floats) -> Floats:
+    return np.log(probabilities + 1e-3)

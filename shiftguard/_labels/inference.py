@@ -1,0 +1,74 @@
+"""Standard errors and p-values for sums over rows, where rows of one unit may be dependent.
+
+A statistic is given by its influence: one term per row, centred, that sum to its error.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse, special
+
+Floats = NDArray[np.floating[Any]]
+Ints = NDArray[np.integer[Any]]
+Mask = NDArray[np.bool_]
+Keys = NDArray[np.uint64]
+
+_SMALLEST_P_VALUE = 1e-300
+
+
+def sum_by(ids: Ints, values: Floats, count: int = 0) -> Floats:
+    """Add up the rows of `values` that share an id."""
+    rows = len(ids)
+    shape = (max(count, int(ids.max()) + 1), rows)
+    return sparse.csc_array((np.ones(rows), ids, np.arange(rows + 1)), shape=shape) @ values
+
+
+def effective_units(units: Ints) -> float:
+    """Kish's count of units, which is lower when a few hold most of the rows."""
+    sizes = np.bincount(units).astype(float)
+    return float(sizes.sum() ** 2 / (sizes**2).sum())
+
+
+def degrees_of_freedom(units: Ints, is_incoming: Mask) -> float:
+    """Those of the side with fewer units, which is the cautious choice for two samples."""
+    fewest = min(effective_units(units[side]) for side in (is_incoming, ~is_incoming))
+    return max(fewest - 1, 1.0)
+
+
+def variance(influence: Floats, units: Ints) -> Floats:
+    """The variance of each column's sum."""
+    return (sum_by(units, influence) ** 2).sum(axis=0)
+
+
+def critical_value(freedom: float) -> float:
+    """Standard errors on either side of a 95% interval."""
+    return float(special.stdtrit(freedom, 0.975))
+
+
+def p_value_of_largest(z_scores: Floats, freedom: float, *, sides: int = 2) -> float:
+    """Bonferroni's p-value for the most extreme of several t statistics."""
+    scores = np.atleast_1d(np.abs(z_scores) if sides == 2 else z_scores)
+    tail = sides * len(scores) * special.stdtr(freedom, -scores.max())
+    return float(np.clip(tail, _SMALLEST_P_VALUE, 1.0))
+
+
+def standardised(gaps: Floats, variances: Floats) -> Floats:
+    """Gaps in standard errors, and 0 where nothing varies."""
+    return gaps / np.sqrt(variances + 1e-20)
+
+
+def p_value_of_equal_means(values: Floats, is_incoming: Mask, units: Ints) -> float:
+    """Test that each column has one mean on both sides."""
+    contrast = np.where(is_incoming, 1 / is_incoming.sum(), -1 / (~is_incoming).sum())
+    centred = values - values.mean(axis=0)
+    influence = contrast[:, None] * centred
+    # A rare class may show on one side only, so the spread pooled over both sets a floor.
+    pooled = centred.var(axis=0) * variance(contrast, np.arange(len(units)))
+    spread = np.maximum(variance(influence, units), pooled)
+    z_scores = standardised(influence.sum(axis=0), spread)
+    if len(z_scores) == 2 and np.isclose(z_scores[0], -z_scores[1]):
+        z_scores = z_scores[:1]
+    return p_value_of_largest(z_scores, degrees_of_freedom(units, is_incoming))

@@ -1,0 +1,74 @@
+"""What the reference teaches about the target, as scores for the rows of both batches."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.stats import rankdata
+
+from shiftguard._labels.inference import Floats, Ints
+from shiftguard._labels.learners import discriminant, forest
+from shiftguard._labels.stacking import calibrated, conditional_mean, softmax_blend
+from shiftguard._labels.study import Study
+
+
+@dataclass(frozen=True, eq=False)
+class Scores:
+    #: Of each class, or of each bin of a continuous target.
+    probabilities: Floats
+    #: The class number or the value that is predicted.
+    predictions: Floats | Ints
+
+
+@dataclass(frozen=True, eq=False)
+class Models:
+    #: Cross-fitted from the features alone, so it is honest even if the user's model is not.
+    stand_in: Scores
+    #: Calibrated probabilities that also draw on the user's model, where there is one.
+    posteriors: Floats
+    #: The model whose performance is reported.
+    judged: Scores
+    is_users: bool
+
+
+def fit_models(study: Study) -> Models:
+    rows, learn = study.rows, study.is_reference
+    if study.outcomes is not None:
+        means = conditional_mean(rows, trimmed(study.outcomes), learn)
+        stand_in = Scores(_bin_probabilities(study, [means]), means)
+        if study.predictions is None:
+            return Models(stand_in, stand_in.probabilities, stand_in, is_users=False)
+        posteriors = _bin_probabilities(study, [means, study.predictions])
+        return Models(stand_in, posteriors, Scores(posteriors, study.predictions), is_users=True)
+
+    members = [fit(rows, study.codes, learn, study.classes) for fit in (forest, discriminant)]
+    blend = calibrated(rows, members, study.codes, learn)
+    stand_in = Scores(blend, blend.argmax(axis=1))
+    predictions, probabilities = study.predictions, study.probabilities
+    if probabilities is None:
+        if predictions is None:
+            return Models(stand_in, blend, stand_in, is_users=False)
+        probabilities = (predictions[:, None] == np.arange(study.classes)).astype(float)
+    judged = Scores(probabilities, probabilities.argmax(1) if predictions is None else predictions)
+    posteriors = calibrated(rows, [*members, probabilities], study.codes, learn)
+    return Models(stand_in, posteriors, judged, is_users=True)
+
+
+def trimmed(values: Floats) -> Floats:
+    """Wild values pulled in, so that a few rows cannot decide a fit."""
+    low, high = np.nanquantile(values, [0.005, 0.995])
+    return np.clip(values, low - (high - low), high + (high - low)) if high > low else values
+
+
+def _bin_probabilities(study: Study, predictions: list[Floats]) -> Floats:
+    """A bin is the likelier, the nearer its middle is to a predicted value."""
+    sample, terms = study.sample, []
+    shares = sample.reference_shares
+    for values in predictions:
+        ranks = rankdata(values) / len(values)
+        standard = trimmed((values - np.median(values)) / (trimmed(values).std() or 1.0))
+        distances = np.abs(ranks[:, None] - (np.cumsum(shares) - shares / 2))
+        apart = np.abs(standard[:, None] - sample.class_means(standard[:, None]).T)
+        terms += [10 * distances, 10 * distances**2, 3 * apart, apart**2]
+    return softmax_blend(study.rows, terms, study.codes, study.is_reference)

@@ -1,0 +1,200 @@
+"""The model's metric on the incoming batch without its labels, and why its loss changed.
+
+The estimate is doubly robust: the loss that a model of the labels expects on the incoming rows,
+plus that model's weighted error on the reference. Either the model or the weights may be off.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from shiftguard._labels.inference import (
+    Floats,
+    Mask,
+    critical_value,
+    degrees_of_freedom,
+    variance,
+)
+from shiftguard._labels.models import Models, Scores, trimmed
+from shiftguard._labels.shares import Shares
+from shiftguard._labels.stacking import conditional_mean, normalised
+from shiftguard._labels.study import Study
+from shiftguard._results import Estimate, Metric, Performance
+
+LOSS_NAMES = {
+    "accuracy": "error rate",
+    "roc_auc": "error rate",
+    "log_loss": "log loss",
+    "mae": "absolute error",
+    "rmse": "squared error",
+}
+_LEAST_PROBABILITY = np.finfo(float).eps
+
+
+@dataclass(frozen=True, eq=False)
+class Losses:
+    """Per row: the loss (NaN if unlabelled), what x alone leads one to expect, and its variance."""
+
+    actual: Floats
+    expected: Floats
+    noise: Floats
+
+
+def row_losses(study: Study, models: Models, posteriors: Floats, metric: Metric) -> Losses:
+    """The losses named in LOSS_NAMES, with those expected under `posteriors`."""
+    judged, codes = models.judged, study.codes
+    if study.outcomes is not None:
+        actual = np.abs(study.outcomes - judged.predictions) ** (2 if metric == "rmse" else 1)
+        gap = np.abs(judged.predictions - models.stand_in.predictions)
+        rows = study.rows.with_columns(np.column_stack([judged.predictions, gap]))
+        learnt = trimmed(np.where(study.is_reference, actual, np.nan))
+        expected = np.maximum(conditional_mean(rows, learnt, study.is_reference), 0)
+        return Losses(actual, expected, np.zeros(len(codes)))
+    if metric == "log_loss":
+        table = -np.log(np.maximum(judged.probabilities, _LEAST_PROBABILITY))
+        return _from_table(study, table, posteriors, unseen=-np.log(_LEAST_PROBABILITY))
+    table = (judged.predictions[:, None] != np.arange(study.classes)).astype(float)
+    return _from_table(study, table, posteriors, unseen=judged.predictions != codes)
+
+
+def measure_performance(
+    study: Study, models: Models, shares: Shares | None, *, is_observed: bool
+) -> tuple[Performance, Losses]:
+    """Assumes label shift to `shares` if they are given, and covariate shift if not."""
+    metric, is_reference, posteriors = study.target.metric, study.is_reference, models.posteriors
+    if shares is not None:
+        posteriors = normalised(posteriors * shares.values / study.sample.reference_shares)
+    losses = row_losses(study, models, posteriors, metric)
+    sides = [is_reference, study.is_labelled_incoming] if is_observed else [is_reference]
+    if metric == "roc_auc":
+        table = _auc_table(models.judged, posteriors * ~is_reference[:, None])
+        expected = _expected(study, _from_table(study, table, posteriors, unseen=0.0), shares)
+        measured = [_auc(study, models.judged, side) for side in sides]
+    else:
+        expected = _expected(study, losses, shares)
+        measured = [_as_metric(losses.actual[side].mean(), metric) for side in sides]
+    low, value, high = sorted(_as_metric(loss, metric) for loss in expected)
+    performance = Performance(
+        metric=metric,
+        reference=0.5 if measured[0] is None else measured[0],
+        expected=Estimate(value, low, high),
+        observed=measured[1] if is_observed else None,
+        model="user" if models.is_users else "stand-in",
+    )
+    return performance, losses
+
+
+def split_loss_change(
+    study: Study, models: Models, losses: Losses, tilt: Floats, *, is_label_shift: bool
+) -> dict[str, float]:
+    """Move from the reference's loss to the incoming one, a cause at a time.
+
+    `tilt` is the factor by which new priors have changed each class's odds, given x.
+    """
+    is_reference, is_comparable = study.is_reference, study.is_comparable
+    errors, codes = (losses.actual - losses.expected)[is_reference], study.codes[is_reference]
+    if is_label_shift:
+        counts = np.bincount(study.codes[is_comparable], minlength=study.classes)
+        weights = (counts / study.sample.counts)[codes]
+    else:
+        weights = study.weights[is_reference] + 1e-12
+    at_start = losses.actual[is_reference].mean()
+    after_x = losses.expected[is_comparable].mean() + np.average(errors, weights=weights)
+    if is_label_shift:
+        after_x, after_priors = at_start, after_x
+    else:
+        # These factors average 1 at each x, so they move the labels and leave p(x) alone.
+        within = tilt[codes] / (models.stand_in.probabilities[is_reference] @ tilt)
+        moved = [np.average(errors, weights=w) for w in (weights, weights * np.minimum(within, 20))]
+        after_priors = after_x + moved[1] - moved[0]
+    ends = [losses.actual[rows].mean() for rows in (is_comparable, study.is_labelled_incoming)]
+    steps = np.diff([at_start, after_x, after_priors, *ends]).tolist()
+    return dict(zip(("covariates", "priors", "relation", "unsupported"), steps, strict=True))
+
+
+def looks_memorised(study: Study, models: Models) -> bool:
+    """Whether the user's model fits the reference far better than a cross-fitted one can."""
+    truth = (study.codes if study.outcomes is None else study.outcomes)[study.is_reference]
+    users, ours = (
+        np.abs(model.predictions[study.is_reference] - truth)
+        for model in (models.judged, models.stand_in)
+    )
+    if study.outcomes is None:
+        return bool((ours > 0).sum() >= 20 and (users > 0).sum() < (ours > 0).sum() / 4)
+    return bool(users.mean() < ours.mean() / 2)
+
+
+def _from_table(study: Study, table: Floats, posteriors: Floats, unseen: float | Mask) -> Losses:
+    """`table` holds each row's loss for each class that it might be."""
+    codes = study.codes
+    own = np.take_along_axis(table, np.clip(codes, 0, study.classes - 1)[:, None], axis=1)[:, 0]
+    actual = np.where(codes < 0, np.nan, np.where(codes < study.classes, own, unseen))
+    expected = (posteriors * table).sum(axis=1)
+    return Losses(actual, expected, (posteriors * (table - expected[:, None]) ** 2).sum(axis=1))
+
+
+def _expected(study: Study, losses: Losses, shares: Shares | None) -> tuple[float, float, float]:
+    """The mean incoming loss between the ends of its interval."""
+    is_reference, is_incoming, units = study.is_reference, study.rows.is_incoming, study.rows.units
+    errors = np.where(is_reference, losses.actual - losses.expected, 0)
+    if shares is None:
+        weights, spread = normalised(study.weights), 0.0
+        centred = errors - weights @ errors
+    else:
+        sample, codes = study.sample, np.where(is_reference, study.codes, 0)
+        weights = (shares.values / sample.counts)[codes] * is_reference
+        by_class = sample.class_means(errors[:, None])[:, 0]
+        centred, spread = errors - by_class[codes], by_class @ shares.covariance @ by_class
+    foreseen = losses.expected[is_incoming]
+    influence = weights * centred
+    influence[is_incoming] = (foreseen - foreseen.mean()) / len(foreseen)
+    spread += variance(influence, units)
+    # The batch's own labels are a draw too, as dependent within units as the reference's errors.
+    by_row = ((weights * centred) ** 2).sum()
+    clustering = max(variance(weights * centred, units) / by_row, 1) if by_row else 1
+    noise = max(losses.noise[is_incoming].mean(), weights @ errors**2)
+    spread += clustering * noise / len(foreseen)
+    value = foreseen.mean() + weights @ errors
+    reach = critical_value(degrees_of_freedom(units, is_incoming)) * np.sqrt(spread)
+    return value - reach, value, value + reach
+
+
+def _as_metric(loss: float, metric: Metric) -> float:
+    loss = max(float(loss), 0.0)
+    if metric in ("accuracy", "roc_auc"):
+        return max(1 - loss, 0.0)
+    return loss**0.5 if metric == "rmse" else loss
+
+
+def _auc(study: Study, judged: Scores, side: Mask) -> float | None:
+    masses = ((study.codes[:, None] == np.arange(study.classes)) & side[:, None]).astype(float)
+    if masses.any(axis=0).sum() < 2:
+        return None
+    return _as_metric((masses * _auc_table(judged, masses)).sum() / masses.sum(), "roc_auc")
+
+
+def _auc_table(judged: Scores, masses: Floats) -> Floats:
+    """1 - AUC as a loss per row and class: its linear expansion about the given class masses.
+
+    With more than two classes it is the mean AUC of each class against the rest.
+    """
+    masses = masses / masses.sum()
+    totals, shares = masses.sum(axis=1), masses.sum(axis=0)
+    present = np.flatnonzero(shares > 0)
+    as_positive, as_negative = np.zeros(masses.shape), np.zeros(masses.shape)
+    aucs = []
+    for label in present:
+        levels = np.unique(judged.probabilities[:, label], return_inverse=True)[1]
+        positives, negatives = (
+            normalised(np.bincount(levels, np.maximum(side, 0)))
+            for side in (masses[:, label], totals - masses[:, label])
+        )
+        beats = np.cumsum(negatives) - negatives / 2
+        is_beaten = 1 - np.cumsum(positives) + positives / 2
+        aucs.append(auc := positives @ beats)
+        as_positive[:, label] = (beats[levels] - auc) / shares[label]
+        as_negative[:, label] = (is_beaten[levels] - auc) / max(1 - shares[label], 1e-12)
+    expansion = as_positive + as_negative.sum(axis=1, keepdims=True) - as_negative
+    return 1 - np.mean(aucs) - expansion / len(present)

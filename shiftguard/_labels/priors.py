@@ -1,0 +1,198 @@
+"""Incoming class shares without incoming labels. Assumes that P(x given y) holds."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from threadpoolctl import threadpool_limits
+
+from shiftguard._errors import InputError
+from shiftguard._labels.classes import NULL, UNSEEN, Classes, numbers
+from shiftguard._labels.inference import (
+    Floats,
+    critical_value,
+    effective_units,
+    p_value_of_equal_means,
+)
+from shiftguard._labels.rows import Rows, hashed, rescaled, row_keys
+from shiftguard._labels.scores import by_class
+from shiftguard._labels.shares import Sample, Shares, by_confusion, by_em
+from shiftguard._labels.stacking import bends, class_probabilities
+from shiftguard._options import Options
+from shiftguard._results import Estimate, Priors
+
+
+def estimate_priors(
+    reference_labels: Any,
+    reference_proba: Any,
+    incoming_proba: Any,
+    *,
+    method: str = "em",
+    seed: int = 0,
+) -> Priors:
+    """Estimate the incoming class shares from a model's scores on both batches.
+
+    Args:
+        reference_labels: The true label of each reference row. Rows with a null are left out.
+        reference_proba: The model's scores on those rows, which it must not have been fitted
+            on: an array whose columns are the sorted classes, a frame whose columns are named
+            for them, one predicted label per row or, for two classes, the later one's probability.
+        incoming_proba: The same model's scores on the incoming rows.
+        method: "em" recalibrates the probabilities and is the more accurate. "bbse" solves the
+            confusion matrix, and is always used for predicted labels.
+        seed: Governs the folds of the recalibration.
+
+    Raises:
+        InputError: If the scores are not probabilities, or do not fit the labels.
+
+    Example:
+        >>> truth = ["cat"] * 100 + ["dog"] * 50
+        >>> called = ["cat"] * 70 + ["dog"] * 30 + ["cat"] * 10 + ["dog"] * 40
+        >>> priors = estimate_priors(truth, called, ["cat"] * 35 + ["dog"] * 65, method="bbse")
+        >>> round(priors.incoming["cat"].value, 6), round(priors.class_weight["dog"], 6)
+        (0.3, 2.1)
+    """
+    if method not in ("em", "bbse"):
+        raise InputError(f"method={method!r} is not one of: em, bbse.")
+    seed = Options(seed=seed).seed
+    labels = _table(reference_labels, "reference_labels")
+    if labels.shape[1] != 1:
+        raise InputError("reference_labels must hold one label per row, not a column per class.")
+    classes = Classes.of_labels(labels.iloc[:, 0])
+    if len(classes) < 2:
+        raise InputError("reference_labels must hold at least two classes.")
+    reference = _probabilities(reference_proba, classes, "reference_proba")
+    incoming = _probabilities(incoming_proba, classes, "incoming_proba")
+    if len(reference) != len(labels):
+        raise InputError(
+            f"reference_proba has {len(reference):,} rows and reference_labels {len(labels):,}. "
+            "They must describe the same rows."
+        )
+    codes = classes.codes(labels.iloc[:, 0])
+    scores = np.vstack([reference[codes != NULL], incoming])
+    codes = np.concatenate([codes[codes != NULL], np.full(len(incoming), NULL)])
+
+    keys = hashed(np.full(len(codes), seed % 2**64, dtype=np.uint64), scores, codes[:, None])
+    # Rows with equal scores are not copies of one row, so each gets a key of its own.
+    keys = row_keys(keys, keys)
+    order = np.argsort(keys)
+    scores, codes = scores[order], codes[order]
+    sample = Sample(codes, len(classes), codes == NULL, np.arange(len(codes)))
+    with threadpool_limits(1):
+        if method == "bbse" or ((scores > 1e-200).sum(axis=1) == 1).all():
+            return as_priors(classes, sample, by_confusion(sample, scores.argmax(axis=1)), "bbse")
+        features = np.hstack(bends(scores)[1::2])
+        is_category = np.zeros(features.shape[1], dtype=bool)
+        values, ranks = rescaled(features, is_category)
+        rows = Rows(
+            values=values,
+            ranks=ranks,
+            is_category=is_category,
+            is_incoming=sample.is_incoming,
+            units=sample.units,
+            keys=keys[order],
+            seed=seed,
+            threads=1,
+        )
+        recalibrated = class_probabilities(rows, codes, codes != NULL, len(classes), [scores])
+        return as_priors(classes, sample, by_em(sample, recalibrated), "em")
+
+
+def as_priors(classes: Classes, sample: Sample, shares: Shares, method: str) -> Priors:
+    incoming = shares.values, shares.low, shares.high
+    return _priors(
+        classes,
+        sample.reference_shares,
+        incoming,
+        method,
+        shares.p_value,
+        identifiable=shares.identifiable,
+    )
+
+
+def counted_priors(classes: Classes, sample: Sample) -> Priors:
+    """Priors from incoming labels. `classes` may end with some that the reference lacks."""
+    is_incoming, reference = sample.is_incoming, sample.reference_shares
+    codes, units = sample.codes[is_incoming], sample.units[is_incoming]
+    shares = np.bincount(codes, minlength=len(classes)) / len(codes)
+    by_unit = sparse.csr_array(
+        (np.ones(len(codes)), (codes, units)), (len(classes), units.max() + 1)
+    )
+    sizes = by_unit.sum(axis=0)
+    spread = (by_unit**2).sum(axis=1) - 2 * shares * (by_unit @ sizes) + shares**2 * (sizes @ sizes)
+    # Wilson's interval, on as many independent rows as the units are worth.
+    worth = len(codes) / np.maximum(spread / (len(codes) * shares * (1 - shares) + 1e-9), 1)
+    pull = critical_value(effective_units(units) - 1) ** 2 / worth
+    centres = (shares + pull / 2) / (1 + pull)
+    reach = np.sqrt(pull * shares * (1 - shares) + pull**2 / 4) / (1 + pull)
+    ends = np.clip(centres - reach, 0, shares), np.clip(centres + reach, shares, 1)
+    indicators = np.eye(sample.classes + 1)[np.minimum(sample.codes, sample.classes)]
+    indicators = indicators[:, indicators.any(axis=0)]
+    p_value = p_value_of_equal_means(indicators, is_incoming, sample.units)
+    return _priors(classes, reference, (shares, *ends), "observed", p_value, identifiable=True)
+
+
+def _priors(
+    classes: Classes,
+    reference: Floats,
+    incoming: tuple[Floats, Floats, Floats],
+    method: str,
+    p_value: float,
+    *,
+    identifiable: bool,
+) -> Priors:
+    known, weights = classes.labels[: len(reference)], incoming[0][: len(reference)] / reference
+    estimates = map(Estimate, *(column.tolist() for column in incoming))
+    return Priors(
+        reference=dict(zip(known, reference.tolist(), strict=True)),
+        incoming=dict(zip(classes.labels, estimates, strict=True)),
+        class_weight=dict(zip(known, weights.tolist(), strict=True)),
+        method=method,
+        p_value=p_value,
+        identifiable=identifiable,
+    )
+
+
+def _table(given: Any, name: str) -> pd.DataFrame:
+    if hasattr(given, "to_pandas"):
+        given = given.to_pandas()
+    try:
+        table = pd.DataFrame(given)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{name} must be a list, an array or a frame: {error}") from None
+    if table.empty:
+        raise InputError(f"{name} has no rows.")
+    return table
+
+
+def _probabilities(given: Any, classes: Classes, name: str) -> Floats:
+    table = _table(given, name)
+    if table.isna().any(axis=None):
+        raise InputError(f"{name} holds nulls. Leave those rows out.")
+    names = list(table.columns)
+    is_named = UNSEEN not in classes.positions(names) and hasattr(given, "columns")
+    if len(names) == 1 and not is_named:
+        predicted = classes.codes(table.iloc[:, 0])
+        if (predicted >= 0).all():
+            return np.eye(len(classes))[predicted]
+        if len(classes) > 2 or np.isnan(numbers(table.iloc[:, 0])).any():
+            stranger = table.iloc[:, 0][predicted < 0].iloc[0]
+            raise InputError(
+                f"{name} holds {stranger!r}, which is not among the reference's labels. "
+                "Pass predicted labels, or a column of probabilities for each class."
+            )
+        names = [classes.labels[1]]
+    elif not is_named and names == list(range(len(names))):
+        if len(names) != len(classes):
+            raise InputError(
+                f"{name} has {len(names)} columns for {len(classes)} classes. If the reference "
+                "lacks a class, pass a frame whose columns are named for the classes."
+            )
+        names = list(classes.labels)
+    values = np.column_stack([numbers(column) for _, column in table.items()])
+    if np.isnan(values).any():
+        raise InputError(f"{name} holds values that are not finite numbers.")
+    return by_class(values, names, classes, name)

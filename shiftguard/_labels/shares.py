@@ -1,0 +1,154 @@
+"""Class shares of the incoming rows, by matching the mean of per-row scores.
+
+If P(x given y) holds, the incoming mean of any score is the mixture of its class means on the
+reference. The shares that solve this are unbiased however badly the scores are calibrated;
+calibration only makes them more precise.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import optimize
+
+from shiftguard._labels.inference import (
+    Floats,
+    Ints,
+    Mask,
+    critical_value,
+    degrees_of_freedom,
+    p_value_of_equal_means,
+    sum_by,
+)
+from shiftguard._labels.simplex import posterior
+from shiftguard._labels.stacking import normalised
+
+#: With a standard error past this, a 95% interval spans most of 0 to 1.
+_UNIDENTIFIED_ERROR = 0.2
+#: How far a share may be from the reference's before any data is seen.
+_VAGUE_ERROR = 0.5
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """Labelled reference rows and incoming rows. Every class has a reference row."""
+
+    #: Class numbers. Those of incoming rows are not read.
+    codes: Ints
+    classes: int
+    is_incoming: Mask
+    units: Ints
+
+    @property
+    def counts(self) -> Ints:
+        return np.bincount(self.codes[~self.is_incoming], minlength=self.classes)
+
+    @property
+    def reference_shares(self) -> Floats:
+        return self.counts / self.counts.sum()
+
+    def take(self, chosen: Mask) -> Sample:
+        return Sample(
+            self.codes[chosen], self.classes, self.is_incoming[chosen], self.units[chosen]
+        )
+
+    def class_means(self, values: Floats) -> Floats:
+        """Classes by columns, on the reference."""
+        sums = sum_by(self.codes[~self.is_incoming], values[~self.is_incoming], self.classes)
+        return sums / self.counts[:, None]
+
+    def influence(self, values: Floats, shares: Floats) -> Floats:
+        """Each row's part in the error of: incoming mean less the mixture of class means."""
+        group = np.where(self.is_incoming, self.classes, self.codes)
+        means = np.vstack([self.class_means(values), values[self.is_incoming].mean(axis=0)])
+        sizes = np.append(self.counts, self.is_incoming.sum())
+        scale = np.append(-shares, 1.0) / np.sqrt(sizes * np.maximum(sizes - 1, 1))
+        return (values - means[group]) * scale[group, None]
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Shares:
+    values: Floats
+    low: Floats
+    high: Floats
+    covariance: Floats
+    p_value: float
+    identifiable: bool
+    #: Per row, the scores whose means were matched.
+    scores: Floats
+    #: How the shares answer to a change in the scores' mean: classes by scores.
+    gain: Floats
+
+
+def by_em(sample: Sample, probabilities: Floats) -> Shares:
+    """Shares from calibrated probabilities: EM, a moment step, then the posterior median."""
+    reference, incoming = sample.reference_shares, sample.is_incoming
+    likelihoods = probabilities / reference
+    shares = reference
+    for _ in range(30):
+        shares = shares * ((1 / (likelihoods[incoming] @ shares)) @ likelihoods[incoming])
+        shares /= incoming.sum()
+    # Posteriors at these priors give the least variance, counting both sides' sampling error.
+    shares = 0.9 * shares + 0.1 * reference
+    scores = normalised(likelihoods * (shares / incoming.sum() + shares**2 / sample.counts))
+    return _matched(sample, scores, shares, probabilities, shrink=True)
+
+
+def by_confusion(sample: Sample, predicted: Ints) -> Shares:
+    """Shares that solve the confusion matrix on the simplex. True labels give plain counts."""
+    scores = np.eye(max(sample.classes, predicted.max() + 1))[predicted]
+    # A heavy row of ones holds the sum at 1; a light pull to the reference settles ties.
+    system = [sample.class_means(scores).T, np.full(sample.classes, 1e3)]
+    wanted = [scores[sample.is_incoming].mean(axis=0), [1e3]]
+    system.append(1e-7 * np.eye(sample.classes))
+    wanted.append(1e-7 * sample.reference_shares)
+    shares, _ = optimize.nnls(np.vstack(system), np.concatenate(wanted))
+    return _matched(sample, scores, np.round(normalised(shares), 12), scores, shrink=False)
+
+
+def _matched(
+    sample: Sample, scores: Floats, shares: Floats, witness: Floats, *, shrink: bool
+) -> Shares:
+    """`witness` holds scores that owe nothing to the incoming rows, for the test of no change."""
+    reference, means = sample.reference_shares, sample.class_means(scores)
+    gap = scores[sample.is_incoming].mean(axis=0) - reference @ means
+    contrasts = means - means.mean(axis=0)
+    uncertainty = np.zeros(sample.classes)
+    # The noise grows with the shares, so the second pass allows for their being larger.
+    for _ in range(2):
+        noise = _noise(sample, scores, means, np.sqrt(shares**2 + uncertainty))
+        projection = contrasts @ np.linalg.pinv(noise, rcond=1e-10, hermitian=True)
+        precision = projection @ contrasts.T
+        centring = np.eye(sample.classes) - 1 / sample.classes
+        covariance = np.linalg.solve(precision + np.eye(sample.classes) / _VAGUE_ERROR**2, centring)
+        uncertainty = np.maximum(covariance.diagonal(), 0)
+    medians, centres, errors = posterior(reference, precision, projection @ gap)
+    values = medians if shrink else shares
+    reach = errors * critical_value(degrees_of_freedom(sample.units, sample.is_incoming))
+    centres = np.clip(centres, 0, 1)
+    return Shares(
+        values=values,
+        low=np.clip(centres - reach, 0, values),
+        high=np.clip(centres + reach, values, 1),
+        covariance=covariance,
+        p_value=p_value_of_equal_means(witness, sample.is_incoming, sample.units),
+        identifiable=bool(np.maximum(values, reference) @ errors < _UNIDENTIFIED_ERROR),
+        scores=scores,
+        gain=covariance @ projection,
+    )
+
+
+def _noise(sample: Sample, scores: Floats, means: Floats, shares: Floats) -> Floats:
+    """Covariance of the gap between the incoming mean and the mixture of class means."""
+    by_unit = sum_by(sample.units, sample.influence(scores, shares))
+    incoming = scores[sample.is_incoming]
+    # As in Agresti and Coull's interval, a few imagined rows keep a class that is rare, or was
+    # never mistaken, from looking certain: of each class among the incoming rows, and of no
+    # particular class within each of the reference's.
+    class_error = (shares / sample.counts) ** 2
+    apart = means - incoming.mean(axis=0)
+    imagined = (apart.T * (2 / len(incoming) ** 2 + class_error)) @ apart
+    centred = means - means.mean(axis=0)
+    imagined += class_error.sum() * centred.T @ centred / sample.classes
+    return by_unit.T @ by_unit + imagined + 1e-18 * np.eye(scores.shape[1])

@@ -1,0 +1,162 @@
+"""Read the target and the model's outputs, and refuse a call that cannot mean anything."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import cast
+
+import numpy as np
+import pandas as pd
+
+from shiftguard._errors import InputError
+from shiftguard._labels.classes import NULL, UNSEEN, Classes, factorised, numbers
+from shiftguard._labels.inference import Floats
+from shiftguard._labels.scores import by_class
+from shiftguard._options import Options
+from shiftguard._results import Metric, Reason
+from shiftguard._words import listed, quoted
+
+_REGRESSION_METRICS = ("mae", "rmse")
+_NUMBER_KINDS = ("integer", "floating", "mixed-integer-float", "decimal")
+_TIME_KINDS = ("datetime64", "datetime", "date", "timedelta64", "timedelta", "period", "time")
+
+
+@dataclass(frozen=True)
+class Target:
+    name: str
+    classes: Classes
+    metric: Metric
+
+    @property
+    def is_continuous(self) -> bool:
+        return self.classes.edges is not None
+
+
+def check_options(reference: pd.DataFrame, options: Options) -> None:
+    """Raise InputError where the options on labels do not fit the reference."""
+    if options.target is None:
+        needing = {"prediction": options.prediction, "proba": options.proba}
+        needing["assume='label'"] = options.assume if options.assume == "label" else None
+        for name, value in needing.items():
+            if value is not None:
+                raise InputError(f"{name} needs target=, the column that holds the true labels.")
+    elif len(reference):
+        read_target(reference, options)
+
+
+def read_target(reference: pd.DataFrame, options: Options) -> Target:
+    name = cast(str, options.target)
+    column = reference[name]
+    if column.isna().all():
+        raise InputError(f"target={name!r} is null in every reference row. Name a labelled column.")
+    if name in options.label_columns[1:]:
+        raise InputError(f"target={name!r} is also given as the model's output. Name two columns.")
+    if _kind(column) in _TIME_KINDS:
+        raise InputError(f"target={name!r} holds times. Turn them into numbers or classes.")
+    task = options.task or _inferred_task(reference, column, options)
+    is_continuous = task == "regression"
+    metric = cast(Metric, options.metric or ("mae" if is_continuous else "accuracy"))
+    if (metric in _REGRESSION_METRICS) != is_continuous:
+        fitting = "mae or rmse" if is_continuous else "accuracy, log_loss or roc_auc"
+        raise InputError(f"metric={metric!r} does not fit {task}. Use {fitting}, or set task=.")
+    if is_continuous and options.proba:
+        raise InputError("proba= does not fit regression. Pass prediction= instead.")
+    if metric in ("log_loss", "roc_auc") and options.prediction and not options.proba:
+        raise InputError(f"metric={metric!r} needs the model's probabilities. Pass proba=.")
+    if is_continuous and (not _is_numeric(column) or np.isnan(numbers(column)).all()):
+        raise InputError(f"target={name!r} does not hold finite numbers, which regression needs.")
+    target = Target(
+        name, Classes.of_quantiles(column) if is_continuous else Classes.of_labels(column), metric
+    )
+    _check_outputs(reference, target, options)
+    return target
+
+
+def read_probabilities(frame: pd.DataFrame, target: Target, options: Options) -> Floats:
+    proba = options.proba or {}
+    table = np.column_stack([numbers(frame[column]) for column in proba.values()])
+    return by_class(table, proba, target.classes, f"proba= ({listed(proba.values())})")
+
+
+def batch_problems(
+    reference: pd.DataFrame, incoming: pd.DataFrame, options: Options
+) -> tuple[Reason, ...]:
+    """Faults of the incoming batch in the target and the model's columns."""
+    problems = []
+    for name in dict.fromkeys(options.label_columns):
+        shown, is_output = quoted(name), name != options.target
+        if name not in incoming.columns:
+            code, message = "missing_column", f"The incoming batch lacks the model's {shown}."
+        elif incoming[name].isna().all():
+            code, message = "all_null", f"{shown} is null in every incoming row."
+        elif _is_numeric(reference[name]) == _is_numeric(incoming[name]):
+            continue
+        elif _is_numeric(reference[name]):
+            code = "type_changed"
+            message = f"{shown} holds numbers in the reference, but text in the incoming batch"
+            message += f", such as {quoted(_least_like_a_number(incoming[name]))}."
+        elif not np.isnan(numbers(reference[name])).all():
+            continue  # Labels such as 1, 2 and "3+" may all be numbers in one batch.
+        else:
+            code = "type_changed"
+            message = f"{shown} holds text in the reference, but numbers in the incoming batch"
+            message += f", such as {quoted(incoming[name].dropna().iloc[0])}."
+        if is_output or code == "type_changed":
+            problems.append(Reason(code, message, columns=(name,)))
+    return tuple(problems)
+
+
+def _inferred_task(reference: pd.DataFrame, column: pd.Series, options: Options) -> str:
+    if options.proba or _kind(column) not in _NUMBER_KINDS:
+        return "classification"
+    if options.metric is not None:
+        return "regression" if options.metric in _REGRESSION_METRICS else "classification"
+    if options.target in options.categorical or isinstance(column.dtype, pd.CategoricalDtype):
+        return "classification"
+    values = numbers(column)
+    levels, counts = np.unique(values[~np.isnan(values)], return_counts=True)
+    if len(levels) <= 2:
+        return "classification"
+    if options.prediction is not None:
+        predicted = numbers(reference[options.prediction])
+        if (predicted % 1 > 0).any() and not (levels % 1).any():
+            return "regression"
+    # Many classes are numbered from 0 or 1 with no gaps. So are counts, but their tail is thin.
+    are_numbered = levels[0] in (0, 1) and (np.diff(levels) == 1).all()
+    are_common = np.quantile(counts, 0.1) >= max(counts.mean() / 4, 5)
+    are_few = len(levels) <= 20 and counts.mean() >= 5
+    is_class = are_few or (are_numbered and are_common and len(levels) <= 100)
+    return "classification" if is_class else "regression"
+
+
+def _check_outputs(reference: pd.DataFrame, target: Target, options: Options) -> None:
+    for name in options.label_columns[1:]:
+        if reference[name].isna().all():
+            raise InputError(f"Column {name!r} is null in every reference row. Score those rows.")
+        holds_labels = name == options.prediction and not target.is_continuous
+        if not holds_labels and not _is_numeric(reference[name]):
+            raise InputError(f"Column {name!r} must hold the model's outputs as numbers.")
+    if options.proba:
+        read_probabilities(reference, target, options)
+    if options.prediction is not None and not target.is_continuous:
+        codes = target.classes.codes(reference[options.prediction])
+        if (codes[codes != NULL] == UNSEEN).mean() > 0.5:
+            raise InputError(
+                f"prediction={options.prediction!r} does not hold the classes of {target.name!r}. "
+                "Pass probabilities as proba={class: column}, or set task='regression'."
+            )
+
+
+def _kind(column: pd.Series) -> str:
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        column = column.cat.remove_unused_categories().cat.categories
+    return pd.api.types.infer_dtype(column.dropna(), skipna=True)
+
+
+def _is_numeric(column: pd.Series) -> bool:
+    return _kind(column) in (*_NUMBER_KINDS, "boolean")
+
+
+def _least_like_a_number(column: pd.Series) -> str:
+    texts = pd.Series(sorted(map(str, factorised(column)[1])))
+    return str(texts[np.isnan(numbers(texts)).argmax()])
