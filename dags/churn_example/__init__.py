@@ -1,0 +1,21 @@
+"""Generated customers and a churn model for the example DAGs. Replace both with your own.
+
+DAG files are parsed over and over, so they import `customers` and `model` inside their tasks.
+"""
+
+import os
+from datetime import timedelta
+from pathlib import Path
+
+WORK = Path(os.environ.get("AIRFLOW_HOME", "~/airflow")).expanduser().absolute() / "churn"
+REFERENCE = str(WORK / "reference.parquet")
+REPORTS = str(WORK / "reports")
+RETRIES = {"retries": 2, "retry_delay": timedelta(seconds=30)}
+
+SCENARIOS = {
+    "steady": "Customers like those of the reference",
+    "older": "More older customers",
+    "more_churn": "More customers who leave",
+    "changed": "Big spenders now stay, where they used to leave",
+    "new_plan": "Customers on a plan that the reference lacks",
+}

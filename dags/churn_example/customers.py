@@ -1,0 +1,71 @@
+"""Draws the reference and each run's batch. The same arguments always give the same rows."""
+
+import uuid
+import zlib
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from churn_example import REFERENCE, WORK
+
+ROWS = 4_000
+
+
+def draw(scenario: str, seed: int) -> pd.DataFrame:
+    random = np.random.default_rng(seed)
+    size = 20 * ROWS
+    pool = pd.DataFrame(
+        {
+            "customer_id": seed * size + np.arange(size),
+            "age": (18 + 62 * random.beta(2, 3, size)).round(),
+            "tenure_months": random.integers(1, 73, size),
+            "monthly_spend": random.uniform(20, 100, size).round(2),
+            "plan": random.choice(["basic", "family", "premium"], size, p=[0.5, 0.3, 0.2]),
+        }
+    )
+    # The young and the old leave most. A linear model can follow only one side of that curve,
+    # which is when weights help.
+    log_odds = (
+        -2.2
+        + 0.007 * (pool.age - 45) ** 2
+        - 0.02 * (pool.tenure_months - 36)
+        + (-0.04 if scenario == "changed" else 0.04) * (pool.monthly_spend - 60)
+        + 0.5 * (pool.plan == "basic")
+    )
+    pool["churned"] = (random.logistic(size=size) < log_odds).astype(int)
+    chance = np.ones(size)
+    if scenario == "older":
+        chance = 0.1 + 1 / (1 + np.exp((50 - pool.age.to_numpy()) / 4))
+    elif scenario == "more_churn":
+        chance = 1.0 + 2 * pool.churned.to_numpy()
+    elif scenario == "new_plan":
+        pool.loc[random.random(size) < 0.15, "plan"] = "satellite"
+    return pool.iloc[random.choice(size, ROWS, replace=False, p=chance / chance.sum())]
+
+
+def prepare(scenario: str, run_id: str, *, labelled: bool) -> dict[str, str]:
+    """Write the reference if it is missing, the batch, and more rows like it to test on."""
+    seed = 2 * zlib.crc32(run_id.encode()) + 1
+    if not Path(REFERENCE).exists():
+        _write(draw("steady", seed=0), Path(REFERENCE))
+    folder = WORK / "batches" / f"{scenario}-{seed}-{'labelled' if labelled else 'unlabelled'}"
+    batch = draw(scenario, seed)
+    return {
+        "batch": _write(batch if labelled else batch.drop(columns="churned"), folder / "batch"),
+        "held_out": _write(draw(scenario, seed + 1), folder / "held_out"),
+    }
+
+
+def _write(rows: pd.DataFrame, path: Path) -> str:
+    path = path.with_suffix(".parquet")
+    publish(path, rows.to_parquet(index=False))
+    return str(path)
+
+
+def publish(path: Path, content: bytes) -> None:
+    """Put a file in place in one step, since other runs may be reading it."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".{uuid.uuid4().hex}")
+    draft.write_bytes(content)
+    draft.replace(path)

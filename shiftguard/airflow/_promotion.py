@@ -1,0 +1,48 @@
+"""Makes an accepted batch the new reference, from tables named in Airflow's ways."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Sequence
+from dataclasses import asdict
+from typing import Any
+
+from shiftguard.airflow._base import Operator, given, no_retry_on_wrong_call
+from shiftguard.airflow._locations import hide, resolve
+
+
+class PromoteBatchOperator(Operator):
+    """Write `batch` over the `reference` file, keeping the old file and the `reason` beside it.
+
+    Args:
+        batch: Any table that `ShiftCheckOperator` takes.
+        reference: The file that checks read, at a path or on object storage.
+        reason: Why the batch was accepted. It must not be empty.
+        by: Who accepted it.
+    """
+
+    _locations = ("batch", "reference")
+    template_fields: Sequence[str] = (*_locations, "reason", "by")
+    template_ext: Sequence[str] = (".sql",)
+
+    def __init__(
+        self, *, batch: Any, reference: Any, reason: str, by: str | None = None, **kwargs: Any
+    ) -> None:
+        super().__init__(**kwargs)
+        self.batch = hide(batch)
+        self.reference = hide(reference)
+        self.reason = reason
+        self.by = by
+
+    def execute(self, context: Any) -> dict[str, Any]:
+        from shiftguard._promote import promote
+
+        with no_retry_on_wrong_call():
+            promotion = promote(
+                resolve(self.batch),
+                resolve(self.reference),
+                reason=given(self.reason) or "",
+                by=given(self.by),
+            )
+        self.log.info("%s", promotion)
+        return json.loads(json.dumps(asdict(promotion), default=str))
