@@ -5,6 +5,7 @@ Storage that cannot be reached raises SourceError, with no credentials in the me
 
 from __future__ import annotations
 
+import hashlib
 import json
 import os
 import re
@@ -147,6 +148,30 @@ def synced_writer(system: Any, path: str) -> Iterator[IO[bytes]]:
         if is_local(system):
             file.flush()
             os.fsync(file.fileno())
+
+
+def names_in(system: Any, folder: str) -> list[str]:
+    """What the folder holds now, past any cached listing. Nothing if it does not exist."""
+    system.invalidate_cache()
+    try:
+        return [path.rpartition("/")[2] for path in system.ls(folder, detail=False)]
+    except FileNotFoundError:
+        return []
+    finally:
+        system.invalidate_cache()
+
+
+def blocks(system: Any, path: str) -> Iterator[bytes]:
+    with system.open(path, "rb", cache_type="none") as file:
+        while block := file.read(1 << 24):
+            yield block
+
+
+def checksum(system: Any, path: str) -> str:
+    digest = hashlib.sha256()
+    for block in blocks(system, path):
+        digest.update(block)
+    return digest.hexdigest()
 
 
 def make_folder(system: Any, path: str) -> None:

@@ -14,8 +14,9 @@ from typing import Any
 import leather
 from markupsafe import Markup
 
-from shiftguard._outputs.wording import percent, printable
+from shiftguard._outputs.wording import printable
 from shiftguard._results import Estimate, Profile
+from shiftguard._words import percent
 
 _WIDTH = 340
 _TIMELINE_WIDTH = 480

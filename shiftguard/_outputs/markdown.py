@@ -16,7 +16,7 @@ _LIVE_MARK = re.compile(r"://|www\.|@", re.IGNORECASE)
 
 def markdown(summary: Summary) -> str:
     blocks = [
-        f"### {summary.badge.upper()}: {summary.headline}",
+        f"### {summary.badge.upper()}: {_inline([summary.headline])}",
         summary.scope,
         "\n".join(f"- {_inline([reason])}" for reason in summary.reasons),
         f"**Next:** {_inline([summary.next_step])}",

@@ -12,8 +12,9 @@ from shiftguard._outputs import charts, wording
 from shiftguard._outputs.encoding import classes_by_change
 from shiftguard._outputs.report import Report
 from shiftguard._outputs.summary import Gauge, Section, changed_columns, summarise
-from shiftguard._outputs.wording import code, number, p_value, percent
+from shiftguard._outputs.wording import code
 from shiftguard._results import Estimate, Region
+from shiftguard._words import number, p_value, percent
 
 # These bound the page's size, whatever the table's.
 _ENTRIES = 10

@@ -13,6 +13,7 @@ from typing import Any
 from shiftguard._outputs.encoding import classes_of
 from shiftguard._outputs.report import Report
 from shiftguard._results import ColumnChange, Priors, Reason, Region
+from shiftguard._words import listed, number, percent, quoted
 
 _CHANGES = {
     "none": "no clear change",
@@ -25,7 +26,6 @@ _CHANGES = {
     "shape": "its distribution has another shape",
     "vectors": "its vectors moved",
 }
-_NAMED_COLUMNS = 5
 
 
 def without_values(report: Report) -> Report:
@@ -62,34 +62,28 @@ def without_values(report: Report) -> Report:
 
 def _change(column: ColumnChange) -> str:
     if column.kind == "nulls":
-        return f"nulls {column.reference_nulls:.0%} to {column.incoming_nulls:.0%}"
+        return f"nulls {percent(column.reference_nulls)} to {percent(column.incoming_nulls)}"
     if column.kind == "relation":
-        return f"its relation to `{column.partner}` changed"
+        return f"its relation to {quoted(column.partner)} changed"
     return _CHANGES.get(column.kind, "changed")
 
 
 def _region(region: Region) -> Region:
-    where = f"a region of {_listed(region.columns)}" if region.columns else "scattered rows"
+    where = f"a region of {listed(region.columns)}" if region.columns else "scattered rows"
     return replace(region, rule=None, description=where, examples=())
 
 
 def _reason(reason: Reason) -> Reason:
     message = reason.code.replace("_", " ").capitalize()
     if reason.columns:
-        message += f": {_listed(reason.columns)}"
+        message += f": {listed(reason.columns)}"
     if reason.observed is not None and reason.limit is not None:
-        message += f" ({reason.observed:g} against a limit of {reason.limit:g})"
+        message += f" ({number(reason.observed)} against a limit of {number(reason.limit)})"
     return replace(reason, message=f"{message}.")
 
 
-def _listed(columns: tuple[str, ...]) -> str:
-    named = ", ".join(f"`{name}`" for name in columns[:_NAMED_COLUMNS])
-    rest = len(columns) - _NAMED_COLUMNS
-    return f"{named} and {rest:,} more" if rest > 0 else named
-
-
 def _numbered(priors: Priors) -> Priors:
-    name = {label: f"#{number}" for number, label in enumerate(classes_of(priors), 1)}
+    name = {label: f"#{place}" for place, label in enumerate(classes_of(priors), 1)}
     return replace(
         priors,
         reference={name[y]: share for y, share in priors.reference.items()},

@@ -100,7 +100,7 @@ def _write(report: Report, page: bytes, system: Any, root: str) -> list[str]:
 
             with _files.synced_writer(system, draft[name]) as file:
                 write_rows(file, column, values, keys)
-            checksums[name] = _checksum(system, draft[name])
+            checksums[name] = _files.checksum(system, draft[name])
         with _files.synced_writer(system, draft[REPORT]) as file:
             file.write(_files.json_bytes({**report.to_dict(full=True), "files": checksums}))
         for name in _NAMES.values():
@@ -161,32 +161,14 @@ def _is_whole(system: Any, root: str) -> bool:
     """Whether the folder holds the files that its report.json lists, and no stale ones."""
     try:
         listed = json.loads(system.cat_file(f"{root}/{REPORT}"))["files"]
-        present = set(_listing(system, root)) & {PAGE, WEIGHTS, UNSUPPORTED}
-        return listed == {name: _checksum(system, f"{root}/{name}") for name in present}
+        present = set(_files.names_in(system, root)) & {PAGE, WEIGHTS, UNSUPPORTED}
+        return listed == {name: _files.checksum(system, f"{root}/{name}") for name in present}
     except OSError:  # Also how a store says that a file was replaced while being read.
         return False
 
 
-def _checksum(system: Any, path: str) -> str:
-    digest = hashlib.sha256()
-    with system.open(path, "rb", cache_type="none") as file:
-        while block := file.read(1 << 24):
-            digest.update(block)
-    return digest.hexdigest()
-
-
-def _listing(system: Any, root: str) -> list[str]:
-    system.invalidate_cache()
-    try:
-        return [path.rpartition("/")[2] for path in system.ls(root, detail=False)]
-    except FileNotFoundError:
-        return []
-    finally:
-        system.invalidate_cache()
-
-
 def _drafts(system: Any, root: str) -> list[re.Match[str]]:
-    return [match for name in _listing(system, root) if (match := _DRAFT.fullmatch(name))]
+    return [match for name in _files.names_in(system, root) if (match := _DRAFT.fullmatch(name))]
 
 
 def _remove_abandoned_drafts(system: Any, root: str, alone: bool) -> None:

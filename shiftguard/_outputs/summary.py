@@ -7,8 +7,9 @@ from dataclasses import dataclass
 
 from shiftguard._outputs.encoding import classes_by_change
 from shiftguard._outputs.report import Report
-from shiftguard._outputs.wording import code, counted, number, p_value, percent, sentence
+from shiftguard._outputs.wording import code, counted, sentence
 from shiftguard._results import Action, ColumnChange, Estimate
+from shiftguard._words import number, p_value, percent
 
 HEADLINES = {
     Action.PASS: "No shift large enough to matter",

@@ -1,4 +1,4 @@
-"""Numbers and users' text, made fit to show in any medium.
+"""Users' text, made fit to show in any medium.
 
 In a sentence, names and values stand in `backticks`. Renderers escape the text on both sides of
 a backtick, so a value that holds one can only change a font.
@@ -6,7 +6,6 @@ a backtick, so a value that holds one can only change a font.
 
 from __future__ import annotations
 
-import math
 import re
 from collections.abc import Iterator
 
@@ -49,23 +48,3 @@ def sentence(text: str) -> str:
 
 def counted(count: float, noun: str) -> str:
     return f"{count:,.0f} {noun}" + ("" if round(count) == 1 else "s")
-
-
-def percent(share: float) -> str:
-    """A share that reads 0% or 100% only when it is."""
-    if 0 < share < 0.0005:
-        return "<0.1%"
-    if 0.9995 <= share < 1:
-        return ">99.9%"
-    return f"{share:.1%}".replace(".0%", "%")
-
-
-def number(value: float) -> str:
-    """Three significant digits or the whole part, with an exponent only at extremes."""
-    if value == 0 or not 1e-4 <= abs(value) < 1e12:
-        return f"{value:.3g}"
-    return f"{value:,.{max(2 - math.floor(math.log10(abs(value))), 0)}f}"
-
-
-def p_value(value: float) -> str:
-    return "p < 0.001" if value < 0.001 else f"p = {value:.2g}"

@@ -1,0 +1,211 @@
+"""The commands and their options."""
+
+from __future__ import annotations
+
+import argparse
+import sys
+from typing import Any, NoReturn
+
+from shiftguard import __version__
+
+_ACTIONS = ("reweight", "update", "block")
+_TABLE = "a file, folder, glob or URL, or DATABASE_URL#TABLE, or DATABASE_URL#'SELECT ...'"
+_EXIT_CODES = "Exit codes: 0 the gate holds, 3 it does not, 2 a wrong call or an unreadable table."
+
+
+class _Parser(argparse.ArgumentParser):
+    def __init__(self, **options: Any) -> None:
+        # An abbreviation in a script would break when an option is added.
+        super().__init__(**options, allow_abbrev=False)
+
+    def error(self, message: str) -> NoReturn:
+        complain(f"{message}\nSee `{self.prog} --help`.")
+        self.exit(2)
+
+
+def complain(message: str) -> None:
+    from shiftguard._files import redact
+    from shiftguard._outputs.wording import printable
+
+    lines = (printable(line) for line in redact(message).split("\n"))
+    print("shiftguard: error:", "\n".join(lines), file=sys.stderr)
+
+
+def parser() -> argparse.ArgumentParser:
+    root = _Parser(
+        prog="shiftguard",
+        description="Compare an incoming batch with the reference before retraining on it.",
+        epilog=f"New here? Run `shiftguard demo`. {_EXIT_CODES}",
+    )
+    root.add_argument("--version", action="version", version=f"shiftguard {__version__}")
+    commands = root.add_subparsers(dest="command", metavar="COMMAND", required=True)
+    for define in (_compare, _demo, _show, _replay, _history, _allow, _promote, _checkpoint):
+        purpose = define.__doc__ or ""
+        command = commands.add_parser(
+            define.__name__[1:], help=purpose[:1].lower() + purpose[1:-1], description=purpose
+        )
+        define(command)
+    return root
+
+
+def _compare(command: argparse.ArgumentParser) -> None:
+    """Compare two tables and say what to do: pass, reweight, update or block."""
+    command.epilog = _EXIT_CODES
+    command.add_argument(
+        "reference", metavar="REFERENCE", help=f"what the model learns from: {_TABLE}"
+    )
+    command.add_argument("incoming", metavar="INCOMING", help="what it now meets, named likewise")
+    _comparison_options(command)
+    gate = command.add_argument_group("gate")
+    _fail_on(gate, "block")
+    gate.add_argument("--allow", metavar="REASON", help="let this run through, on record")
+    _by(gate)
+    gate.add_argument("--history", metavar="DIR", help="add this run to a folder of past runs")
+    gate.add_argument(
+        "--run-id", metavar="ID", help="names the run, so that a retry is known as one"
+    )
+    gate.add_argument("--run-time", metavar="ISO", help="its time in the history (default: now)")
+    _output_options(command, "report.json, report.html, weights.parquet and unsupported.parquet")
+
+
+def _demo(command: argparse.ArgumentParser) -> None:
+    """Show pass, reweight and block on real data that comes with scikit-learn."""
+    command.add_argument("--out", metavar="DIR", help="also write the tables and their reports")
+
+
+def _show(command: argparse.ArgumentParser) -> None:
+    """Show a saved report, and gate on it."""
+    command.epilog = _EXIT_CODES
+    _saved_report(command)
+    command.add_argument("--policy", metavar="FILE", help="judge it by these limits instead")
+    _fail_on(command, "block")
+    _output_options(command, None)
+
+
+def _replay(command: argparse.ArgumentParser) -> None:
+    """Compare each period of a table with the reference."""
+    command.add_argument(
+        "reference", metavar="REFERENCE", help=f"what the model learns from: {_TABLE}"
+    )
+    command.add_argument("history", metavar="HISTORY", help="the later rows, named likewise")
+    command.add_argument("--time", metavar="COL", help="the column that orders the rows")
+    command.add_argument(
+        "--every", metavar="PERIOD", default="7D", help="such as 7D (default), or a number of rows"
+    )
+    _comparison_options(command)
+    _timeline_options(command)
+
+
+def _history(command: argparse.ArgumentParser) -> None:
+    """Show the timeline of a gate's recorded runs."""
+    command.add_argument("history", metavar="DIR", help="the folder given to `compare --history`")
+    _timeline_options(command)
+
+
+def _allow(command: argparse.ArgumentParser) -> None:
+    """Let one saved report through its gate, with the reason on record."""
+    _saved_report(command)
+    _reason(command)
+
+
+def _promote(command: argparse.ArgumentParser) -> None:
+    """Make an accepted batch the new reference, keeping the old one."""
+    command.add_argument("batch", metavar="BATCH", help=f"the accepted table: {_TABLE}")
+    command.add_argument("--to", metavar="REFERENCE", required=True, help="the file to replace")
+    _reason(command)
+
+
+def _checkpoint(command: argparse.ArgumentParser) -> None:
+    """Run a saved Great Expectations Checkpoint, with no expectation dropped."""
+    command.epilog = _EXIT_CODES
+    add = command.add_argument
+    add("name", metavar="NAME", help="the Checkpoint's name")
+    add("--project", metavar="DIR", default=".", help="the folder that holds gx/ (default: here)")
+    pairs: dict[str, Any] = {"metavar": "NAME=VALUE", "action": "append", "type": _pair}
+    add("--batch", **pairs, help="a batch parameter, such as month=3 (repeatable)")
+    add("--parameter", **pairs, help="a suite parameter (repeatable)")
+    add(
+        "--fail-on",
+        type=str.lower,
+        choices=("info", "warning", "critical"),
+        default="critical",
+        help="the mildest severity that fails the run (default: critical)",
+    )
+    add("--json", action="store_true", help="print the result as JSON")
+
+
+def _comparison_options(command: argparse.ArgumentParser) -> None:
+    add = command.add_argument_group("columns").add_argument
+    add("--target", metavar="COL", help="the label; the incoming batch may lack it")
+    add("--prediction", metavar="COL", help="your model's predictions")
+    add(
+        "--proba",
+        metavar="CLASS=COL",
+        action="append",
+        type=_pair,
+        help="your model's probability of a class (repeatable)",
+    )
+    add("--ignore", metavar="COL", action="append", help="leave out (repeatable)")
+    add("--categorical", metavar="COL", action="append", help="numbers that are codes (repeatable)")
+    add("--group", metavar="COL", help="rows that belong together, such as a customer or a day")
+    add("--key", metavar="COL", help="identifies a row; written beside weights and flags")
+    add = command.add_argument_group("method").add_argument
+    add("--policy", metavar="FILE", help="a JSON file of limits")
+    add("--task", type=str.lower, metavar="TASK", help="classification or regression")
+    add("--metric", type=str.lower, metavar="NAME", help="accuracy, log_loss, roc_auc, mae or rmse")
+    add("--assume", type=str.lower, metavar="KIND", help="covariate or label shift")
+    add("--classifier", type=str.lower, metavar="NAME", help="logistic or trees")
+    add("--max-rows", type=int, metavar="N", help="rows a side to learn from (default: 100000)")
+    add("--n-jobs", type=int, metavar="N", help="threads (default: the CPU limit)")
+    add("--seed", type=int, metavar="N", help="(default: 0)")
+    add("--quiet", "-q", action="store_true", help="show no progress")
+
+
+def _timeline_options(command: argparse.ArgumentParser) -> None:
+    _fail_on(command, None)
+    command.add_argument(
+        "--save-policy", metavar="FILE", help="write limits that fit these periods"
+    )
+    _output_options(command, "timeline.html")
+
+
+def _output_options(command: argparse.ArgumentParser, files: str | None) -> None:
+    output = command.add_argument_group("output")
+    if files:
+        output.add_argument("--out", metavar="DIR", help=f"write {files}")
+    form = output.add_mutually_exclusive_group()
+    form.add_argument("--json", action="store_true", help="print JSON and nothing else")
+    form.add_argument("--markdown", action="store_true", help="print Markdown")
+    output.add_argument(
+        "--no-values", dest="values", action="store_false", help="quote nothing from the data"
+    )
+
+
+def _fail_on(group: Any, default: str | None) -> None:
+    group.add_argument(
+        "--fail-on",
+        type=str.lower,
+        choices=_ACTIONS,
+        default=default,
+        help=f"exit with 3 on this action or worse (default: {default or 'never'})",
+    )
+
+
+def _saved_report(command: argparse.ArgumentParser) -> None:
+    command.add_argument("report", metavar="DIR", help="the folder given to `compare --out`")
+
+
+def _reason(command: argparse.ArgumentParser) -> None:
+    command.add_argument("--reason", metavar="TEXT", required=True, help="why; kept on record")
+    _by(command)
+
+
+def _by(group: Any) -> None:
+    group.add_argument("--by", metavar="NAME", help="who decided (default: the user's login)")
+
+
+def _pair(text: str) -> tuple[str, str]:
+    name, equals, value = text.partition("=")
+    if not (name and equals):
+        raise argparse.ArgumentTypeError(f"{text!r} must be two parts joined by =")
+    return name, value

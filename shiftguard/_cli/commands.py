@@ -1,0 +1,193 @@
+"""What each command does. Each takes the parsed arguments and returns the exit code."""
+
+from __future__ import annotations
+
+import json
+import sys
+from argparse import Namespace
+from contextlib import redirect_stdout, suppress
+from dataclasses import fields
+from typing import Any
+
+import shiftguard as sg
+from shiftguard._cli import screen
+from shiftguard._errors import InputError
+from shiftguard._files import exists, join, shown, write_bytes
+from shiftguard._history import as_utc, record
+from shiftguard._options import Options
+from shiftguard._outputs.report import Report, keep_override, signed
+from shiftguard._outputs.summary import summarise
+from shiftguard._outputs.wording import printable
+from shiftguard._policy import Policy
+
+HOLDS = 0
+FAILS = 3
+
+
+def compare(arguments: Namespace) -> int:
+    options = _comparison_options(arguments)
+    # A slip in these should not cost a whole comparison.
+    time = as_utc(arguments.run_time)
+    if arguments.allow is not None:
+        signed(arguments.allow, arguments.by)
+    with screen.progress(quiet=arguments.quiet) as announce:
+        report = sg.compare(arguments.reference, arguments.incoming, **options, progress=announce)
+        if arguments.run_id:
+            report = report.with_metadata(run_id=arguments.run_id)
+        if not report.holds(arguments.fail_on):
+            if arguments.allow is not None:
+                report = report.allow(arguments.allow, by=arguments.by)
+            elif arguments.out is not None:
+                report = keep_override(report, arguments.out)
+        if not arguments.values:
+            report = report.without_values()
+        if arguments.out is not None:
+            announce("writing the outputs")
+            saved = report.save(arguments.out)
+        if arguments.history is not None:
+            run_id = arguments.run_id or time.isoformat()
+            record(arguments.history, report, run_id=run_id, time=time)
+    code = _gate(report, arguments)
+    if arguments.out is not None and not arguments.quiet:
+        screen.note(f"\nFull report: {saved['html']}")
+    return code
+
+
+def show(arguments: Namespace) -> int:
+    report = Report.load(arguments.report, rows=False)
+    if arguments.policy is not None:
+        report = Report.from_findings(report, Policy.load(arguments.policy))
+    return _gate(report if arguments.values else report.without_values(), arguments)
+
+
+def demo(arguments: Namespace) -> int:
+    from shiftguard import _demo
+
+    screen.write(_demo.INTRODUCTION)
+    for place, case in enumerate(_demo.cases(), 1):
+        screen.write(f"\n{'=' * 78}\n{place}. {case.story}\n")
+        with screen.progress(quiet=not sys.stderr.isatty()) as announce:
+            report = sg.compare(case.reference, case.incoming, **_demo.OPTIONS, progress=announce)
+        screen.write_summary(_demo.brief(summarise(report, 3)))
+        if arguments.out is not None:
+            folder = join(arguments.out, case.name)
+            for name, table in (("reference", case.reference), ("incoming", case.incoming)):
+                write_bytes(join(folder, f"{name}.csv"), table.to_csv(index=False).encode())
+            screen.write(f"\nFull report: {report.save(folder)['html']}")
+    screen.write(f"\n{'=' * 78}\n{_demo.CLOSING}")
+    if arguments.out is None:
+        screen.write("For the HTML reports of these three:  shiftguard demo --out demo")
+    return HOLDS
+
+
+def replay(arguments: Namespace) -> int:
+    options = _comparison_options(arguments)
+    with screen.progress(quiet=arguments.quiet) as announce:
+        replayed = sg.replay(
+            arguments.reference,
+            arguments.history,
+            time=arguments.time,
+            every=arguments.every,
+            progress=announce,
+            **options,
+        )
+    return _timeline(replayed, arguments)
+
+
+def history(arguments: Namespace) -> int:
+    return _timeline(sg.Replay.from_history(arguments.history), arguments)
+
+
+def allow(arguments: Namespace) -> int:
+    folder = arguments.report
+    report = Report.load(folder).allow(arguments.reason, by=arguments.by)
+    if report.verdict.action == "pass":
+        raise InputError(f"The report in {shown(folder)} is a pass: there is nothing to allow.")
+    if not exists(join(folder, "report.json")):
+        raise InputError(f"{shown(folder)} is a file. Give the folder that holds it.")
+    report.save(folder)
+    screen.write(
+        f"Allowed. The verdict, {report.verdict.action}, stays on record with your reason. "
+        "Later runs are not affected."
+    )
+    return HOLDS
+
+
+def promote(arguments: Namespace) -> int:
+    from shiftguard import _promote
+
+    done = _promote.promote(arguments.batch, arguments.to, reason=arguments.reason, by=arguments.by)
+    screen.write(printable(str(done)))
+    return HOLDS
+
+
+def checkpoint(arguments: Namespace) -> int:
+    try:
+        from shiftguard.gx import run_checkpoint
+    except ImportError as error:
+        raise InputError(str(error)) from None
+
+    with redirect_stdout(sys.stderr):  # A Checkpoint's actions may print.
+        run = run_checkpoint(
+            arguments.project,
+            arguments.name,
+            batch_parameters=_typed(arguments.batch),
+            expectation_parameters=_typed(arguments.parameter),
+            fail_on=arguments.fail_on,
+        )
+    if arguments.json:
+        screen.write_json(run.to_dict())
+    else:
+        screen.write("\n".join(map(printable, run.to_text().split("\n"))))
+    return HOLDS if run.success else FAILS
+
+
+def _comparison_options(arguments: Namespace) -> dict[str, Any]:
+    """The options that were given, checked before any table is read."""
+    given = {each.name: getattr(arguments, each.name, None) for each in fields(Options)}
+    options = {name: value for name, value in given.items() if value is not None}
+    if "proba" in options:
+        options["proba"] = dict(options["proba"])
+    Options(**options)
+    if arguments.policy is not None:
+        options["policy"] = Policy.load(arguments.policy)
+    return options
+
+
+def _gate(report: Report, arguments: Namespace) -> int:
+    if arguments.json:
+        screen.write_json(report.to_dict())
+    else:
+        screen.write_summary(summarise(report), as_markdown=arguments.markdown)
+    return HOLDS if report.holds(arguments.fail_on) else FAILS
+
+
+def _timeline(replayed: Any, arguments: Namespace) -> int:
+    from shiftguard._outputs import timeline
+
+    if arguments.json:
+        screen.write_json(timeline.timeline_dict(replayed, values=arguments.values))
+    else:
+        summary = timeline.summarise_replay(replayed, values=arguments.values)
+        screen.write_summary(summary, as_markdown=arguments.markdown)
+    if arguments.out is not None:
+        page = join(arguments.out, "timeline.html")
+        write_bytes(page, timeline.timeline_html(replayed, values=arguments.values).encode())
+        screen.note(f"\nTimeline: {shown(page)}")
+    if arguments.save_policy is not None:
+        replayed.suggest_policy().save(arguments.save_policy)
+        screen.note(f"Suggested policy: {shown(arguments.save_policy)}")
+    fail_on = arguments.fail_on
+    holds = fail_on is None or all(report.holds(fail_on) for report in replayed.reports)
+    return HOLDS if holds else FAILS
+
+
+def _typed(pairs: list[tuple[str, str]] | None) -> dict[str, Any] | None:
+    """Values that read as JSON, such as numbers, are taken as that. The rest are text."""
+    if pairs is None:
+        return None
+    values: dict[str, Any] = dict(pairs)
+    for name, text in pairs:
+        with suppress(ValueError):
+            values[name] = json.loads(text)
+    return values

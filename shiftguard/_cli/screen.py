@@ -1,0 +1,59 @@
+"""Results go to standard output, and all else to standard error."""
+
+from __future__ import annotations
+
+import json
+import os
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from rich.console import Console
+from rich.text import Text
+
+from shiftguard._files import redact
+from shiftguard._outputs.summary import Summary
+from shiftguard._outputs.wording import printable
+
+
+def write(text: str) -> None:
+    try:
+        print(text, flush=True)
+    except BrokenPipeError:
+        # A reader such as `head` has had enough. The exit code must still tell the verdict.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
+def write_json(content: object) -> None:
+    write(json.dumps(content, indent=2, allow_nan=False))
+
+
+def write_summary(summary: Summary, *, as_markdown: bool = False) -> None:
+    if as_markdown:
+        from shiftguard._outputs.markdown import markdown
+
+        write(markdown(summary).rstrip())
+    elif sys.stdout.isatty() or os.environ.get("FORCE_COLOR"):
+        from shiftguard._outputs.terminal import show
+
+        show(summary, Console(width=min(Console().width, 110)))
+    else:
+        from shiftguard._outputs.text import plain_text
+
+        write(plain_text(summary))
+
+
+def note(text: str) -> None:
+    print(printable(redact(text)), file=sys.stderr, flush=True)
+
+
+@contextmanager
+def progress(*, quiet: bool) -> Iterator[Callable[[str], None]]:
+    """A spinner in a terminal, and a line per step in a log."""
+    if quiet:
+        yield lambda step: None
+    elif sys.stderr.isatty():
+        with Console(stderr=True).status("starting") as status:
+            yield lambda step: status.update(Text(printable(redact(step))))
+    else:
+        yield lambda step: note(f"shiftguard: {step}")
