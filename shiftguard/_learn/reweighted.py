@@ -74,28 +74,29 @@ class ReweightedEstimator(MetaEstimatorMixin, BaseEstimator):
         weight_parameter(self.estimator)  # Refuse an unsuitable estimator before the slow part.
         if y is None:
             raise InputError("Weighted ERM requires y to be passed, but the target y is None.")
-        if np.ndim(y) != 1:
+        if sparse.issparse(X):
+            raise InputError("X is sparse. Pass the raw columns, and encode them in a pipeline.")
+        if np.asarray(y).ndim != 1:
             y = column_or_1d(y, warn=True)
-        report = self._compare(X, y)
-        if report.verdict.action == Action.BLOCK or report.weights is None:
-            reasons = " ".join(r.message for r in report.verdict.reasons if r.action == "block")
-            advice = report.verdict.next_step
-            if report.support is not None and not self.allow_unsupported:
-                lenient = replace(report.policy, max_unsupported=1.0).decide(report)
-                if lenient.action != Action.BLOCK:
-                    advice += " To fit all the same, set allow_unsupported=True."
-            raise InputError(f"Weights cannot correct for this batch. {reasons} {advice}")
-        weights = report.weights.sample_weight.to_numpy()
+        report, weights = self._weigh(X, y)
         self.estimator_ = fit_weighted(self.estimator, X, y, weights)
         self.report_, self.sample_weight_ = report, weights
         return self
+
+    def _weigh(self, X: Any, y: Any) -> tuple[Any, Any]:
+        report = self._compare(X, y)
+        if report.verdict.action != Action.BLOCK and report.weights is not None:
+            return report, report.weights.sample_weight.to_numpy()
+        reasons = " ".join(r.message for r in report.verdict.reasons if r.action == Action.BLOCK)
+        advice = report.verdict.next_step
+        if replace(report.policy, max_unsupported=1.0).decide(report).action != Action.BLOCK:
+            advice += " To fit all the same, set allow_unsupported=True."
+        raise InputError(f"Weights cannot correct for this batch. {reasons} {advice}")
 
     def _compare(self, X: Any, y: Any) -> Any:
         from shiftguard._api import compare
         from shiftguard._sources import read_frame
 
-        if sparse.issparse(X):
-            raise InputError("X is sparse. Pass the raw columns, and encode them in a pipeline.")
         table = read_frame(X) if hasattr(X, "columns") else pd.DataFrame(np.asarray(X))
         policy = as_policy(self.policy)
         return compare(

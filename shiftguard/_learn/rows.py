@@ -13,7 +13,7 @@ from shiftguard._errors import InputError
 
 
 def count_rows(X: Any) -> int:
-    return X.shape[0] if hasattr(X, "shape") else len(X)
+    return X.shape[0] if hasattr(X, "shape") else len(np.asarray(X, dtype=object))
 
 
 def take(X: Any, rows: NDArray[np.intp]) -> Any:

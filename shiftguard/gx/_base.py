@@ -1,0 +1,179 @@
+"""What the four expectations share: their arguments, their comparison, and failing on error.
+
+GX's models are pydantic 1 models, whichever pydantic is installed.
+"""
+
+from __future__ import annotations
+
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field, replace
+from typing import Any, ClassVar
+
+from great_expectations.compatibility import pydantic
+from great_expectations.core.suite_parameters import SuiteParameterDict, is_suite_parameter
+from great_expectations.expectations.expectation import BatchExpectation
+from great_expectations.expectations.expectation_configuration import parse_result_format
+from great_expectations.expectations.model_field_types import ConditionParser
+from great_expectations.expectations.row_conditions import RowConditionType
+from great_expectations.render import LegacyDiagnosticRendererType, LegacyRendererType
+from great_expectations.render.renderer.renderer import renderer
+from great_expectations.validator.metric_configuration import MetricConfiguration
+
+from shiftguard._errors import ShiftguardError
+from shiftguard._options import Options
+from shiftguard._outputs.report import Report
+from shiftguard._policy import Policy, as_policy
+from shiftguard._results import Reason
+from shiftguard.gx import _docs
+from shiftguard.gx._metric import METRIC, OPTIONS, Comparison, exception_info
+from shiftguard.gx._references import storable_location, storable_reference
+
+
+@dataclass(frozen=True)
+class Judgement:
+    """One expectation's reading of the report. It fails if there are any `failures`."""
+
+    observed_value: float | str | None
+    #: The observed value with its interval and limit, in words.
+    summary: str
+    failures: list[Reason] = field(default_factory=list)
+
+
+class ReferenceExpectation(BatchExpectation, ABC):
+    """Base of the expectations that compare the batch with a reference."""
+
+    reference: str | dict[str, Any]
+    policy: str | dict[str, Any] | None = None
+    target: str | SuiteParameterDict | None = None
+    prediction: str | SuiteParameterDict | None = None
+    proba: dict[str, Any] | None = None
+    ignore: list[str] | str | SuiteParameterDict | None = None
+    categorical: list[str] | str | SuiteParameterDict | None = None
+    group: str | SuiteParameterDict | None = None
+    key: str | SuiteParameterDict | None = None
+    task: str | SuiteParameterDict | None = None
+    metric: str | SuiteParameterDict | None = None
+    assume: str | SuiteParameterDict | None = None
+    classifier: str | SuiteParameterDict | None = None
+    max_rows: int | SuiteParameterDict | None = None
+    n_jobs: int | SuiteParameterDict | None = None
+    seed: int | SuiteParameterDict | None = None
+    row_condition: RowConditionType = None
+    condition_parser: ConditionParser | None = None
+
+    domain_keys: ClassVar[tuple[str, ...]] = ("batch_id", "row_condition", "condition_parser")
+    metric_dependencies: ClassVar[tuple[str, ...]] = (METRIC,)
+    success_keys: ClassVar[tuple[str, ...]] = ("reference", "policy", *OPTIONS)
+    #: The policy limit that is also an argument, so that it can be a suite parameter.
+    limit_name: ClassVar[str | None] = None
+    #: The parts of `Report.to_dict()` that go into `details`. None is all of it.
+    sections: ClassVar[tuple[str, ...] | None] = None
+    #: Data Docs' sentence, with {reference}, {limit} and any argument as fields.
+    sentence: ClassVar[str]
+
+    class Config:
+        validate_assignment = True  # Or a password could be assigned, and then saved.
+
+    @pydantic.validator("reference", pre=True)
+    def _store_reference(cls, value: Any) -> Any:
+        return value if is_suite_parameter(value) else storable_reference(value)
+
+    @pydantic.validator("policy", pre=True)
+    def _store_policy(cls, value: Any) -> Any:
+        if isinstance(value, str | os.PathLike):
+            return storable_location("policy", value)
+        if value is None or is_suite_parameter(value):
+            return value
+        policy = as_policy(value)
+        return dict(value) if isinstance(value, Mapping) else policy.to_dict()
+
+    @pydantic.validator("proba", pre=True)
+    def _store_classes_as_text(cls, value: Any) -> Any:
+        # JSON would, and GX refuses to run a suite that differs from its stored form.
+        return {str(k): v for k, v in value.items()} if isinstance(value, Mapping) else value
+
+    @pydantic.root_validator(skip_on_failure=True)
+    def _check_options(cls, values: dict[str, Any]) -> dict[str, Any]:
+        known = {k: v for k, v in values.items() if v is not None and not is_suite_parameter(v)}
+        Options(**{name: known[name] for name in OPTIONS if name in known})
+        if cls.limit_name is not None and cls.limit_name in known:
+            Policy.from_dict({cls.limit_name: known[cls.limit_name]})
+        return values
+
+    @abstractmethod
+    def _judge(self, report: Report) -> Judgement:
+        """Read a report whose verdict follows this expectation's policy."""
+
+    def _extra_results(self, comparison: Comparison, result_format: Any) -> dict[str, Any]:
+        return {}
+
+    def _policy(self) -> Policy:
+        policy = as_policy(self.policy)
+        if self.limit_name is None or (limit := getattr(self, self.limit_name)) is None:
+            return policy
+        return replace(policy, **{self.limit_name: limit})
+
+    def get_validation_dependencies(
+        self, execution_engine: Any = None, runtime_configuration: Any = None
+    ) -> Any:
+        dependencies = super().get_validation_dependencies(execution_engine, runtime_configuration)
+        metric = dependencies.metric_configurations[METRIC]
+        try:
+            alpha = self._policy().alpha
+        except ShiftguardError:
+            alpha = Policy.alpha  # `_validate` meets the same error, and can report it.
+        # Alpha is the one limit that a comparison depends on; the others may differ and share it.
+        values = {**metric.metric_value_kwargs, "alpha": alpha}
+        for name in ("ignore", "categorical"):
+            values[name] = sorted(Options(ignore=values[name]).ignore)
+        shared = MetricConfiguration(METRIC, metric.metric_domain_kwargs, values)
+        dependencies.set_metric_configuration(METRIC, shared)
+        return dependencies
+
+    def _validate(
+        self, metrics: Any, runtime_configuration: Any = None, execution_engine: Any = None
+    ) -> dict[str, Any]:
+        comparison = metrics[METRIC]
+        if not isinstance(comparison, Comparison):
+            return {"success": False, "exception_info": dict(comparison)}
+        try:
+            report = Report.from_findings(comparison.report, self._policy())
+            judgement = self._judge(report)
+            result_format = parse_result_format(self._get_result_format(runtime_configuration))
+            extra = self._extra_results(comparison, result_format)
+        except Exception as error:
+            return {"success": False, "exception_info": exception_info(error)}
+        summary = report.to_dict()
+        details = {
+            **{name: summary[name] for name in self.sections or summary},
+            "summary": judgement.summary,
+            "failures": [
+                {**asdict(reason), "action": str(reason.action), "columns": list(reason.columns)}
+                for reason in judgement.failures
+            ],
+        }
+        result = {"observed_value": judgement.observed_value, "details": details, **extra}
+        return {"success": not judgement.failures, "result": result}
+
+    @classmethod
+    @renderer(renderer_type=LegacyRendererType.PRESCRIPTIVE)
+    def _prescriptive_renderer(cls, configuration: Any = None, result: Any = None, **_: Any) -> Any:  # type: ignore[override]
+        arguments = (configuration or result.expectation_config).kwargs
+        return [_docs.sentence(cls.sentence, cls.limit_name, arguments)]
+
+    @classmethod
+    @renderer(renderer_type=LegacyDiagnosticRendererType.OBSERVED_VALUE)
+    def _diagnostic_observed_value_renderer(cls, result: Any = None, **_: Any) -> Any:  # type: ignore[override]
+        return _docs.observed_value(result)
+
+    @classmethod
+    @renderer(renderer_type=LegacyDiagnosticRendererType.UNEXPECTED_STATEMENT)
+    def _diagnostic_unexpected_statement_renderer(cls, result: Any = None, **_: Any) -> Any:  # type: ignore[override]
+        return _docs.causes(result)
+
+    @classmethod
+    @renderer(renderer_type=LegacyDiagnosticRendererType.UNEXPECTED_TABLE)
+    def _diagnostic_unexpected_table_renderer(cls, result: Any = None, **_: Any) -> Any:  # type: ignore[override]
+        return _docs.tables(result)

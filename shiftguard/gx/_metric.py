@@ -1,0 +1,85 @@
+"""The one GX metric: a whole comparison, shared by expectations that give the same options."""
+
+from __future__ import annotations
+
+import traceback
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from great_expectations.execution_engine import (
+    PandasExecutionEngine,
+    SparkDFExecutionEngine,
+    SqlAlchemyExecutionEngine,
+)
+from great_expectations.expectations.metrics.metric_provider import metric_value
+from great_expectations.expectations.metrics.table_metric_provider import TableMetricProvider
+
+from shiftguard._api import compare
+from shiftguard._errors import ShiftguardError
+from shiftguard._files import redact
+from shiftguard._outputs.report import Report
+from shiftguard.gx._references import batch_source, reference_source, variables
+
+METRIC = "table.shiftguard_comparison"
+OPTIONS = (
+    *("target", "prediction", "proba", "ignore", "categorical", "group", "key"),
+    *("task", "metric", "assume", "classifier", "max_rows", "n_jobs", "seed"),
+)
+
+
+@dataclass(frozen=True)
+class Comparison:
+    report: Report
+    #: The batch as a source, from which to fetch unexpected rows.
+    batch: Any
+
+
+def exception_info(error: Exception, secrets: Mapping[str, str] | None = None) -> dict[str, Any]:
+    """An error in the shape that GX reports one, with no credentials."""
+
+    def cleaned(text: str) -> str:
+        for name, value in (secrets or {}).items():
+            # A shorter value is no secret, and replacing it would garble the message.
+            text = text.replace(value, f"${{{name}}}") if len(value) > 3 else text
+        return redact(text)
+
+    trace = "" if isinstance(error, ShiftguardError) else "".join(traceback.format_exception(error))
+    return {
+        "raised_exception": True,
+        "exception_message": cleaned(f"{type(error).__name__}: {error}"),
+        "exception_traceback": cleaned(trace),
+    }
+
+
+def _compare(engine: Any, domain: Any, values: Any) -> Comparison | dict[str, Any]:
+    reference, secrets = values["reference"], {}
+    options = {name: values[name] for name in OPTIONS if values[name] is not None}
+    try:
+        if isinstance(reference, str):
+            secrets = variables(reference, engine, domain)
+        batch = batch_source(engine, domain)
+        source = reference_source(reference, engine, domain)
+        return Comparison(
+            compare(source, batch, policy={"alpha": values["alpha"]}, **options), batch
+        )
+    except Exception as error:
+        # Returned, since GX would run a metric that raises three times and show its text unescaped.
+        return exception_info(error, secrets)
+
+
+class ShiftguardComparison(TableMetricProvider):
+    metric_name = METRIC
+    value_keys = ("reference", "alpha", *OPTIONS)
+
+    @metric_value(engine=PandasExecutionEngine)
+    def _pandas(cls, execution_engine: Any, metric_domain_kwargs: Any, **given: Any) -> Any:
+        return _compare(execution_engine, metric_domain_kwargs, given["metric_value_kwargs"])
+
+    @metric_value(engine=SqlAlchemyExecutionEngine)
+    def _sql(cls, execution_engine: Any, metric_domain_kwargs: Any, **given: Any) -> Any:
+        return _compare(execution_engine, metric_domain_kwargs, given["metric_value_kwargs"])
+
+    @metric_value(engine=SparkDFExecutionEngine)
+    def _spark(cls, execution_engine: Any, metric_domain_kwargs: Any, **given: Any) -> Any:
+        return _compare(execution_engine, metric_domain_kwargs, given["metric_value_kwargs"])

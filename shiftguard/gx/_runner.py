@@ -1,0 +1,191 @@
+"""Run a saved Checkpoint as a gate: it passes only if every stored expectation really ran."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import great_expectations as gx
+from great_expectations.datasource.fluent.interfaces import TestConnectionError
+from great_expectations.exceptions import DataContextError, NoAvailableBatchesError
+
+from shiftguard._errors import InputError, SourceError
+from shiftguard._files import redact
+from shiftguard.gx._docs import details_of, error_of
+from shiftguard.gx._guard import is_guard
+
+FORMAT_VERSION = 1
+
+_SEVERITIES = ("info", "warning", "critical")
+_MAX_LISTED = 50
+_MAX_MESSAGE_CHARACTERS = 600
+
+
+@dataclass(frozen=True, eq=False)
+class CheckpointRun:
+    """The outcome of `run_checkpoint`."""
+
+    #: False if an expectation of severity `fail_on` or worse failed, or any raised an exception.
+    success: bool
+    fail_on: str
+    #: GX's own `CheckpointResult`.
+    result: Any = field(repr=False)
+
+    def __bool__(self) -> bool:
+        return self.success
+
+    def to_dict(self) -> dict[str, Any]:
+        """Strict JSON, small enough for XCom: up to 50 expectations, failures first."""
+        outcomes = sorted(_outcomes(self.result), key=lambda outcome: outcome["success"])
+        return {
+            "format_version": FORMAT_VERSION,
+            "checkpoint": self.result.name,
+            "success": self.success,
+            "fail_on": self.fail_on,
+            "evaluated": len(outcomes),
+            "failed": sum(not outcome["success"] for outcome in outcomes),
+            "expectations": outcomes[:_MAX_LISTED],
+        }
+
+    def to_text(self) -> str:
+        run = self.to_dict()
+        lines = [
+            f"Checkpoint {run['checkpoint']} {'passed' if self.success else 'FAILED'}: "
+            f"{run['evaluated'] - run['failed']} of {run['evaluated']} expectations met."
+        ]
+        for each in run["expectations"]:
+            status = "met" if each["success"] else "error" if each["error"] else each["severity"]
+            column = f"({each['column']})" if each["column"] else ""
+            lines.append(f"  {status:8} {each['type']}{column}: {each['message']}".rstrip(": "))
+        # Names and values come from the data, and must not steer a terminal or forge a line.
+        return "\n".join("".join(c if c.isprintable() else " " for c in line) for line in lines)
+
+
+def run_checkpoint(
+    context: Any,
+    name: str,
+    *,
+    batch_parameters: Mapping[str, Any] | None = None,
+    expectation_parameters: Mapping[str, Any] | None = None,
+    fail_on: str = "critical",
+) -> CheckpointRun:
+    """Run a saved Checkpoint, with its actions, and verify that nothing was left out.
+
+    Args:
+        context: A GX context, or the path of a project: its `gx` folder or the one above.
+        name: The Checkpoint's name.
+        batch_parameters: As for `Checkpoint.run`, such as {"year": 2024, "month": 5}.
+        expectation_parameters: The values of the suites' parameters.
+        fail_on: The mildest severity that fails the run: critical, warning or info.
+
+    Raises:
+        InputError: The call or the project is wrong, or a stored expectation did not run.
+        SourceError: A batch or a reference could not be reached. A retry may succeed.
+    """
+    if (level := str(fail_on).lower()) not in _SEVERITIES:
+        raise InputError(f"fail_on={fail_on!r} is not one of: {', '.join(_SEVERITIES)}.")
+    if isinstance(context, str | os.PathLike):
+        root = _project_root(Path(context))
+    try:
+        if isinstance(context, str | os.PathLike):
+            context = gx.get_context(mode="file", context_root_dir=root)
+        checkpoint = context.checkpoints.get(name)
+        stored = {
+            each.id: _stored(context, each.suite) for each in checkpoint.validation_definitions
+        }
+        result = checkpoint.run(dict(batch_parameters or {}), dict(expectation_parameters or {}))
+    except Exception as error:
+        kind = SourceError if _is_unreachable(error) else InputError
+        hint = _known_checkpoints(context, name) if isinstance(error, DataContextError) else ""
+        # The original is left out of the chain: a traceback could print a connection string.
+        raise kind(redact(f"Cannot run checkpoint {name!r}: {error}{hint}")) from None
+
+    ran = {suite.meta["validation_id"]: len(suite.results) for suite in result.run_results.values()}
+    for definition in checkpoint.validation_definitions:
+        if (count := ran.get(definition.id, 0)) != stored[definition.id]:
+            raise InputError(
+                f"GX reported on {count} of the {stored[definition.id]} expectations of "
+                f"validation definition {definition.name!r}. Give each definition of a "
+                "Checkpoint its own suite or its own batch."
+            )
+    failures = [outcome for outcome in _outcomes(result) if not outcome["success"]]
+    gating = _SEVERITIES[_SEVERITIES.index(level) :]
+    # A finding stands whatever a retry would bring, so it comes before an unreachable source.
+    if not any(not each["error"] and each["severity"] in gating for each in failures):
+        for each in failures:
+            if each["error"] and each["message"].startswith("SourceError: "):
+                raise SourceError(each["message"].removeprefix("SourceError: "))
+    success = not any(each["error"] or each["severity"] in gating for each in failures)
+    return CheckpointRun(success, level, result)
+
+
+def _project_root(path: Path) -> Path:
+    # Given any other folder, GX would start a new, empty project there.
+    for root in (path, path / "gx", path / "great_expectations"):
+        if (root / "great_expectations.yml").is_file():
+            return root
+    raise InputError(f"{path} is not a GX project: it holds no gx/great_expectations.yml.")
+
+
+def _stored(context: Any, suite: Any) -> int:
+    """How many expectations the suite's file holds. Raises unless they all loaded."""
+    store = context.expectations_store
+    saved = store.get(store.get_key(name=suite.name, id=suite.id))["expectations"]
+    types = [each["type"] for each in saved if not is_guard(each)]
+    if not types:
+        raise InputError(f"suite {suite.name!r} is empty, so it could never fail.")
+    if len(types) != len(suite.expectations):
+        dropped = set(types) - {each.expectation_type for each in suite.expectations}
+        raise InputError(
+            f"GX could not load all of suite {suite.name!r}: {', '.join(sorted(dropped))}. "
+            "Import the module that defines them first, or upgrade it."
+        )
+    return len(types)
+
+
+def _known_checkpoints(context: Any, name: str) -> str:
+    if not hasattr(context, "checkpoint_store"):
+        return ""
+    names = sorted(key.to_tuple()[0] for key in context.checkpoint_store.list_keys())
+    return "" if name in names else f" The project has: {', '.join(names) or 'none'}."
+
+
+def _is_unreachable(error: BaseException | None) -> bool:
+    if error is None:
+        return False
+    # By name, as every database driver has an OperationalError of its own.
+    is_database = type(error).__name__ in ("OperationalError", "InterfaceError")
+    if is_database or isinstance(error, OSError | TestConnectionError | NoAvailableBatchesError):
+        return True
+    return _is_unreachable(error.__cause__ or error.__context__)
+
+
+def _outcomes(result: Any) -> list[dict[str, Any]]:
+    return [
+        {
+            "suite": suite.suite_name,
+            "type": each.expectation_config.type,
+            "column": each.expectation_config.kwargs.get("column"),
+            "success": bool(each.success),
+            "severity": str(each.expectation_config.to_json_dict()["severity"]),
+            "error": error_of(each) is not None,
+            "message": _message(each)[:_MAX_MESSAGE_CHARACTERS],
+        }
+        for suite in result.run_results.values()
+        for each in suite.results
+    ]
+
+
+def _message(result: Any) -> str:
+    if error := error_of(result):
+        return error
+    details, values = details_of(result), result.result or {}
+    if "summary" in details:
+        causes = [reason["message"] for reason in details["failures"]]
+        return " ".join([f"{details['summary']}.", *causes])
+    if "unexpected_count" in values:
+        return f"{values['unexpected_count']} unexpected rows."
+    return f"observed {values['observed_value']}" if "observed_value" in values else ""
