@@ -8,8 +8,10 @@ from numbers import Integral
 from typing import Any, get_args
 
 from shiftguard._errors import InputError
-from shiftguard._results import Metric
+from shiftguard._results import Metric, Reason
 
+#: With fewer rows than this on a side, the folds have nothing to learn from.
+LEAST_ROWS = 20
 MAX_COLUMNS = 5_000
 MAX_CLASSES = 1_000
 MAX_VECTOR_LENGTH = 16_384
@@ -94,6 +96,19 @@ class Options:
                 f"classifier={chosen!r} must be 'logistic', 'trees', or an instance of a "
                 "scikit-learn classifier with predict_proba or decision_function."
             )
+
+
+def too_few_rows(reference_rows: int, incoming_rows: int, least: float) -> list[Reason]:
+    return [
+        Reason(
+            "too_few_rows",
+            f"The {side} has {rows:,} row{'s' * (rows != 1)}; at least {least:,.0f} are needed.",
+            observed=rows,
+            limit=least,
+        )
+        for side, rows in (("reference", reference_rows), ("incoming batch", incoming_rows))
+        if rows < least
+    ]
 
 
 def _names(columns: object) -> tuple[str, ...]:

@@ -18,6 +18,7 @@ FORMAT_VERSION = 1
 _RANGES = {
     "alpha": (1e-12, 1.0),
     "max_auc": (0.5, 1.0),
+    "max_residual_auc": (0.5, 1.0),
     "max_unsupported": (0.0, 1.0),
     "max_prior_change": (0.0, 1.0),
     "max_null_rise": (0.0, 1.0),
@@ -26,7 +27,7 @@ _RANGES = {
     "min_effective_rows": (0.0, math.inf),
     "min_rows": (0.0, math.inf),
 }
-_COLUMN_MEASURES = ("distance", "outside", "null_rise")
+_COLUMN_MEASURES = {"distance": 1, "outside": 1, "unseen": 1, "null_rise": 1, "residual": math.inf}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -48,12 +49,15 @@ class Policy:
             the action is `update`. Less than 5% is rarely worth a new model.
         max_expected_loss: If set, a shift passes when the metric is expected to worsen by no
             more than this, in the metric's units. Unset, since only you know what is harmless.
+        max_residual_auc: Weights that leave an AUC above this, and above `max_auc`, give
+            `block`, not `reweight`. At 0.75 the batches are still a standard deviation apart.
         min_effective_rows: Weights worth fewer rows than this give `block`, not `reweight`.
             A mean over 50 rows is already uncertain by a seventh of a standard deviation.
         min_rows: Fewer rows on either side give `block`. False alarms are measured from 50
             rows up, and a smaller batch would pass for want of power.
         column_limits: {column: {measure: limit}}, past which the action is `block`. The
-            measures are `distance` and `outside` (see `ColumnChange`), and `null_rise`.
+            measures are `null_rise` and, from `ColumnChange`, `distance`, `outside`, `unseen`
+            and `residual`.
     """
 
     alpha: float = 0.01
@@ -63,6 +67,7 @@ class Policy:
     max_null_rise: float = 0.05
     max_concept_size: float = 0.05
     max_expected_loss: float | None = None
+    max_residual_auc: float = 0.75
     min_effective_rows: float = 50
     min_rows: int = 50
     column_limits: Mapping[str, Mapping[str, float]] = field(default_factory=dict, hash=False)
@@ -86,7 +91,7 @@ class Policy:
     def from_dict(cls, limits: Mapping[str, Any]) -> Policy:
         """Build a policy from `to_dict()`'s output, or from any subset of its keys."""
         if not isinstance(limits, Mapping):
-            raise InputError("A policy must be a JSON object of limits, such as {\"alpha\": 0.01}.")
+            raise InputError('A policy must be a JSON object of limits, such as {"alpha": 0.01}.')
         given = dict(limits)
         if (version := given.pop("format_version", FORMAT_VERSION)) != FORMAT_VERSION:
             raise InputError(
@@ -141,7 +146,9 @@ def _checked_column_limits(limits: object) -> dict[str, dict[str, float]]:
         )
     return {
         str(column): {
-            measure: _checked(f"column_limits[{column!r}][{measure!r}]", limit, 0.0, 1.0)
+            measure: _checked(
+                f"column_limits[{column!r}][{measure!r}]", limit, 0, _COLUMN_MEASURES[measure]
+            )
             for measure, limit in measures.items()
         }
         for column, measures in limits.items()

@@ -17,6 +17,7 @@ else:
     Series = Any
 
 Label = bool | int | float | str
+Basis = Literal["covariate", "label"]
 Kind = Literal["none", "covariate", "label", "mixed", "concept"]
 Metric = Literal["accuracy", "log_loss", "roc_auc", "mae", "rmse"]
 
@@ -100,6 +101,10 @@ class ColumnChange:
     nulls_p_value: float
     #: The other column, when the change lies between the two and in neither alone.
     partner: str | None = None
+    #: Share of incoming values, zeros apart, that the reference never holds.
+    unseen: float = 0.0
+    #: How far values lie from what the other columns predict, in the reference's errors.
+    residual: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -143,7 +148,7 @@ class Support:
 class Weights:
     """Weights that make the reference stand in for the incoming batch."""
 
-    basis: Literal["covariate", "label"]
+    basis: Basis
     effective_sample_size: float
     clipped_fraction: float
     #: The AUC that is left once the reference is weighted; 0.5 is a full correction.

@@ -1,0 +1,51 @@
+"""How much less rows tell when they come in units (Kish's design effect)."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from shiftguard._table.column import BINS
+
+
+class Clusters:
+    """Assumes one correlation between any two rows of a unit, estimated for each score.
+
+    That holds for units of any size, and for units with rows on both sides.
+    """
+
+    def __init__(self, units: NDArray[np.intp], is_incoming: NDArray[np.bool_]) -> None:
+        sizes = np.bincount(units)
+        self._rows = np.flatnonzero(sizes[units] > 1)
+        self._units = np.unique(units[self._rows], return_inverse=True)[1]
+        self._pairs = float(np.sum(sizes * (sizes - 1.0)))
+        contrast = is_incoming - is_incoming.mean()
+        #: The design effect, less 1, of a score that is constant within units.
+        self._clumping = float(np.sum(np.bincount(units, contrast) ** 2) / np.sum(contrast**2) - 1)
+
+    def correlation(self, score: NDArray[Any]) -> float:
+        if self._pairs == 0 or (variance := score.var()) == 0:
+            return 0.0
+        centred = score[self._rows] - score.mean()
+        products = np.sum(np.bincount(self._units, centred) ** 2) - centred @ centred
+        return float(products / self._pairs / variance)
+
+    def design_effect(self, score: NDArray[Any]) -> float:
+        """Of the difference in a score's mean between the sides. Never below 1."""
+        if self._clumping <= 0:
+            return 1.0
+        return 1 + max(self.correlation(score), 0) * self._clumping
+
+    def bin_design_effects(self, bins: NDArray[Any]) -> NDArray[np.float64]:
+        """`design_effect` of every bin's indicator, in one pass."""
+        if self._clumping <= 0:
+            return np.ones(BINS)
+        shares = np.bincount(bins, minlength=BINS) / len(bins)
+        clustered = bins[self._rows]
+        cells, counts = np.unique(self._units * BINS + clustered, return_counts=True)
+        both = np.bincount(cells % BINS, counts * (counts - 1.0), BINS)
+        one = np.bincount(clustered, np.bincount(self._units)[self._units] - 1.0, BINS)
+        covariance = (both - 2 * shares * one) / self._pairs + shares**2
+        return 1 + np.maximum(covariance, 0) / (shares * (1 - shares) + 1e-12) * self._clumping

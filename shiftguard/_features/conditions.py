@@ -1,0 +1,131 @@
+"""A condition on one column, and the one that best isolates incoming rows."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from shiftguard._table.readers import Values
+
+Mask = NDArray[np.bool_]
+Counts = NDArray[np.int32]
+
+#: How many reference rows beside an edge tell how thin the reference is there.
+_NEIGHBOURS = 20
+
+
+@dataclass(frozen=True)
+class Condition:
+    """Is null, is one of `members`, or lies strictly between `above` and `below`."""
+
+    feature: int
+    is_null: bool = False
+    members: tuple[float, ...] = ()
+    above: float | None = None
+    below: float | None = None
+
+    @property
+    def edges(self) -> int:
+        return (self.above is not None) + (self.below is not None)
+
+    def holds(self, values: Values) -> Mask:
+        if self.is_null:
+            return np.isnan(values)
+        if self.members:
+            return np.isin(values, np.array(self.members, dtype=np.float32))
+        inside = ~np.isnan(values)
+        if self.above is not None:
+            inside &= values > np.float32(self.above)
+        if self.below is not None:
+            inside &= values < np.float32(self.below)
+        return inside
+
+
+@dataclass(frozen=True)
+class Pick:
+    condition: Condition
+    #: Incoming rows selected, less the price of the reference rows selected with them.
+    gain: float
+    #: Log of the number of conditions that could have been picked in its place.
+    search: float
+    #: Incoming rows per reference row just outside it, on its thinner side.
+    odds_nearby: float = 0.0
+
+
+@dataclass(frozen=True, eq=False)
+class Tally:
+    """How often each of a feature's sorted values occurs on each side, among some rows."""
+
+    feature: int
+    distinct: Values
+    reference: Counts
+    incoming: Counts
+    reference_nulls: int
+    incoming_nulls: int
+
+    def best_null(self, price: float) -> Pick:
+        gain = self.incoming_nulls - price * self.reference_nulls
+        return Pick(Condition(self.feature, is_null=True), gain, search=0.0)
+
+    def best_labels(self, price: float, least_rows: float) -> Pick:
+        gains = self.incoming - price * self.reference
+        chosen = np.flatnonzero(gains >= least_rows)
+        chosen = chosen[np.argsort(-gains[chosen], kind="stable")]
+        members = tuple(self.distinct[chosen].tolist())
+        search = len(chosen) * math.log(max(len(self.distinct), 1) / max(len(chosen), 1) + 1)
+        return Pick(Condition(self.feature, members=members), float(gains[chosen].sum()), search)
+
+    def best_interval(self, price: float) -> Pick:
+        """The run of values with the greatest gain (Kadane's algorithm)."""
+        running = np.zeros(len(self.distinct) + 1)
+        np.cumsum(self.incoming - price * self.reference, out=running[1:])
+        stop = int((running - np.minimum.accumulate(running)).argmax())
+        if stop == 0:
+            return Pick(Condition(self.feature), 0.0, 0.0)
+        start = int(running[:stop].argmin())
+        values, odds = self.distinct, [0.0]
+        above = below = None
+        if start > 0:
+            above = _round_between(values[start - 1], values[start])
+            odds.append(self._odds_beside(slice(start - 1, None, -1)))
+        if stop < len(values):
+            below = _round_between(values[stop], values[stop - 1])
+            odds.append(self._odds_beside(slice(stop, None)))
+        condition = Condition(self.feature, above=above, below=below)
+        search = math.log(2 + (condition.edges == 2) * min(len(values), self.reference.sum()))
+        if stop - start == 1 and condition.edges == 2 and _is_short(values[start]):
+            condition = Condition(self.feature, members=(float(values[start]),))
+        return Pick(condition, float(running[stop] - running[start]), search, max(odds))
+
+    def _odds_beside(self, outwards: slice) -> float:
+        reference = self.reference[outwards][:100_000].cumsum()
+        end = min(int(np.searchsorted(reference, _NEIGHBOURS)), len(reference) - 1)
+        # The first reference row is there by construction: it is what ended the run.
+        return float(self.incoming[outwards][: end + 1].sum() / max(reference[end] - 1, 1))
+
+
+def _is_short(value: np.float32) -> bool:
+    """Whether equality with it, as printed, would hold for the user's float64 too."""
+    return bool(np.float32(f"{value:.5g}") == value)
+
+
+def _round_between(outside: np.float32, inside: np.float32) -> float:
+    """The roundest bound that keeps `inside` in and `outside` out."""
+    largest = float(np.finfo(np.float32).max)
+    low, high = sorted((float(outside), float(inside)))
+    if math.isinf(low):
+        low = max(min(high, largest) - 10 * abs(min(high, largest)) - 10, -largest)
+    if math.isinf(high):
+        high = min(low + 10 * abs(low) + 10, largest)
+    if high - low == 1 and low.is_integer():
+        return float(outside)
+    if low < 0 < high:
+        return 0.0
+    for digits in range(9):
+        bound = float(f"{(low + high) / 2:.{digits}e}")
+        if low < bound < high and low < np.float32(bound) < high:
+            return bound
+    return float(outside) if math.isfinite(outside) else math.copysign(largest, outside)

@@ -1,0 +1,1 @@
+"""Align two frames and encode them once, for every step to share."""

@@ -1,0 +1,152 @@
+"""Read a column of any dtype as numbers, text, times or vectors, so that storage never matters."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+from decimal import Decimal
+from numbers import Real
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from pandas.api import types
+
+from shiftguard._errors import InputError
+from shiftguard._options import MAX_CELL_CHARACTERS, MAX_VECTOR_LENGTH
+
+CellKind = Literal["empty", "number", "boolean", "text", "time", "vector", "nested"]
+
+_NUMBERS = {"integer", "floating", "decimal", "mixed-integer-float"}
+_TIMES = {"date", "datetime", "datetime64", "period"}
+_MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
+_DATE = re.compile(
+    rf"""(?:[a-z]{{3,9}},?\ )?
+    (?: \d{{4}}([-/.])\d\d?\1\d\d? | \d\d?([-/])\d\d?\2\d\d(?:\d\d)? | \d\d?\.\d\d?\.\d{{4}}
+      | \d\d\.\d\d\.\d\d | \d\d?[-\ ]{_MONTH}[-\ ,]+\d\d(?:\d\d)? | {_MONTH}\ \d\d?,?\ \d{{4}}
+      | (?:19|20)\d\d-(?:0[1-9]|1[0-2]) )
+    (?:[T\ ,]+\d\d?:\d\d.*)?""",
+    re.IGNORECASE | re.VERBOSE,
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Cells:
+    """One side of a column. `values` is NaN for a null; for text it indexes `labels`."""
+
+    kind: CellKind
+    values: NDArray[Any]
+    labels: NDArray[np.object_] | None = None
+
+    @property
+    def nulls(self) -> NDArray[np.bool_]:
+        return np.isnan(self.values if self.values.ndim == 1 else self.values[:, 0])
+
+
+def read_cells(series: pd.Series) -> Cells:
+    dtype = series.dtype
+    if types.is_bool_dtype(dtype) and not isinstance(dtype, pd.CategoricalDtype):
+        return _unless_empty("boolean", series.to_numpy(dtype=np.float64, na_value=np.nan))
+    if types.is_numeric_dtype(dtype) and not types.is_complex_dtype(dtype):
+        return _unless_empty("number", series.to_numpy(dtype=np.float64, na_value=np.nan))
+    if dtype.kind == "m":
+        return read_cells(series.dt.total_seconds())
+    if _holds_containers(series):
+        return _read_containers(series)
+    try:
+        codes, distinct = pd.factorize(series)
+    except TypeError:  # lists or dicts among plain values
+        return _read_containers(series)
+    if len(distinct) == 0:
+        return Cells("empty", np.full(len(series), np.nan))
+    positions = np.where(codes < 0, np.nan, codes)
+    if dtype.kind == "M":
+        return Cells("time", positions)
+    return _read_distinct(series.name, positions, np.asarray(distinct, dtype=object))
+
+
+def read_as_text(series: pd.Series) -> Cells:
+    """Every value as a label, whatever its type. Large integers stay exact."""
+    try:
+        codes, distinct = pd.factorize(series)
+    except (TypeError, NotImplementedError):
+        raise InputError(f"Column {series.name!r} holds lists, which cannot be labels.") from None
+    labels = np.array([as_text(value) for value in distinct.tolist()], dtype=object)
+    return Cells("text", np.where(codes < 0, np.nan, codes), labels)
+
+
+def as_text(value: object) -> str:
+    """One spelling for 1, 1.0 and Decimal("1.0")."""
+    if isinstance(value, str):
+        return value
+    if isinstance(value, bool | np.bool_ | int | np.integer):
+        return str(value)
+    if isinstance(value, Real | Decimal):
+        number = float(value)
+        return str(int(number)) if number.is_integer() else f"{number:.7g}"
+    return str(value)
+
+
+def look_up(table: NDArray[Any], positions: NDArray[Any]) -> NDArray[np.float64]:
+    """`table[positions]`, where a NaN position gives NaN."""
+    padded = np.append(table.astype(np.float64), np.nan)
+    return padded[np.where(np.isnan(positions), -1, positions).astype(np.intp)]
+
+
+def _unless_empty(kind: CellKind, values: NDArray[np.float64]) -> Cells:
+    return Cells("empty" if np.isnan(values).all() else kind, values)
+
+
+def _read_distinct(name: object, positions: NDArray[np.float64], distinct: NDArray[Any]) -> Cells:
+    inferred = types.infer_dtype(distinct)
+    if inferred == "boolean":
+        return Cells("boolean", look_up(distinct, positions))
+    if inferred in _TIMES:
+        return Cells("time", positions)
+    if inferred == "timedelta":
+        return Cells("number", look_up(pd.to_timedelta(distinct).total_seconds().values, positions))
+    if inferred != "string":
+        if inferred in _NUMBERS or all(isinstance(value, Real | Decimal) for value in distinct):
+            return _unless_empty("number", look_up(distinct, positions))
+        distinct = np.array([as_text(value) for value in distinct], dtype=object)
+    if (longest := max(map(len, distinct))) > MAX_CELL_CHARACTERS:
+        raise InputError(
+            f"Column {name!r} holds a value of {longest:,} characters; the limit is "
+            f"{MAX_CELL_CHARACTERS:,}. Leave the column out with ignore=."
+        )
+    if longest <= 5 and all(label.lower() in ("true", "false") for label in distinct):
+        truth = np.array([label.lower() == "true" for label in distinct])
+        return Cells("boolean", look_up(truth, positions))
+    sample = distinct[:: len(distinct) // 50 + 1]
+    dates = sum(_DATE.fullmatch(label[:60].strip()) is not None for label in sample)
+    return Cells("time" if dates > 0.8 * len(sample) else "text", positions, distinct)
+
+
+def _holds_containers(series: pd.Series) -> bool:
+    if isinstance(series.dtype, pd.ArrowDtype):
+        return series.dtype.type in (list, dict)
+    if series.dtype != object:
+        return False
+    return any(isinstance(cell, list | tuple | np.ndarray) for cell in series.iloc[:100])
+
+
+def _read_containers(series: pd.Series) -> Cells:
+    present = series.notna().to_numpy()
+    nested = _unless_empty("nested", np.where(present, 0.0, np.nan))
+    cells = series[present].to_numpy()
+    try:
+        vectors = np.array(list(cells), dtype=np.float32)
+    except (TypeError, ValueError):  # ragged, or not numbers
+        return nested
+    if vectors.ndim != 2 or vectors.shape[1] == 0:
+        return nested
+    if vectors.shape[1] > MAX_VECTOR_LENGTH:
+        raise InputError(
+            f"Column {series.name!r} holds vectors of {vectors.shape[1]:,} numbers; the limit is "
+            f"{MAX_VECTOR_LENGTH:,}. Shorten them, or leave the column out with ignore=."
+        )
+    values = np.full((len(series), vectors.shape[1]), np.nan, dtype=np.float32)
+    values[present] = vectors
+    values[~np.isfinite(values).all(axis=1)] = np.nan
+    return Cells("vector", values)

@@ -1,0 +1,179 @@
+"""Match the two frames' columns, and decide how each is read or why it is not."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, replace
+from difflib import get_close_matches
+
+import numpy as np
+import pandas as pd
+
+from shiftguard._errors import InputError
+from shiftguard._options import MAX_COLUMNS, Options
+from shiftguard._results import Reason
+from shiftguard._table.cells import Cells, read_as_text, read_cells
+from shiftguard._table.identifiers import why_not_comparable
+from shiftguard._table.readers import (
+    CategoryReader,
+    NumberReader,
+    PresenceReader,
+    Reader,
+    Values,
+    VectorReader,
+)
+from shiftguard._words import listed, quoted
+
+_KIND_WORDS = {
+    "number": "numbers",
+    "boolean": "booleans",
+    "text": "text",
+    "time": "dates",
+    "vector": "vectors",
+    "nested": "nested values",
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Aligned:
+    """What became of one column. Each of `features` holds reference rows, then incoming rows."""
+
+    name: str
+    reader: Reader | None = None
+    features: list[Values] = field(default_factory=list)
+    left_out: str | None = None
+    problem: Reason | None = None
+    #: An id or a date, which may mark rows that belong together.
+    is_marker: bool = False
+
+
+def with_text_names(frame: pd.DataFrame, side: str) -> pd.DataFrame:
+    if frame.shape[1] > MAX_COLUMNS:
+        raise InputError(
+            f"The {side} has {frame.shape[1]:,} columns; the limit is {MAX_COLUMNS:,}. Select "
+            "fewer, or hold an embedding as one column of vectors."
+        )
+    names = pd.Index([str(name) for name in frame.columns], dtype=object)
+    if names.has_duplicates:
+        raise InputError(
+            f"The {side} has more than one column named "
+            f"{listed(names[names.duplicated()].unique())}. Rename or drop the copies."
+        )
+    if all(isinstance(name, str) for name in frame.columns):
+        return frame
+    return frame.set_axis(names, axis="columns")
+
+
+def check_named_columns(reference: pd.DataFrame, incoming: pd.DataFrame, options: Options) -> None:
+    named = {
+        "target": [options.target],
+        "prediction": [options.prediction],
+        "proba": list((options.proba or {}).values()),
+        "group": [options.group],
+        "key": [options.key],
+        "categorical": list(options.categorical),
+        "ignore": [name for name in options.ignore if name not in incoming.columns],
+    }
+    for option, names in named.items():
+        for name in names:
+            if name is not None and name not in reference.columns:
+                by_lower = {column.lower(): column for column in reference.columns}
+                close = get_close_matches(name.lower(), by_lower, n=1)
+                fix = (
+                    f"Did you mean {by_lower[close[0]]!r}?"
+                    if close
+                    else f"Its columns are {listed(reference.columns, most=12)}."
+                )
+                raise InputError(f"{option}={name!r} is not a column of the reference. {fix}")
+
+
+def feature_names(reference: pd.DataFrame, options: Options) -> list[str]:
+    """Sorted, so that the order of columns never matters."""
+    excluded = {*options.ignore, *options.label_columns, options.group, options.key}
+    return sorted(name for name in reference.columns if name not in excluded)
+
+
+def missing_columns(
+    reference: pd.DataFrame, incoming: pd.DataFrame, options: Options
+) -> list[Reason]:
+    needed = [*feature_names(reference, options), options.group, options.key]
+    missing = [name for name in needed if name is not None and name not in incoming.columns]
+    if not missing:
+        return []
+    extra = [name for name in incoming.columns if name not in reference.columns]
+    message = f"The incoming batch lacks {listed(missing)}."
+    if extra:
+        message += f" It has {listed(extra)}, which the reference lacks: was a column renamed?"
+    return [Reason("missing_column", message, observed=len(missing), columns=tuple(missing))]
+
+
+def align(name: str, reference: pd.Series, incoming: pd.Series, *, as_category: bool) -> Aligned:
+    sides = read_cells(reference), read_cells(incoming)
+    kinds = {side.kind for side in sides} - {"empty"}
+    if not kinds:
+        return Aligned(name, left_out="null on both sides")
+    if sides[1].kind == "empty":
+        nulls = float(sides[0].nulls.mean())
+        # A column that is nearly always null may be wholly null in a batch by chance.
+        if nulls ** len(incoming) < 1e-3 and nulls < 0.95:
+            message = f"{quoted(name)} is null in every incoming row."
+            return Aligned(name, problem=Reason("all_null", message, observed=1.0, columns=(name,)))
+    if as_category:
+        sides = read_as_text(reference), read_as_text(incoming)
+        return _read(name, CategoryReader.of(sides, is_numeric=kinds == {"number"}), sides)
+    if kinds == {"boolean", "text"} and sides[0].kind == "text":
+        sides = sides[0], read_as_text(incoming)
+    elif not _are_alike(*sides):
+        return Aligned(name, problem=_type_change(name, sides))
+    if what := why_not_comparable(name, *sides):
+        is_marker = "nested" not in kinds
+        if not any(side.nulls.any() for side in sides):
+            return Aligned(name, left_out=what, is_marker=is_marker)
+        nulls_only = _read(name, PresenceReader(), sides)
+        why = f"{what}; only its nulls are compared"
+        return replace(nulls_only, left_out=why, is_marker=is_marker)
+    if "text" in kinds:
+        return _read(name, CategoryReader.of(sides), sides)
+    if "vector" in kinds:
+        return _read(name, VectorReader.of(sides), sides)
+    return _read(name, NumberReader(is_boolean=kinds == {"boolean"}), sides)
+
+
+def _read(name: str, reader: Reader, sides: tuple[Cells, Cells]) -> Aligned:
+    halves = zip(reader.convert(sides[0]), reader.convert(sides[1]), strict=True)
+    features = [np.concatenate(pair) for pair in halves]
+    varying = [(values != values[0]).any() for values in features]
+    if not any(varying):
+        return Aligned(name, left_out="the same in every row")
+    return Aligned(name, reader, features)
+
+
+def _are_alike(reference: Cells, incoming: Cells) -> bool:
+    kinds = {reference.kind, incoming.kind}
+    if kinds == {"vector"}:
+        return reference.values.shape[1] == incoming.values.shape[1]
+    return (
+        len(kinds - {"empty"}) == 1
+        or kinds == {"number", "boolean"}
+        or (reference.kind, incoming.kind) == ("nested", "vector")
+    )
+
+
+def _type_change(name: str, sides: tuple[Cells, Cells]) -> Reason:
+    words = [_describe(side) for side in sides]
+    message = (
+        f"{quoted(name)} holds {words[0]} in the reference but {words[1]} in the incoming batch. "
+        "Mend its type upstream"
+    )
+    if {side.kind for side in sides} == {"number", "text"}:
+        message += ", or declare it categorical if its values are labels"
+    return Reason("type_changed", message + ".", columns=(name,))
+
+
+def _describe(cells: Cells) -> str:
+    if cells.kind == "vector":
+        return f"vectors of {cells.values.shape[1]:,} numbers"
+    if cells.kind != "text" or cells.labels is None:
+        return _KIND_WORDS[cells.kind]
+    # The value that does not parse is the one that turned the column into text.
+    unparsed = cells.labels[pd.isna(pd.to_numeric(cells.labels, errors="coerce"))]
+    return f"text (such as {quoted(min(unparsed if len(unparsed) else cells.labels))})"
