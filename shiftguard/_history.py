@@ -30,7 +30,7 @@ class Run:
     report: Report
 
 
-def record(
+def record_run(
     history: Location, report: Report, *, run_id: str, time: datetime | str | None = None
 ) -> str:
     """Add the run to the history folder, and return its file's location.
@@ -86,3 +86,6 @@ def _read(location: Location) -> Run:
     except (InputError, KeyError) as error:
         cause = f"It has no {error}." if isinstance(error, KeyError) else error
         raise InputError(f"Cannot read {shown(location)}. {cause}") from None
+
+
+record = record_run

@@ -51,7 +51,8 @@ def promote(batch: Any, reference: Location, *, reason: str, by: str | None = No
     system, path = _files.filesystem(reference)
     name = path.rpartition("/")[2]
     suffix = _suffix(name)
-    versions = _beside(reference, f"_{name}.versions")
+    # Not ".versions": SeaweedFS keeps that ending for itself, and hides such folders.
+    versions = _beside(reference, f"_{name}-versions")
     with _files.reaching(reference, "reach"):
         if system.isdir(path):
             raise InputError(f"{shown(reference)} is a folder. Only a single file can be replaced.")

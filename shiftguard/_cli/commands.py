@@ -13,7 +13,7 @@ import shiftguard as sg
 from shiftguard._cli import screen
 from shiftguard._errors import InputError
 from shiftguard._files import exists, join, shown, write_bytes
-from shiftguard._history import as_utc, record
+from shiftguard._history import as_utc, record_run
 from shiftguard._options import Options
 from shiftguard._outputs.report import Report, keep_override, signed
 from shiftguard._outputs.summary import summarise
@@ -46,7 +46,7 @@ def compare(arguments: Namespace) -> int:
             saved = report.save(arguments.out)
         if arguments.history is not None:
             run_id = arguments.run_id or time.isoformat()
-            record(arguments.history, report, run_id=run_id, time=time)
+            record_run(arguments.history, report, run_id=run_id, time=time)
     code = _gate(report, arguments)
     if arguments.out is not None and not arguments.quiet:
         screen.note(f"\nFull report: {saved['html']}")
