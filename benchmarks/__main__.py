@@ -23,6 +23,7 @@ SECTIONS = (
     "streams",
     "speed",
     "scale",
+    "dag_import",
 )
 RESULTS = Path(__file__).parent / "results"
 

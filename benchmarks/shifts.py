@@ -27,6 +27,7 @@ RATIOS = ("tilt", "tilt_of_three", "category_tilt", "bump", "interaction")
 HOLES = ("tail", "gap", "box", "new_category")
 COVERED = ("none", "tilt", "interaction", "thin")
 HOLE_SHARE = (0.05, 0.12)
+UNIT_FACTORS = (0.001, 0.3048, 1.609, 2.2, 100)
 
 
 @dataclass(frozen=True, eq=False)
@@ -206,7 +207,7 @@ def _nulls(table: str, rng: Generator) -> _Plan:
 
 
 def _other_units(table: str, rng: Generator) -> _Plan:
-    factor = _pick([0.001, 0.3048, 1.609, 2.2, 100], rng)
+    factor = rng.choice(UNIT_FACTORS)
     return _Plan(_graded(table, rng), fault=lambda column: column * factor)
 
 

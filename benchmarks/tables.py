@@ -35,7 +35,6 @@ TABLES = {
     "diabetes_readmission": Layout("readmitted", "classification", ("encounter_id", "patient_nbr")),
     "dry_bean": Layout("class", "classification"),
     "elec2": Layout("class", "classification"),
-    "heart_disease": Layout("num", "classification", ("site",)),
     "noaa_weather": Layout("rain", "classification", ("day_index",)),
     "nyc_flights": Layout(
         "arr_delay",
