@@ -1,0 +1,89 @@
+"""Read the file formats that store types: Parquet and JSON Lines."""
+
+from __future__ import annotations
+
+import io
+import json
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from typing import IO, Any
+
+import pandas as pd
+import pyarrow.parquet as pq
+
+from shiftguard._errors import InputError
+from shiftguard._sources.base import Chunks, check_names, chunk_rows, numbered, to_frame
+
+_JSON_CHUNK_CHARACTERS = 8 << 20
+
+
+@dataclass(frozen=True)
+class File:
+    name: str
+    #: Gives the bytes from their start, unpacked.
+    open: Callable[[], AbstractContextManager[IO[bytes]]]
+    is_remote: bool
+    sheet: str | None
+
+
+def read_parquet(file: File) -> Chunks:
+    with file.open() as stream:
+        if not stream.read(1):
+            raise ValueError("it has no bytes, and even a table of no rows has some")
+        parquet = pq.ParquetFile(
+            stream,
+            pre_buffer=file.is_remote,
+            buffer_size=0 if file.is_remote else 1 << 18,
+            page_checksum_verification=True,
+        )
+        schema = parquet.schema_arrow
+        check_names(schema.names, file.name)
+        # pandas saves a range of row labels as its bounds, which Arrow applies only to a whole.
+        index = (schema.pandas_metadata or {}).get("index_columns") or [None]
+        bounds = index[0] if isinstance(index[0], dict) else {"start": 0, "step": 1}
+        yield from numbered(_row_groups(parquet), bounds["start"], bounds["step"])
+
+
+def _row_groups(parquet: pq.ParquetFile) -> Chunks:
+    if parquet.metadata.num_rows == 0:
+        yield to_frame(parquet.schema_arrow.empty_table())
+    for number in range(parquet.num_row_groups):
+        group = parquet.metadata.row_group(number)
+        values = sum(group.column(column).num_values for column in range(group.num_columns))
+        rows = chunk_rows(max(8 * values, group.total_byte_size) / max(group.num_rows, 1))
+        yield from map(to_frame, parquet.iter_batches(rows, [number], use_threads=False))
+
+
+def read_json_lines(file: File) -> Chunks:
+    return numbered(_json_chunk(records, file) for records in _json_records(file))
+
+
+def _json_chunk(records: list[Any], file: File) -> pd.DataFrame:
+    if not all(isinstance(record, dict) for record in records):
+        raise InputError(f"{file.name} must hold one JSON object for each row.")
+    check_names(set().union(*records), file.name)
+    return pd.DataFrame(records)
+
+
+def _json_records(file: File) -> Iterator[list[Any]]:
+    """Python's parser, unlike Arrow's, takes a column that mixes types and names a bad line."""
+    with file.open() as stream:
+        lines = io.TextIOWrapper(stream, encoding="utf-8-sig")
+        records: list[Any] = []
+        size = 0
+        for number, line in enumerate(lines, 1):
+            if size == 0 and line.lstrip().startswith("["):
+                records = json.loads(line + lines.read())
+                break
+            if line.isspace():
+                continue
+            if size > _JSON_CHUNK_CHARACTERS:
+                yield records
+                records, size = [], 0
+            try:
+                records.append(json.loads(line))
+            except (ValueError, RecursionError):
+                raise ValueError(f"line {number:,} is not one whole JSON value") from None
+            size += len(line)
+        yield records

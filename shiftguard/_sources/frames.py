@@ -1,0 +1,56 @@
+"""Frames in memory, handed out a slice at a time so that none is copied whole."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any
+
+import pandas as pd
+import pyarrow as pa
+
+from shiftguard._sources.base import Chunks, Source, check_names, chunk_rows, numbered, to_frame
+
+
+class PandasSource(Source):
+    name = "the frame"
+
+    def __init__(self, frame: pd.DataFrame) -> None:
+        check_names(frame.columns, self.name)
+        self.frame = frame
+
+    def chunks(self) -> Chunks:
+        step = chunk_rows(8 * self.frame.shape[1])
+        for start in range(0, max(len(self.frame), 1), step):
+            yield self.frame.iloc[start : start + step]
+
+
+class ArrowSource(Source):
+    """Polars frames, eager or lazy; Arrow tables and datasets; anything that exports Arrow."""
+
+    name = "the frame"
+
+    def __init__(self, table: Any) -> None:
+        offers = dir(type(table))
+        if "collect_schema" in offers and "to_arrow" in offers:
+            table = table.to_arrow()
+        elif "collect_schema" not in offers and "to_batches" not in offers:
+            table = pa.table(table)  # A stream can be read only once.
+        self._table = table
+
+    def chunks(self) -> Chunks:
+        return numbered(map(to_frame, self._slices()))
+
+    def _slices(self) -> Iterable[pa.Table | pa.RecordBatch]:
+        table = self._table
+        if isinstance(table, pa.Table):
+            check_names(table.column_names, self.name)
+            step = chunk_rows(table.nbytes / max(len(table), 1))
+            yield from (table.slice(start, step) for start in range(0, max(len(table), 1), step))
+        elif hasattr(table, "to_batches"):
+            yield table.schema.empty_table()
+            yield from table.to_batches(use_threads=False, batch_readahead=1, fragment_readahead=1)
+        else:
+            yield table.clear().collect().to_arrow()
+            streams = hasattr(table, "collect_batches")
+            parts = table.collect_batches() if streams else table.collect().iter_slices(1 << 16)
+            yield from (part.to_arrow() for part in parts)

@@ -1,0 +1,213 @@
+"""Read files that are a grid of cells, CSV and Excel, as text below their header.
+
+Types are decided later, from every row and with the other table in view.
+"""
+
+from __future__ import annotations
+
+import csv
+import io
+import re
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from itertools import islice
+from typing import Any
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.csv
+
+from shiftguard._errors import InputError
+from shiftguard._options import MAX_CELL_CHARACTERS
+from shiftguard._sources.base import Chunks, check_names, import_extra, numbered
+from shiftguard._sources.formats import File
+from shiftguard._words import listed
+
+#: A tie goes to the earlier one: commas also occur inside numbers and text.
+_SEPARATORS = "\t;|,"
+_HEAD_ROWS = 60
+_BLOCK_BYTES = 8 * MAX_CELL_CHARACTERS
+_TOTAL = re.compile(r"\s*(grand total|totals?|sum|summe|gesamt)\s*:?\s*", re.IGNORECASE)
+
+
+def read_delimited(file: File) -> Chunks:
+    return _as_chunks(_delimited_rows(file), file)
+
+
+def read_workbook(file: File) -> Chunks:
+    return _as_chunks(_workbook_rows(file), file)
+
+
+def _delimited_rows(file: File) -> Iterable[pa.Table | pa.RecordBatch]:
+    with file.open() as stream:
+        head = stream.read(_BLOCK_BYTES)
+    is_whole = len(head) < _BLOCK_BYTES
+    lines = head.splitlines(keepends=True)
+    if not is_whole and len(lines) < 3:
+        raise _too_long(file)
+    lines = lines[: 20 * _HEAD_ROWS if is_whole else min(len(lines) - 1, 20 * _HEAD_ROWS)]
+    text = [line.decode("utf-8-sig") for line in lines]
+    csv.field_size_limit(max(csv.field_size_limit(), _BLOCK_BYTES))
+    grids = {separator: _split(text, separator) for separator in _SEPARATORS}
+    separator = max(_SEPARATORS, key=lambda each: _regularity(grids[each].values()))
+    if not grids[separator]:
+        yield pa.table({})
+        return
+    if _regularity(grids[separator].values()) == 0:
+        separator = ","
+    ends, rows = zip(*grids[separator].items(), strict=True)
+    header = _find_header(rows)
+    names = _column_names(rows[header], file)
+    yield pa.table({name: pa.array([], pa.string()) for name in names})
+    start = sum(map(len, lines[: ends[header]]))
+    if not is_whole or head[start:].strip():
+        yield from _body(file, start, separator, names)
+
+
+def _body(file: File, start: int, separator: str, names: list[str]) -> Iterable[pa.RecordBatch]:
+    ragged = []
+
+    def skip_if_blank(row: Any) -> str:
+        if not row.text.replace(separator, "").strip(" \t\x1a"):
+            return "skip"
+        ragged.append(row)
+        return "error"
+
+    with file.open() as stream:
+        stream.read(start)
+        try:
+            yield from pyarrow.csv.open_csv(
+                stream,
+                pyarrow.csv.ReadOptions(
+                    column_names=names, block_size=_BLOCK_BYTES, use_threads=False
+                ),
+                pyarrow.csv.ParseOptions(
+                    delimiter=separator, newlines_in_values=True, invalid_row_handler=skip_if_blank
+                ),
+                pyarrow.csv.ConvertOptions(
+                    column_types=dict.fromkeys(names, pa.string()),
+                    null_values=[""],
+                    strings_can_be_null=True,
+                ),
+            )
+        except pa.ArrowInvalid as error:
+            if ragged:
+                raise InputError(
+                    f"Row {ragged[0].number:,} below the header of {file.name} has "
+                    f"{ragged[0].actual_columns:,} fields, not {len(names):,}. The file is cut "
+                    f"short, holds a line that is not data, or has {separator!r} or a quote in a "
+                    "value that is not quoted."
+                ) from None
+            if "straddl" in str(error):
+                raise _too_long(file) from None
+            raise
+
+
+def _too_long(file: File) -> InputError:
+    return InputError(
+        f"{file.name} has a row of several megabytes, or a quote that is never closed. The limit "
+        f"for a cell is {MAX_CELL_CHARACTERS:,} characters."
+    )
+
+
+def _split(lines: list[str], separator: str) -> dict[int, list[str]]:
+    """The first rows that are not blank, by the number of the line on which each ends."""
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+    return dict(islice(((reader.line_num, r) for r in reader if "".join(r).strip()), _HEAD_ROWS))
+
+
+def _usual_width(rows: Iterable[Sequence[str]]) -> tuple[int, int]:
+    """How many rows have the most common number of fields, and that number."""
+    widths = Counter(map(len, rows))
+    return max(((count, width) for width, count in widths.items()), default=(0, 0))
+
+
+def _regularity(rows: Iterable[Sequence[str]]) -> int:
+    count, width = _usual_width(rows)
+    return count if width > 1 else 0
+
+
+def _find_header(rows: Sequence[Sequence[str]]) -> int:
+    """The first row that is about as full as any: titles and notes leave most cells empty."""
+    filled = [sum(bool(cell.strip()) for cell in row) for row in rows]
+    width = _usual_width(rows)[1]
+    most = max(count for count, row in zip(filled, rows, strict=True) if len(row) == width)
+    for position, (count, row) in enumerate(zip(filled, rows, strict=True)):
+        saved_index = count == most - 1 and not row[0].strip()
+        is_comment = len(row) != width and row[0].startswith(("#", "sep="))
+        if (count > 2 * most / 3 or saved_index) and not is_comment:
+            return position
+    return 0
+
+
+def _column_names(header: Sequence[str], file: File) -> list[str]:
+    names = [cell.strip() or f"Unnamed: {position}" for position, cell in enumerate(header)]
+    check_names(names, file.name)
+    numbers = [name for name in names if re.fullmatch(r"-?\d+([.,]\d+)?", name)]
+    # Numbered columns, years and wavelengths rise from left to right; a row of data does not.
+    values = [float(number.replace(",", ".")) for number in numbers]
+    if 2 * len(numbers) > len(names) and values != sorted(values):
+        raise InputError(f"{file.name} begins with numbers, not column names. Add a header row.")
+    return names
+
+
+def _workbook_rows(file: File) -> Iterable[pa.Table]:
+    calamine = import_extra("python_calamine", "excel", f"Reading {file.name}")
+    with file.open() as stream:
+        data = stream.read()
+    if not data:
+        yield pa.table({})
+        return
+    try:
+        cells = _choose_sheet(calamine.load_workbook(io.BytesIO(data)), file).to_python()
+    except calamine.CalamineError as error:
+        raise ValueError(str(error)) from None
+    if not cells:
+        yield pa.table({})
+        return
+    header = _find_header([list(map(_cell_text, row)) for row in cells[:_HEAD_ROWS]])
+    names = _column_names(list(map(_cell_text, cells[header])), file)
+    body = cells[header + 1 :]
+    yield pa.table(
+        {
+            name: pa.array([_cell_text(row[position]) or None for row in body], pa.string())
+            for position, name in enumerate(names)
+        }
+    )
+
+
+def _choose_sheet(workbook: Any, file: File) -> Any:
+    names = workbook.sheet_names
+    if file.sheet in names:
+        return workbook.get_sheet_by_name(file.sheet)
+    if file.sheet is None:
+        sheets = sorted(map(workbook.get_sheet_by_name, names), key=lambda s: s.height * s.width)
+        # Beside the one table there may be notes, which are far smaller.
+        sizes = [sheet.height * sheet.width for sheet in sheets]
+        if len(sheets) == 1 or sizes[-1] >= 10 * sizes[-2]:
+            return sheets[-1]
+    raise InputError(f"{file.name} has the sheets {listed(names)}. Name one, as FILE#{names[0]}.")
+
+
+def _cell_text(cell: object) -> str:
+    return repr(cell).removesuffix(".0") if isinstance(cell, float) else str(cell)
+
+
+def _as_chunks(batches: Iterable[pa.Table | pa.RecordBatch], file: File) -> Chunks:
+    last = pd.DataFrame()
+    frames = (batch.to_pandas(types_mapper=pd.ArrowDtype, use_threads=False) for batch in batches)
+    for last in numbered(frames):
+        yield last
+    _refuse_totals(last, file)
+
+
+def _refuse_totals(chunk: pd.DataFrame, file: File) -> None:
+    tail = chunk.tail(5).dropna(how="all").tail(1).dropna(axis="columns")
+    if tail.empty:
+        return
+    name, label = tail.columns[0], tail.iloc[0, 0]
+    if _TOTAL.fullmatch(label) and (chunk[name] == label).sum() == 1:
+        raise InputError(
+            f"The last row of {file.name} begins with {label!r}, so it holds totals and not "
+            "data. Remove it."
+        )

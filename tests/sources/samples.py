@@ -1,0 +1,37 @@
+"""A small table with a column of each common type, and ways to save it."""
+
+import numpy as np
+import pandas as pd
+
+from shiftguard._options import Options
+from shiftguard._sources import read_pair
+
+
+def customers(rows, seed, older=0):
+    random = np.random.default_rng(seed)
+    seconds = pd.to_timedelta(random.integers(0, 70_000_000, rows), "s")
+    return pd.DataFrame(
+        {
+            "customer": np.arange(rows) + seed * 1_000_000,
+            "amount": random.lognormal(7, 1, rows).round(2),
+            "age": (18 + 62 * random.beta(1 + older, 1, rows)).astype(int),
+            "score": random.normal(size=rows).round(3),
+            "gap": np.where(random.random(rows) < 0.1, np.nan, random.random(rows).round(2)),
+            "city": random.choice(["Paris", "New York", "Zürich"], rows),
+            "zip": random.choice(["007", "012", "345"], rows),
+            "member": random.random(rows) < 0.4,
+            "seen": pd.Timestamp("2020-01-01") + seconds,
+        }
+    )
+
+
+def as_read(reference, incoming, **options):
+    """Both tables as the comparison gets them."""
+    return read_pair(reference, incoming, Options(**options))[:2]
+
+
+def assert_same_values(found, expected):
+    def cells(frame):
+        return frame.astype(object).where(frame.notna(), None).to_dict("list")
+
+    assert cells(found) == cells(expected)
