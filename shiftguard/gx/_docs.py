@@ -7,6 +7,7 @@ plain cell. So everything goes into those, escaped here.
 from __future__ import annotations
 
 import html
+import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -37,7 +38,7 @@ def sentence(template: str, limit_name: str | None, arguments: Mapping[str, Any]
 
 
 def observed_value(result: Any) -> Any:
-    return _markup(_escape(details_of(result).get("summary", "--")))
+    return _markup(_prose(details_of(result).get("summary", "--")).replace(", p ", ",<br>p "))
 
 
 def causes(result: Any) -> list[Any]:
@@ -117,6 +118,11 @@ def _escape(value: object) -> str:
     return html.escape(str(value)).replace("$", "&#36;").replace("{", "&#123;")
 
 
+def _prose(text: str) -> str:
+    """Escaped text, with the names that messages put in backticks set as code."""
+    return re.sub(r"`([^`]+)`", r"<code>\1</code>", _escape(text))
+
+
 def _badge(value: Any) -> str:
     text = f"parameter {value['$PARAMETER']}" if is_suite_parameter(value) else value
     return f'<span class="badge badge-secondary text-wrap text-break">{_escape(text)}</span>'
@@ -127,7 +133,7 @@ def _markup(markup: str) -> Any:
 
 
 def _paragraph(text: str, style: str) -> Any:
-    return _markup(f'<div class="mt-2 {style}">{_escape(text)}</div>')
+    return _markup(f'<div class="mt-2 {style}">{_prose(text)}</div>')
 
 
 def _table(header: Iterable[str], rows: list[tuple[str, str, str]]) -> list[Any]:
@@ -135,7 +141,7 @@ def _table(header: Iterable[str], rows: list[tuple[str, str, str]]) -> list[Any]
         return []
     table = RenderedTableContent(
         header_row=list(header),
-        table=[[_escape(cell) for cell in row] for row in rows[:_MAX_TABLE_ROWS]],
+        table=[[_prose(cell) for cell in row] for row in rows[:_MAX_TABLE_ROWS]],
         styling={"body": {"classes": ["table-bordered", "table-sm", "mt-3"]}},
     )
     more = len(rows) - _MAX_TABLE_ROWS

@@ -6,6 +6,7 @@ that cannot be compared.
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any, ClassVar
 
 from great_expectations.compatibility import pydantic
@@ -39,10 +40,9 @@ class ExpectBatchToMatchReference(ReferenceExpectation):
     def _judge(self, report: Report) -> Judgement:
         if (shift := report.shift) is None:
             return _not_checked(report, "shift")
-        auc, policy, failures = shift.auc, report.policy, _faults(report)
-        if shift.p_value < policy.alpha and auc.value > policy.max_auc:
-            message = f"The AUC is {auc.value:.3f}, above the limit of {policy.max_auc:g}."
-            failures.append(Reason("shift", message, auc.value, policy.max_auc, Action.REWEIGHT))
+        # This is the AUC test alone, whatever the shift is expected to cost a model.
+        by_size = Report.from_findings(report, replace(report.policy, max_expected_loss=None))
+        auc, failures = shift.auc, _faults(report) + _reasons(by_size, "shift")
         summary = f"AUC {auc.value:.3f} ({auc.low:.3f} to {auc.high:.3f}), {p_value(shift.p_value)}"
         return Judgement(auc.value, summary, failures)
 
@@ -114,14 +114,13 @@ class ExpectLabelPriorsToMatchReference(ReferenceExpectation):
         change, policy, failures = priors.largest_change, report.policy, _faults(report)
         old = priors.reference
         label, new = max(priors.incoming.items(), key=lambda p: abs(p[1].value - old.get(p[0], 0)))
-        if priors.p_value < policy.alpha and change > policy.max_prior_change:
-            limit = policy.max_prior_change
-            message = f"A share moved by {100 * change:.1f} points; the limit is {100 * limit:g}."
-            failures.append(Reason("prior_change", message, change, limit, Action.REWEIGHT))
         summary = (
             f"{quoted(label)} from {percent(old.get(label, 0))} to {percent(new.value)}, "
             f"{p_value(priors.p_value)}"
         )
+        if priors.p_value < policy.alpha and change > (limit := policy.max_prior_change):
+            message = f"Class shares changed by more than {100 * limit:g} points: {summary}."
+            failures.append(Reason("prior_change", message, change, limit, Action.REWEIGHT))
         return Judgement(change, summary, failures)
 
 
@@ -146,12 +145,14 @@ class ExpectBatchToPassShiftPolicy(ReferenceExpectation):
 
 
 def _reasons(report: Report, code: str) -> list[Reason]:
-    return [r for r in report.verdict.reasons if r.code == code and r.action == Action.BLOCK]
+    return [reason for reason in report.verdict.reasons if reason.code == code]
 
 
 def _faults(report: Report) -> list[Reason]:
     """What makes any finding on this batch untrustworthy."""
-    return list(dict.fromkeys([*report.problems, *_reasons(report, "too_few_rows")]))
+    return _reasons(report, "too_few_rows") + [
+        problem for problem in report.problems if problem.code != "too_few_rows"
+    ]
 
 
 def _not_checked(report: Report, step: str) -> Judgement:

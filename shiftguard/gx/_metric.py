@@ -19,7 +19,9 @@ from shiftguard._api import compare
 from shiftguard._errors import ShiftguardError
 from shiftguard._files import redact
 from shiftguard._outputs.report import Report
+from shiftguard._sources import Table
 from shiftguard.gx._references import batch_source, reference_source, variables
+from shiftguard.gx._unexpected import SqlBatch
 
 METRIC = "table.shiftguard_comparison"
 OPTIONS = (
@@ -59,6 +61,7 @@ def _compare(engine: Any, domain: Any, values: Any) -> Comparison | dict[str, An
         if isinstance(reference, str):
             secrets = variables(reference, engine, domain)
         batch = batch_source(engine, domain)
+        batch = SqlBatch(batch) if isinstance(batch, Table) else batch
         source = reference_source(reference, engine, domain)
         return Comparison(
             compare(source, batch, policy={"alpha": values["alpha"]}, **options), batch

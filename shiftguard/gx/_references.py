@@ -12,7 +12,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from great_expectations.core.batch_definition import BatchDefinition
-from great_expectations.exceptions import NoAvailableBatchesError
+from great_expectations.exceptions.exceptions import NoAvailableBatchesError
 from great_expectations.execution_engine import SqlAlchemyExecutionEngine
 
 from shiftguard._errors import InputError, SourceError
@@ -29,10 +29,14 @@ def storable_location(name: str, location: str | os.PathLike[str]) -> str:
     text = os.fspath(location) if not hasattr(location, "fs") else str(location)
     masked = _VARIABLE.sub("***", text)
     if redact(masked) != masked:
+        advice = (
+            "Write ${NAME} in its place, and set NAME in the environment or config_variables.yml."
+            if name == "reference"
+            else "Leave it to the storage's own settings, such as its environment variables."
+        )
         raise InputError(
             f"{name}={shown(text)!r} holds a password, which GX would save in the suite and in "
-            "every result. Write ${NAME} in its place, and set NAME in the environment or in "
-            "config_variables.yml."
+            f"every result. {advice}"
         )
     return text
 
@@ -144,7 +148,8 @@ def _earlier_period(batch: Any, steps: int) -> dict[str, Any]:
 
     request = batch.data_asset.build_batch_request(partitioner=batch.batch_request.partitioner)
     earlier = {
-        period(each): {name: each[name] for name in names}
+        # A file goes by its path: GX versions disagree on whether its dates are text or numbers.
+        period(each): {name: each[name] for name in (["path"] if "path" in each else names)}
         for each in batch.data_asset.get_batch_identifiers_list(request)
         # Rows with no date form a partition of their own.
         if all(each[name] is not None for name in names) and period(each) < period(batch.metadata)

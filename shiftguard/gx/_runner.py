@@ -9,8 +9,9 @@ from pathlib import Path
 from typing import Any
 
 import great_expectations as gx
+from great_expectations.data_context.types.base import ProgressBarsConfig
 from great_expectations.datasource.fluent.interfaces import TestConnectionError
-from great_expectations.exceptions import DataContextError, NoAvailableBatchesError
+from great_expectations.exceptions.exceptions import DataContextError, NoAvailableBatchesError
 
 from shiftguard._errors import InputError, SourceError
 from shiftguard._files import redact
@@ -87,11 +88,9 @@ def run_checkpoint(
     """
     if (level := str(fail_on).lower()) not in _SEVERITIES:
         raise InputError(f"fail_on={fail_on!r} is not one of: {', '.join(_SEVERITIES)}.")
-    if isinstance(context, str | os.PathLike):
-        root = _project_root(Path(context))
     try:
         if isinstance(context, str | os.PathLike):
-            context = gx.get_context(mode="file", context_root_dir=root)
+            context = _open_project(Path(context))
         checkpoint = context.checkpoints.get(name)
         stored = {
             each.id: _stored(context, each.suite) for each in checkpoint.validation_definitions
@@ -122,11 +121,13 @@ def run_checkpoint(
     return CheckpointRun(success, level, result)
 
 
-def _project_root(path: Path) -> Path:
+def _open_project(path: Path) -> Any:
     # Given any other folder, GX would start a new, empty project there.
     for root in (path, path / "gx", path / "great_expectations"):
         if (root / "great_expectations.yml").is_file():
-            return root
+            context = gx.get_context(mode="file", context_root_dir=root)
+            context.variables.progress_bars = ProgressBarsConfig(globally=False)  # They flood logs.
+            return context
     raise InputError(f"{path} is not a GX project: it holds no gx/great_expectations.yml.")
 
 
@@ -185,7 +186,9 @@ def _message(result: Any) -> str:
     details, values = details_of(result), result.result or {}
     if "summary" in details:
         causes = [reason["message"] for reason in details["failures"]]
-        return " ".join([f"{details['summary']}.", *causes])
+        if "verdict" in details or not causes:
+            causes.insert(0, f"{details['summary']}.")
+        return " ".join(causes)
     if "unexpected_count" in values:
         return f"{values['unexpected_count']} unexpected rows."
     return f"observed {values['observed_value']}" if "observed_value" in values else ""

@@ -4,15 +4,41 @@ from __future__ import annotations
 
 import json
 from collections.abc import Mapping
+from contextlib import closing
 from typing import Any
 
+import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from shiftguard._errors import InputError
-from shiftguard._sources import open_source
+from shiftguard._sources.base import Chunks
+from shiftguard._sources.fingerprints import fingerprints
+from shiftguard._sources.sql import SqlSource
 
 # As in GX, only a batch that is already in memory has all of its unexpected rows listed.
 _MAX_FETCHED_ROWS = 200
+
+
+class SqlBatch(SqlSource):
+    """A query that can find flagged rows again, in whatever order the database next gives them."""
+
+    def chunks(self) -> Chunks:
+        hashes = []
+        for chunk in super().chunks():
+            hashes.append(fingerprints(chunk, chunk.columns))
+            yield chunk
+        # The flags follow the order of the last whole pass.
+        self._hashes = np.concatenate(hashes)
+
+    def fetch(self, flags: NDArray[np.bool_], limit: int) -> pd.DataFrame:
+        wanted, pieces, held = self._hashes[flags][:limit], [], 0
+        with closing(super().chunks()) as chunks:
+            for chunk in chunks:
+                pieces.append(chunk[np.isin(fingerprints(chunk, chunk.columns), wanted)])
+                if (held := held + len(pieces[-1])) >= len(wanted):
+                    break
+        return pd.concat(pieces).head(limit)
 
 
 def unexpected_fields(
@@ -43,7 +69,7 @@ def unexpected_fields(
     elif is_spark:
         found = flags.where("unsupported").drop("unsupported").limit(limit).toPandas()
     else:
-        found = _first_flagged(batch, flags, min(limit, count))
+        found = batch.fetch(flags.to_numpy(), limit)
     if wants_index:
         index = _index_list(found, names)
         fields["partial_unexpected_index_list"] = index[:partial]
@@ -55,16 +81,6 @@ def unexpected_fields(
         as_frame = in_memory and not result_format.get("map_expectation_unexpected_rows_as_dict")
         fields["unexpected_rows"] = found[:partial] if as_frame else _records(found[:partial])
     return fields
-
-
-def _first_flagged(batch: Any, flags: pd.Series, limit: int) -> pd.DataFrame:
-    pieces, start, held = [], 0, 0
-    for chunk in open_source(batch).chunks():
-        pieces.append(chunk[flags.to_numpy()[start : start + len(chunk)]].head(limit - held))
-        start, held = start + len(chunk), held + len(pieces[-1])
-        if held == limit:
-            break
-    return pd.concat(pieces)
 
 
 def _index_list(found: pd.DataFrame, names: list[str]) -> list[Any]:
