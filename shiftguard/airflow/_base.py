@@ -21,9 +21,9 @@ def no_retry_on_wrong_call() -> Iterator[None]:
 
 
 def given(text: Any) -> str | None:
-    """A templated text, or None. Jinja renders a missing value as "" or as "None"."""
+    """A templated text, or None. Jinja renders an unset value as "", "None" or "False"."""
     stripped = "" if text is None else str(text).strip()
-    return None if stripped in ("", "None") else stripped
+    return None if stripped in ("", "None", "False") else stripped
 
 
 def number(value: Any) -> Any:

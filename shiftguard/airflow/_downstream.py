@@ -34,25 +34,26 @@ def training_rows(
     import pandas as pd
 
     from shiftguard._outputs.report import Report
-    from shiftguard._sources import open_source
+    from shiftguard._sources import open_source, read_frame
     from shiftguard.airflow._fingerprint import fingerprint
 
     with no_retry_on_wrong_call():
         report = Report.load(resolve(_folder(check)))
         weights, keys = _usable_weights(report), report.reference_keys
-        table = resolve(_reference(report) if reference is None else reference)
-        chunks = list(open_source(table).chunks())
-        if keys is None and _is_sql(table):
+        source = open_source(resolve(_reference(report) if reference is None else reference))
+        if keys is None and not source.is_ordered:
             raise InputError(
                 "SQL has no row order, so weights can only be joined by key. Give the check "
                 "key=, a column that identifies each row."
             )
-        if fingerprint(chunks, ordered=keys is None) != report.metadata["reference_fingerprint"]:
+        rows = read_frame(source)
+        # Taken last, so that a change while the rows were being read is caught too.
+        mark = fingerprint(source.chunks(), ordered=keys is None)
+        if mark != report.metadata["reference_fingerprint"]:
             raise InputError(
                 "The reference has changed since the check, so the weights no longer fit it. "
                 "Clear the check to run it again."
             )
-        rows = pd.concat(chunks, ignore_index=len(chunks) > 1)
         values = weights.to_numpy() if keys is None else weights.to_numpy()[_positions(keys, rows)]
         return rows, pd.Series(values, index=rows.index, name="sample_weight")
 
@@ -87,12 +88,6 @@ def _reference(report: Report) -> Any:
     return recorded
 
 
-def _is_sql(table: Any) -> bool:
-    from shiftguard._sources import Table
-
-    return isinstance(table, Table) or (isinstance(table, str) and "://" in table and "#" in table)
-
-
 def _positions(keys: pd.Series, rows: pd.DataFrame) -> Any:
     """Where each row's key stands among the keys that the check saved."""
     import pandas as pd
@@ -103,7 +98,8 @@ def _positions(keys: pd.Series, rows: pd.DataFrame) -> Any:
             f"The key {keys.name!r} is repeated or missing in some rows of the reference, so "
             "weights cannot be joined by it. Choose a column that identifies each row."
         )
-    positions = saved.get_indexer(rows.rename(columns=str)[keys.name].astype(str))
+    key = rows[keys.name] if keys.name in rows else rows.index.get_level_values(keys.name)
+    positions = saved.get_indexer(key.astype(str))
     if (positions < 0).any():
         raise InputError(f"Some values of the key {keys.name!r} are not among the saved weights.")
     return positions

@@ -241,11 +241,11 @@ def _numbers(policy: Any) -> Any:
 
 
 def _add_to_history(folder: Any, report: Report, context: Any) -> None:
-    from shiftguard._history import record
+    from shiftguard._history import record_run
 
     # A run that an Asset or a person started in Airflow 3 has no data interval.
     time = context.get("data_interval_start") or context["dag_run"].run_after
-    record(folder, report, run_id=context["run_id"], time=time)
+    record_run(folder, report, run_id=context["run_id"], time=time)
 
 
 def _refusal(report: Report, folder: str) -> str:

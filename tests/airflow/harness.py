@@ -2,13 +2,14 @@
 
 import json
 import os
+import traceback
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from itertools import count
 
 import numpy as np
 import pandas as pd
-from airflow.providers.common.compat.sdk import DAG
+from airflow.providers.common.compat.sdk import DAG, BaseOperator
 from airflow.providers.common.compat.version_compat import AIRFLOW_V_3_0_PLUS
 from airflow.utils.session import create_session
 from sqlalchemy import text
@@ -67,13 +68,24 @@ def register(dag):
 
 
 def run_dag(dag, *, day=None, **conf):
+    errors = {}
+
+    def note(context):
+        error = "".join(traceback.format_exception(context["exception"]))
+        errors[context["ti"].task_id] = error
+        print(error)
+
+    for each in dag.tasks:
+        if isinstance(each, BaseOperator):
+            each.on_failure_callback = [note]
     register(dag)
     date = START + timedelta(days=next(_numbers) if day is None else day)
     when = {"logical_date": date, "run_after": date}
     if not AIRFLOW_V_3_0_PLUS:
         when = {"execution_date": date}
     finished = dag.test(run_conf=conf, **when)
-    return Run(dag.dag_id, finished.run_id, str(getattr(finished.state, "value", finished.state)))
+    state = getattr(finished.state, "value", finished.state)
+    return Run(dag.dag_id, finished.run_id, state, errors)
 
 
 @dataclass
@@ -81,6 +93,8 @@ class Run:
     dag_id: str
     run_id: str
     state: str
+    #: {task: the traceback that failed it}
+    errors: dict
 
     def rows(self, columns, source):
         query = f"SELECT {columns} FROM {source} WHERE dag_id = :dag AND run_id = :run"
@@ -103,5 +117,6 @@ class Run:
     def xcom(self, task_id, key="return_value", map_index=-1):
         for *found, value in self.rows('task_id, "key", map_index, value', "xcom"):
             if found == [task_id, key, map_index]:
-                return json.loads(value)
+                # SQLite turns JSON that is a number into a number.
+                return json.loads(value) if isinstance(value, str | bytes) else value
         return None

@@ -97,6 +97,8 @@ def test_a_missing_file_is_retried_and_a_wrong_call_is_not(run, files, against):
     result = run(dag)
     assert set(result.states.values()) == {"failed"}
     assert result.tries == {name: 2 if name.startswith("missing") else 1 for name in cases}
+    assert "absent.parquet" in result.errors["missing_file"]
+    assert "'absent'" in result.errors["wrong_column"]
 
 
 def test_tables_limits_and_options_may_be_templates(run, files, against, tmp_path):
@@ -191,7 +193,7 @@ def test_a_reason_in_the_run_lets_that_run_through_and_no_other(run, files, agai
             branches=BRANCHES,
             **against,
         ) >> [Step(task_id="usual"), Step(task_id="weighted")]
-    allowed, later = run(dag, allow="The airport shop is new"), run(dag)
+    allowed, later = run(dag, allow="The airport shop is new"), run(dag, allow=False)
     assert allowed.states == {"check": "success", "usual": "success", "weighted": "skipped"}
     assert allowed.xcom("check")["verdict"]["action"] == "block"
     assert later.state == "failed"
@@ -248,15 +250,24 @@ def test_the_decorator_checks_what_its_function_returns(run, files, against):
             return len(training_rows(check)[0])
 
         count(frame(2))
-        mapped.expand(name=["same", "uncovered"])
+        mapped.expand(name=["same"])
         nothing()
     result = run(dag)
     assert result.xcom("frame")["verdict"]["action"] == "reweight"
     assert result.xcom("count") == 600
     assert (result.states["nothing"], result.tries["nothing"]) == ("failed", 1)
-    summaries = [result.xcom("mapped", map_index=index) for index in (0, 1)]
-    saved = [sg.Report.load(summary["outputs"]["folder"]) for summary in summaries]
-    assert [report.verdict.action for report in saved] == ["pass", "block"]
+    assert result.xcom("mapped", map_index=0)["verdict"]["action"] == "pass"
+
+
+def test_a_mapped_check_keeps_each_batchs_outputs_apart(run, files, against):
+    with new_dag() as dag:
+        ShiftCheckOperator.partial(task_id="check", **against).expand(
+            incoming=[files("same"), files("uncovered")]
+        )
+    result = run(dag)
+    assert result.state == "failed"
+    folders = [result.xcom("check", map_index=index)["outputs"]["folder"] for index in (0, 1)]
+    assert [sg.Report.load(folder).verdict.action for folder in folders] == ["pass", "block"]
 
 
 def test_values_false_keeps_raw_values_out_of_everything(run, files, against, capfd):

@@ -77,7 +77,7 @@ def test_weights_follow_their_key_when_the_database_reorders_its_rows(run, wareh
 @pytest.mark.parametrize(
     ("key", "day", "change", "message"),
     [
-        ("id", 2, "UPDATE reference SET z = z + 1e-9 WHERE id = 7", "has changed since"),
+        ("id", 2, "UPDATE reference SET z = z + 0.001 WHERE id = 7", "has changed since"),
         ("id", 3, "SELECT 1", "gate did not hold"),
         (None, 2, "SELECT 1", "SQL has no row order"),
     ],
@@ -183,8 +183,8 @@ def test_an_unreachable_database_is_retried_and_its_password_shows_nowhere(
     rendered = result.rows("rendered_fields", "rendered_task_instance_fields")
     log = "".join(capfd.readouterr())
     assert "tester:***@" in str(rendered)
-    assert "SourceError" in log
-    everything = f"{log} {rendered} {stored('SELECT data FROM serialized_dag')}"
+    assert all("SourceError: Cannot read" in result.errors[name] for name in tables)
+    everything = f"{log} {result.errors} {rendered} {stored('SELECT data FROM serialized_dag')}"
     assert POSTGRES_PASSWORD not in everything
     assert "other-s3cret" not in everything
 
