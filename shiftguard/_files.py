@@ -9,6 +9,7 @@ import hashlib
 import json
 import os
 import re
+import shutil
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -33,7 +34,8 @@ def redact(text: str) -> str:
 
 def shown(location: Location) -> str:
     """The location as a message or a report may name it."""
-    return redact(_text(location))
+    text = _text(location)
+    return redact(text) if "://" in text else text
 
 
 def join(folder: Location, *names: str) -> Location:
@@ -60,7 +62,9 @@ def filesystem(location: Location) -> tuple[Any, str]:
 
 
 def is_local(system: Any) -> bool:
-    return bool(getattr(system, "local_file", False))
+    from fsspec.implementations.local import LocalFileSystem
+
+    return isinstance(system, LocalFileSystem)
 
 
 @contextmanager
@@ -126,6 +130,8 @@ def atomic_writer(location: Location) -> Iterator[IO[bytes]]:
     system, path = filesystem(location)
     if is_local(system):
         path = os.path.realpath(path)  # Write through a symbolic link, not over it.
+        if system.exists(path) and not system.isfile(path):
+            raise InputError(f"{shown(location)} is a folder or a device. Give a file's name.")
     folder = path.rpartition("/")[0]
     draft = f"{folder}/.shiftguard-{uuid.uuid4().hex}.tmp"
     with reaching(location, "write"):
@@ -183,6 +189,8 @@ def make_folder(system: Any, path: str) -> None:
 def move(system: Any, source: str, target: str) -> None:
     """Put one file in another's place in one step. Names are never read as patterns."""
     if is_local(system):
+        with suppress(OSError):  # A private file stays private.
+            shutil.copymode(target, source)
         os.replace(source, target)  # noqa: PTH105
     else:
         system.cp_file(source, target)

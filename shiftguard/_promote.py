@@ -35,7 +35,11 @@ class Promotion:
     lost_columns: tuple[str, ...] = ()
 
     def __str__(self) -> str:
-        kept = f" The old one is kept at {self.previous}." if self.previous else ""
+        kept = (
+            f" The old one is kept at {self.previous}."
+            if self.previous
+            else " No file was replaced."
+        )
         lost = f" It no longer has: {', '.join(self.lost_columns)}." if self.lost_columns else ""
         return f"{self.reference} now holds the promoted batch, {self.rows:,} rows.{lost}{kept}"
 
@@ -54,8 +58,8 @@ def promote(batch: Any, reference: Location, *, reason: str, by: str | None = No
     # Not ".versions": SeaweedFS keeps that ending for itself, and hides such folders.
     versions = _beside(reference, f"_{name}-versions")
     with _files.reaching(reference, "reach"):
-        if system.isdir(path):
-            raise InputError(f"{shown(reference)} is a folder. Only a single file can be replaced.")
+        if "*" in path or system.isdir(path):
+            raise InputError(f"{shown(reference)} is a folder or a pattern. Give a single file.")
 
     def columns_and_rows(table: Location) -> tuple[list[str], int]:
         columns, rows = [], 0

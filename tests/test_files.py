@@ -1,3 +1,4 @@
+import os
 import traceback
 
 import pytest
@@ -35,6 +36,15 @@ def test_an_interrupted_write_leaves_the_old_file_and_no_litter(tmp_path):
         file.write(b"half")
         raise KeyboardInterrupt
     assert [path.read_bytes() for path in target.parent.iterdir()] == [b"old"]
+
+
+def test_only_a_file_is_replaced_and_it_keeps_its_permissions(tmp_path):
+    os.mkfifo(tmp_path / "pipe")
+    with pytest.raises(InputError, match="device"):
+        _files.write_bytes(tmp_path / "pipe", b"new")
+    (tmp_path / "private").touch(0o600)
+    _files.write_bytes(tmp_path / "private", b"new")
+    assert (tmp_path / "private").stat().st_mode & 0o777 == 0o600
 
 
 def test_a_link_is_written_through(tmp_path):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import sys
+import warnings
 from collections.abc import Sequence
 
 from shiftguard._cli.arguments import complain, parser
@@ -21,14 +22,23 @@ def main(argv: Sequence[str] | None = None) -> int:
             stream.reconfigure(errors="backslashreplace")
     arguments = parser().parse_args(argv)
     try:
-        from shiftguard._cli import commands
+        from shiftguard._cli import commands, screen
 
-        return int(getattr(commands, arguments.command)(arguments))
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda text, *_, **__: screen.note(
+                f"shiftguard: warning: {text}"
+            )
+            return int(getattr(commands, arguments.command)(arguments))
     except KeyboardInterrupt:
         complain("interrupted")
         return INTERRUPTED
     except ShiftguardError as error:
-        complain(str(error))
+        names = [
+            *(vars(arguments).get("ignore") or ()),
+            *(vars(arguments).get("categorical") or ()),
+        ]
+        is_list = any("," in name and name in str(error) for name in names)
+        complain(f"{error}\nFor several columns, repeat the option." if is_list else str(error))
         return WRONG_CALL
     except Exception as error:
         if os.environ.get("SHIFTGUARD_DEBUG"):

@@ -166,6 +166,13 @@ def _timeline_options(command: argparse.ArgumentParser) -> None:
     command.add_argument(
         "--save-policy", metavar="FILE", help="write limits that fit these periods"
     )
+    command.add_argument(
+        "--exclude",
+        metavar="PERIOD",
+        action="append",
+        default=[],
+        help="a period that those limits should not fit (repeatable)",
+    )
     _output_options(command, "timeline.html")
 
 

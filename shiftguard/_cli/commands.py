@@ -175,7 +175,7 @@ def _timeline(replayed: Any, arguments: Namespace) -> int:
         write_bytes(page, timeline.timeline_html(replayed, values=arguments.values).encode())
         screen.note(f"\nTimeline: {shown(page)}")
     if arguments.save_policy is not None:
-        replayed.suggest_policy().save(arguments.save_policy)
+        replayed.suggest_policy(exclude=arguments.exclude).save(arguments.save_policy)
         screen.note(f"Suggested policy: {shown(arguments.save_policy)}")
     fail_on = arguments.fail_on
     holds = fail_on is None or all(report.holds(fail_on) for report in replayed.reports)

@@ -105,7 +105,10 @@ def profile_chart(profile: Profile, *, reweighted: bool) -> Markup:
     labels = [printable(cell, 80) for cell in profile.cells]
     count = len(labels)
     if profile.ordered and count > 4:
-        ticks = {place: printable(labels[place], 15) for place in _spread(count)}
+        places = _spread(count)
+        if labels[-1] == "null":  # Off the scale, so no reader could guess it.
+            places[-1] = count - 1
+        ticks = {place: printable(labels[place], 15) for place in places}
     else:
         ticks = None
     return _bars(layers, labels, ticks, f"Distribution of {printable(profile.column, 80)}")

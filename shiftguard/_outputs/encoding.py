@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import json
 import math
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import fields, is_dataclass, replace
 from functools import cache
@@ -35,7 +36,13 @@ def encode(report: Report, *, full: bool) -> dict[str, Any]:
         summary = _encoded(_shortened(report, entries))
         if len(json.dumps(summary)) <= _SUMMARY_BYTES:
             break
-    return summary
+    return _storable(summary)
+
+
+def _storable(summary: dict[str, Any]) -> dict[str, Any]:
+    """Without NUL and unpaired surrogates, which PostgreSQL refuses in JSON, and so in XCom."""
+    text = json.dumps(summary, ensure_ascii=False).encode(errors="replace").decode()
+    return json.loads(re.sub(r"(\\\\)|\\u0000", lambda found: found[1] or "?", text))
 
 
 def decode(content: Mapping[str, Any]) -> Report:

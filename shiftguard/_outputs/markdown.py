@@ -9,7 +9,7 @@ from itertools import groupby
 from shiftguard._outputs.summary import Section, Summary
 from shiftguard._outputs.wording import pieces
 
-_SYNTAX = re.compile(r"[\\`*_\[\]<>&~$]|^[-+#=]|(?<=^\d)[.)](?= )")
+_SYNTAX = re.compile(r"[\\`*_\[\]&~$]|<(?! )|^[-+#=>]|(?<=^\d)[.)](?= )")
 #: Hosts make these into links and mentions even when they are escaped.
 _LIVE_MARK = re.compile(r"://|www\.|@", re.IGNORECASE)
 

@@ -29,7 +29,7 @@ def report_html(report: Report, *, notebook: bool = False) -> str:
     summary = summarise(report, _ENTRIES)
     weighted = any(section.name == "weights" for section in summary.sections)
     profiles = {profile.column: profile for profile in report.profiles if profile.cells}
-    # With nothing changed, the closest columns show how alike the batches are.
+    # With nothing changed, the least alike columns show how close the batches are.
     candidates = changed or (report.shift.columns if report.shift else ())
     drawn = [column.name for column in candidates if column.name in profiles]
     drawn = drawn[: _CHARTS if changed else _CHARTS // 2]

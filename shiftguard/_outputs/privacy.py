@@ -53,9 +53,12 @@ def without_values(report: Report) -> Report:
         has_values=False,
     )
     # Judging again words each reason from the bare findings. The verdict on record still stands.
-    reworded = {replace(each, message=""): each for each in report.policy.decide(bare).reasons}
+    reworded: dict[Reason, list[Reason]] = {}
+    for each in report.policy.decide(bare).reasons:
+        reworded.setdefault(replace(each, message=""), []).append(each)
     reasons = tuple(
-        reworded.get(replace(each, message="")) or _reason(each) for each in report.verdict.reasons
+        (reworded.get(replace(each, message="")) or [_reason(each)]).pop(0)
+        for each in report.verdict.reasons
     )
     return replace(bare, verdict=replace(report.verdict, reasons=reasons))
 

@@ -35,6 +35,20 @@ _CAUSES = {
     "relation": "a changed relation",
     "unsupported": "unsupported rows",
 }
+#: The section that comes first, by the code of the worst reason.
+_EXPLAINED_BY = {
+    "missing_support": "support",
+    "concept_shift": "concept",
+    "prior_change": "priors",
+    "uneven_weights": "weights",
+    "uncorrected_shift": "weights",
+    "expected_loss": "performance",
+    "harmless_shift": "performance",
+}
+_AFTER_A_BLOCK = (
+    "If the change is expected, `shiftguard allow` lets this run through on record, and "
+    "`shiftguard promote` makes the batch the new reference."
+)
 _LEAST_SHARE = 0.01
 
 
@@ -53,7 +67,9 @@ class Figure:
     label: str
     value: str
     note: str
-    gauge: Gauge | None = None
+    gauge: Gauge
+    #: Whether the verdict rests on this figure.
+    decisive: bool
 
 
 @dataclass(frozen=True)
@@ -97,6 +113,8 @@ def summarise(report: Report, entries: int = 5) -> Summary:
         compared = len(report.shift.importances) + omitted.get("shift.importances", 0)
         scope += f", {counted(compared, 'column')} compared"
     parts = (_columns, _support, _priors, _performance, _concept, _weights, _kind, _notes)
+    sections = [section for part in parts if (section := part(report, entries))]
+    first = _EXPLAINED_BY.get(verdict.reasons[0].code)
     return Summary(
         badge=verdict.action.value,
         headline=HEADLINES[verdict.action],
@@ -105,7 +123,7 @@ def summarise(report: Report, entries: int = 5) -> Summary:
         next_step=verdict.next_step,
         override=describe_override(report),
         figures=list(_figures(report)),
-        sections=[section for part in parts if (section := part(report, entries))],
+        sections=sorted(sections, key=lambda section: section.name != first),
     )
 
 
@@ -132,27 +150,31 @@ def interval(estimate: Estimate, form: Callable[[float], str]) -> str:
     return f"{form(estimate.low)} to {form(estimate.high)}"
 
 
-def _more(total: int, shown: int, what: str) -> str:
-    return f"{total - shown:,} more {what} in report.json." if total > shown else ""
+def _more(total: int, shown: int) -> str:
+    return f"report.json lists {total - shown:,} more." if total > shown else ""
 
 
 def _figures(report: Report) -> Iterable[Figure]:
     policy = report.policy
+    codes = {reason.code for reason in report.verdict.reasons}
     if shift := report.shift:
         auc = shift.auc
         note = f"{interval(auc, '{:.3f}'.format)}; limit {policy.max_auc:.3g}; "
         gauge = Gauge(auc, policy.max_auc, min(0.45, auc.low), 1.0)
-        yield Figure("Shift (AUC)", f"{auc.value:.3f}", note + p_value(shift.p_value), gauge)
+        note += p_value(shift.p_value)
+        yield Figure("Shift (AUC)", f"{auc.value:.3f}", note, gauge, "shift" in codes)
     if support := report.support:
         share, limit = support.unsupported_fraction, policy.max_unsupported
         note = f"{interval(share, percent)}; limit {percent(limit)}"
         gauge = Gauge(share, limit, 0.0, min(1.0, 2 * max(share.high, limit, 0.01)))
-        yield Figure("Unsupported rows", percent(share.value), note, gauge)
+        yield Figure(
+            "Unsupported rows", percent(share.value), note, gauge, "missing_support" in codes
+        )
     if weights := report.weights:
         size, least = weights.effective_sample_size, policy.min_effective_rows
-        note = f"of {report.reference_rows:,} once weighted; at least {least:,.0f} needed"
+        note = f"of {report.reference_rows:,} weighted; {least:,.0f} needed"
         gauge = Gauge(Estimate(size, 0.0, size), least, 0.0, max(report.reference_rows, least))
-        yield Figure("Effective rows", f"{size:,.0f}", note, gauge)
+        yield Figure("Effective rows", f"{size:,.0f}", note, gauge, "uneven_weights" in codes)
     if performance := report.performance:
         expected, before = performance.expected, performance.reference
         note = f"{interval(expected, number)}; reference {number(before)}"
@@ -160,7 +182,8 @@ def _figures(report: Report) -> Iterable[Figure]:
             note += f"; observed {number(performance.observed)}"
         low, high = min(expected.low, before), max(expected.high, before)
         gauge = Gauge(expected, before, low - (high - low) / 2, high + (high - low) / 2)
-        yield Figure(f"Expected {METRICS[performance.metric]}", number(expected.value), note, gauge)
+        label = f"Expected {METRICS[performance.metric]}"
+        yield Figure(label, number(expected.value), note, gauge, "expected_loss" in codes)
 
 
 def _columns(report: Report, entries: int) -> Section | None:
@@ -172,7 +195,7 @@ def _columns(report: Report, entries: int) -> Section | None:
         header=("Column", "Share of shift", "Change"),
         numeric=(1,),
         rows=[(code(c.name), percent(c.share), c.description) for c in changed[:entries]],
-        footnote=_more(len(changed), entries, "changed"),
+        footnote=_more(len(changed), entries),
     )
 
 
@@ -189,7 +212,7 @@ def _support(report: Report, entries: int) -> Section | None:
     ]
     total = len(regions) + report.omitted.get("support.regions", 0)
     title = "Rows that the reference does not cover"
-    return Section("support", title, items=items, footnote=_more(total, len(items), "rules"))
+    return Section("support", title, items=items, footnote=_more(total, len(items)))
 
 
 def _priors(report: Report, entries: int) -> Section | None:
@@ -212,14 +235,15 @@ def _priors(report: Report, entries: int) -> Section | None:
     sentences = [f"The incoming batch's shares are {_METHODS.get(priors.method, priors.method)}."]
     if not priors.identifiable:
         sentences.append("The features barely tell the classes apart, so do not rely on them.")
+    binned = report.performance is not None and report.performance.metric in ("mae", "rmse")
     return Section(
         "priors",
-        "Class shares",
+        "Shares of the target's ranges" if binned else "Class shares",
         sentences,
-        header=("Class", "Reference", "Incoming", "95% interval", "Weight"),
+        header=("Range" if binned else "Class", "Reference", "Incoming", "95% interval", "Weight"),
         numeric=(1, 2, 3, 4),
         rows=rows,
-        footnote=_more(len(labels) + report.omitted.get("priors.classes", 0), len(rows), "classes"),
+        footnote=_more(len(labels) + report.omitted.get("priors.classes", 0), len(rows)),
     )
 
 
@@ -237,6 +261,8 @@ def _performance(report: Report, entries: int) -> Section | None:
         check = "That assumes the label still depends on the features in the same way."
     else:
         check = f"On the labelled incoming rows it is {number(performance.observed)}."
+    if any(reason.code == "missing_support" for reason in report.verdict.reasons):
+        check += " For unsupported rows, the expected figure is a guess."
     return Section("performance", "Cost to the model", (said, check))
 
 
@@ -266,11 +292,13 @@ def _weights(report: Report, entries: int) -> Section | None:
     weights, shift = report.weights, report.shift
     if weights is None or weights.effective_sample_size > 0.999 * report.reference_rows:
         return None
+    if weights.basis != "label" and shift is not None and shift.p_value >= report.policy.alpha:
+        return None
     basis = "its class" if weights.basis == "label" else "its features"
-    start = "" if shift is None else f" from {shift.auc.value:.3f}"
+    start = "" if shift is None else f"it was {shift.auc.value:.3f}, and "
     sentences = [
-        f"Weighting each reference row by {basis} takes the AUC{start} to "
-        f"{weights.residual_auc:.3f}, where 0.5 is a full correction."
+        f"With each reference row weighted by {basis}, the AUC is {weights.residual_auc:.3f}: "
+        f"{start}0.5 is a full correction."
     ]
     if weights.clipped_fraction:
         sentences.append(f"{percent(weights.clipped_fraction)} of the weights were clipped.")
@@ -296,7 +324,9 @@ def _notes(report: Report, entries: int) -> Section | None:
         listed = [text for name in names[:entries] for text in (", ", code(name))][1:]
         rest = f" and {len(names) - entries:,} more" if len(names) > entries else ""
         items.append(("Left out ", *listed, f"{rest}: {why}"))
-    footnote = _more(len(left_out), 2 * entries, "left out")
+    if report.verdict.action == Action.BLOCK and report.override is None:
+        items.append((_AFTER_A_BLOCK,))
+    footnote = _more(len(left_out), 2 * entries)
     return Section("notes", "Notes", items=items, footnote=footnote) if items else None
 
 

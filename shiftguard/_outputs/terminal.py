@@ -22,7 +22,7 @@ def show(summary: Summary, console: Console) -> None:
     console.print(Text(summary.scope, style="dim"), end="\n\n")
     verdict = _grid(2)
     for place, reason in enumerate(summary.reasons):
-        verdict.add_row(Text("" if place else "Why", style="bold"), _styled([reason]))
+        verdict.add_row(Text("And" if place else "Why", style="bold"), _styled([reason]))
     verdict.add_row(Text("Next", style="bold"), _styled([summary.next_step]))
     console.print(verdict)
     if summary.override:

@@ -114,6 +114,7 @@ def test_no_values_reaches_every_output(run, tmp_path):
         ("compare reference.csv broken.csv --out same.csv", "is a file"),
         ("compare reference.csv same.csv --run-time yesterday", "ISO 8601"),
         ("compare reference.csv same.csv postgresql://ana:hunter2@db/x", "ana:***@db"),
+        ("compare reference.csv same.csv --ignore x,plan", "repeat the option"),
         ("show nowhere", "no finished report"),
         ("history nowhere", "No run is recorded"),
         ("allow nowhere", "--reason"),

@@ -42,9 +42,14 @@ labels = (
 
 @given(st.lists(labels, min_size=2, max_size=5, unique=True) | st.just([1, "1", "true"]))
 def test_class_labels_keep_their_types_and_order(classes):
-    back = Report.from_dict(through_json(reports.report(classes=classes).to_dict()))
+    back = Report.from_dict(through_json(reports.report(classes=classes).to_dict(full=True)))
     for shares in (back.priors.reference, back.priors.incoming, back.priors.class_weight):
         assert [(type(y), y) for y in shares] == [(type(y), y) for y in classes]
+
+
+def test_a_summary_holds_nothing_that_postgresql_refuses():
+    summary = reports.report(value="a\0b\ud800c\\u0000").to_dict()
+    assert summary["support"]["regions"][0]["rule"] == "age = 'a?b?c\\u0000'"
 
 
 def test_numpy_scalars_become_plain_json():
