@@ -12,6 +12,7 @@ from benchmarks.shifts import generator
 from benchmarks.tables import features, load
 
 LEVEL = 0.9
+AT_ONE = "shiftguard, with every test row at weight 1 instead"
 
 METHOD = """
     After Tibshirani, Barber, Candès and Ramdas (2019), "Conformal Prediction Under Covariate
@@ -30,6 +31,7 @@ def run(quick: bool) -> str:
         "unweighted": "about 82%",
         "true weights": "90%",
         "shiftguard": f"89 to 92%: {met(0.89 <= coverage['shiftguard'] <= 0.92)}",
+        AT_ONE: "",
     }
     rows = [
         [name, f"{coverage[name]:.1%} ± {trials[name].sem():.1%}", target]
@@ -62,4 +64,5 @@ def _trial(repeat: int) -> dict[str, float]:
         return np.mean(smaller < LEVEL * (weights[calibration].sum() + weights[test]))
 
     weights = {"unweighted": np.ones(len(x)), "true weights": ratio, "shiftguard": ours}
+    weights[AT_ONE] = np.where(np.isin(np.arange(len(x)), test), 1, ours)
     return {name: coverage(values) for name, values in weights.items()}

@@ -25,8 +25,9 @@ METHOD = f"""
     first, among the cases with p < 0.05.
 
     **Rules.** 2,000 rows a side, with the holes of the section on missing support. The first
-    rule must name exactly the hole's columns. It is run by SQLite on the incoming rows, and
-    scored against the hole's rows; a missing rule scores 0.
+    rule must name exactly the hole's columns; a twin of one, such as a diameter for an area,
+    counts as wrong. SQLite runs the rule on the incoming rows, and F1 scores those that it selects
+    against the hole's. A missing rule scores 0.
     """
 
 

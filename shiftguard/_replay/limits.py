@@ -40,6 +40,7 @@ def suggest(reports: Sequence[Report]) -> Policy:
     # Batches that a classifier tells from the reference will leave it in ways not yet seen.
     wander = max_auc - default.max_auc
     unsupported = (max(r.support.unsupported_fraction.value, wander) for r in reports if r.support)
+    max_unsupported = _limit(unsupported, _far, default.max_unsupported)
     prior_changes = (r.priors.largest_change for r in reports if r.priors)
     concept_sizes = (r.concept.size for r in reports if r.concept)
     residual_aucs = (r.weights.residual_auc for r in reports if r.weights)
@@ -49,7 +50,8 @@ def suggest(reports: Sequence[Report]) -> Policy:
         alpha=used.alpha,
         max_expected_loss=used.max_expected_loss,
         max_auc=max_auc,
-        max_unsupported=_limit(unsupported, _far, default.max_unsupported),
+        # Where half of an ordinary batch is unsupported, all of the next may be.
+        max_unsupported=max_unsupported if max_unsupported < 0.9 else 1.0,
         max_prior_change=_limit(prior_changes, _close, default.max_prior_change),
         max_concept_size=_limit(concept_sizes, _close, default.max_concept_size),
         max_residual_auc=_limit(residual_aucs, _close, default.max_residual_auc),

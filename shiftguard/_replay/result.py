@@ -13,8 +13,10 @@ import pandas as pd
 
 from shiftguard._api import compare
 from shiftguard._errors import InputError
+from shiftguard._history import read_history
 from shiftguard._options import Options
 from shiftguard._outputs.report import Report
+from shiftguard._outputs.timeline import timeline_html, timeline_text
 from shiftguard._policy import Policy, as_policy
 from shiftguard._replay import limits
 from shiftguard._replay.periods import parse_every, split
@@ -38,8 +40,6 @@ class Replay:
     @classmethod
     def from_history(cls, folder: str | os.PathLike[str]) -> Replay:
         """The runs that a pipeline recorded in a history folder, each as one period."""
-        from shiftguard._history import read_history
-
         runs = read_history(folder)
         times = pd.Series([f"{run.time:%Y-%m-%d %H:%M}".removesuffix(" 00:00") for run in runs])
         periods = [
@@ -82,9 +82,13 @@ class Replay:
 
     def to_html(self, *, values: bool = True) -> str:
         """The timeline as one self-contained page. `values=False` leaves out all raw values."""
-        from shiftguard._outputs.timeline import timeline_html
-
         return timeline_html(self, values=values)
+
+    def _repr_html_(self) -> str:
+        return timeline_html(self, notebook=True)
+
+    def __str__(self) -> str:
+        return timeline_text(self)
 
 
 def replay(

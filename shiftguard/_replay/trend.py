@@ -29,6 +29,7 @@ _HELD = 3
 _ALPHA = 0.01
 _LEAST_CHANGE = 0.05
 _LEAST_NOISE = 0.005
+_MISFIT = "the misfit with the other columns"
 
 Floats = NDArray[np.float64]
 #: What is measured, and in which column, if in one.
@@ -77,9 +78,11 @@ def find_trend(periods: Sequence[str], reports: Sequence[Findings]) -> Trend | N
     if not changes:
         evidence = f"Over {len(reports)} periods, no measure moved to a new level and stayed there."
         return Trend("stable", None, (), evidence)
-    first = changes[0]
-    alike = (change.key[1] for change in changes if change.sudden == first.sudden)
-    columns = tuple(dict.fromkeys(name for name in alike if name is not None))
+    alike = [change for change in changes if _is_same_event(change, changes[0])]
+    # One broken column makes its partners misfit too, so a column's own values speak first.
+    alike.sort(key=lambda change: change.key[0] == _MISFIT or change.key[1] is None)
+    first = alike[0]
+    columns = tuple(dict.fromkeys(c.key[1] for c in alike if c.key[1] is not None))
     kind: Literal["sudden", "gradual"] = "sudden" if first.sudden else "gradual"
     return Trend(kind, periods[first.start], columns, _evidence(first, periods, columns))
 
@@ -106,6 +109,12 @@ def find_changes(series: dict[Key, Floats], least: float = _LEAST_CHANGE) -> lis
             sudden = bool(first_after - last_before <= 2)
             changes.append(Change(key, strength, sudden, last_before + 1, before, before + size))
     return sorted(changes, key=lambda change: -change.strength)
+
+
+def _is_same_event(change: Change, other: Change) -> bool:
+    if change.sudden and other.sudden:
+        return abs(change.start - other.start) <= 1
+    return change.sudden == other.sudden
 
 
 def _spans(count: int) -> NDArray[np.intp]:
@@ -165,7 +174,7 @@ def _series(reports: Sequence[Findings]) -> dict[Key, Floats]:
                 "the distance from the reference": column.distance,
                 "the share of nulls": column.incoming_nulls,
                 "the share of unseen values": column.unseen,
-                "the misfit with the other columns": column.residual / (2 + column.residual),
+                _MISFIT: column.residual / (2 + column.residual),
             }
             for measure, value in measures.items():
                 series[measure, column.name][position] = value
