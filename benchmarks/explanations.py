@@ -32,7 +32,7 @@ METHOD = f"""
 
 
 def run(quick: bool) -> str:
-    repeats = 1 if quick else 4
+    repeats = 1 if quick else 6
     ranked, ruled = [], []
     for group, names in groups().items():
         found = pd.DataFrame(map(_rank, cases(FAULTS, names, repeats, 1000)))

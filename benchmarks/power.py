@@ -17,7 +17,7 @@ from benchmarks.tables import groups
 ROWS = 1000
 ALPHA = 0.05
 # The peers take seconds a case, so they meet only the first few repeats.
-REPEATS, SHARED_REPEATS, SHARED_UNSHIFTED = 12, 4, 12
+REPEATS, SHARED_REPEATS, SHARED_UNSHIFTED = 20, 4, 12
 
 METHOD = f"""
     {ROWS:,} rows a side, and one of four shifts in a column drawn at random: rows kept with a

@@ -24,7 +24,7 @@ METHOD = f"""
 def run(quick: bool) -> str:
     holes, covered, by_table = [], [], []
     for group, names in groups().items():
-        found = pd.DataFrame(map(_judge, cases(HOLES + COVERED, names, 1 if quick else 5, ROWS)))
+        found = pd.DataFrame(map(_judge, cases(HOLES + COVERED, names, 1 if quick else 8, ROWS)))
         holed, whole = found[found["kind"].isin(HOLES)], found[found["kind"].isin(COVERED)]
         f1, coverage, flagged = holed["f1"].mean(), holed["covers"].mean(), whole["flagged"].mean()
         holes.append(
