@@ -81,15 +81,17 @@ def compare_relation(
 
     x_terms = np.hstack([_shift_terms(rows, study.log_ratio[tested]), score_terms])
     chance = _chance_of_incoming(x_terms, is_incoming)
-    # The mean label where the sides overlap, which leans to the side that is rarer there.
-    residuals = truth - (chance[:, None] * before + (1 - chance[:, None]) * after)
     freedom = degrees_of_freedom(rows.units, is_incoming)
-    level_terms = residuals[:, commonest if truth.shape[1] > 2 else [0]]
+    pooled = before + chance[:, None] * (after - before)
+    level_terms = (truth - pooled)[:, commonest if truth.shape[1] > 2 else [0]]
     tilt_p_value = p_value_of_largest(_z_scores(rows, x_terms, chance, level_terms), freedom)
 
     terms = np.hstack([x_terms, label_terms[:, label_terms.any(axis=0)]])
+    # The mean label where the sides overlap, which leans to the side that is rarer there.
+    residuals = truth - (before + after - pooled)
     interactions = np.column_stack([(direction * residuals).sum(1) for direction in directions])
-    learnt, slope = _z_scores(rows, terms, _chance_of_incoming(terms, is_incoming), interactions)
+    tilted_chance = _chance_of_incoming(terms, is_incoming)
+    learnt, slope = _z_scores(rows, terms, tilted_chance, interactions)
     # Rows teach each other the first direction, which can double the variance of its sum.
     p_values = [p_value_of_largest(learnt / np.sqrt(2), freedom, sides=1)]
     p_values.append(p_value_of_largest(slope, freedom))
@@ -97,14 +99,25 @@ def compare_relation(
     is_tilted = tilt_p_value < alpha and not label_shift_fits
     if is_tilted and _left_no_trace(trace, tilt[codes], is_incoming, rows.units, shift_auc):
         p_values.append(tilt_p_value)
-        tilt, new_priors = np.ones(study.classes), old
-    baseline = new_priors[is_incoming].mean()
+        tilt, new_priors, tilted_chance = np.ones(study.classes), old, chance
     return Relation(
         p_value=min(len(p_values) * min(p_values), 1.0),
-        size=float(np.clip(1 - new[is_incoming].mean() / max(baseline, 1e-12), 0, 1)),
+        size=_size(new_priors, new, is_incoming, tilted_chance),
         tilt_p_value=tilt_p_value,
         tilt=tilt,
     )
+
+
+def _size(old_losses: Floats, new_losses: Floats, is_incoming: Mask, chance: Floats) -> float:
+    """The share of the incoming loss that relearning removes because the relation changed.
+
+    More rows help on both sides, while a new relation helps on one and hurts as much on the other.
+    """
+    gains, odds = old_losses - new_losses, chance / np.maximum(1 - chance, 0.05)
+    incoming = gains[is_incoming].mean()
+    reference = gains[~is_incoming] @ normalised(odds[~is_incoming])
+    gain = min(incoming, (incoming - reference) / 2)
+    return float(np.clip(gain / max(old_losses[is_incoming].mean(), 1e-12), 0, 1))
 
 
 def _left_no_trace(

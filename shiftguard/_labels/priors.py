@@ -20,7 +20,7 @@ from shiftguard._labels.inference import (
 from shiftguard._labels.rows import Rows, hashed, rescaled, row_keys
 from shiftguard._labels.scores import by_class
 from shiftguard._labels.shares import Sample, Shares, by_confusion, by_em
-from shiftguard._labels.stacking import bends, class_probabilities
+from shiftguard._labels.stacking import bends, calibrated, class_probabilities
 from shiftguard._options import Options
 from shiftguard._results import Estimate, Priors
 
@@ -97,7 +97,12 @@ def estimate_priors(
             seed=seed,
             threads=1,
         )
-        recalibrated = class_probabilities(rows, codes, codes != NULL, len(classes), [scores])
+        # With two classes a rising curve is all there is to learn. With more, the other classes'
+        # scores say something too, which a second model picks up.
+        if len(classes) == 2:
+            recalibrated = calibrated(rows, [scores], codes, codes != NULL)
+        else:
+            recalibrated = class_probabilities(rows, codes, codes != NULL, len(classes), [scores])
         return as_priors(classes, sample, by_em(sample, recalibrated), "em")
 
 
