@@ -53,8 +53,12 @@ def run(
     *,
     alpha: float,
     steps: Collection[str] = ALL_STEPS,
+    drawn_share: float = 1.0,
 ) -> Comparison:
-    """Learn from every row given. `alpha` decides the kind of shift, and so the weights' basis."""
+    """Learn from every row given. `alpha` decides the kind of shift, and so the weights' basis.
+
+    `drawn_share` is the part of the reference that the caller sampled, which scales the overlap.
+    """
     reference = with_text_names(reference, "reference")
     incoming = with_text_names(incoming, "incoming batch")
     if len(reference.columns):
@@ -65,7 +69,7 @@ def run(
             check_options(reference, options)
     # One BLAS thread: sums then never depend on the thread count, and tasks share a worker well.
     with _thread_pools().limit(limits=1, user_api="blas"):
-        return _compare(reference, incoming, options, alpha, steps)
+        return _compare(reference, incoming, options, alpha, steps, drawn_share)
 
 
 @cache
@@ -79,6 +83,7 @@ def _compare(
     options: Options,
     alpha: float,
     steps: Collection[str],
+    drawn_share: float,
 ) -> Comparison:
     n, m = len(reference), len(incoming)
     threads = thread_count(options.n_jobs) if n + m >= _THREADED_ROWS else 1
@@ -125,13 +130,16 @@ def _compare(
         support = _support(holes, labels, table, incoming, options)
     findings = replace(findings, shift=shift, support=support, weights=weights)
     if shift and weights:
-        dependence = None
+        overlap, dependence = min(1.0, table.overlap / drawn_share), None
         if options.group is None:
             dependence = dependence_warning(domain.design, reference, prepared.markers)
         findings = replace(
             _with_labels(findings, labels, shift, alpha),
-            warnings=(*_warnings(table, weights, dependence), *(labels.warnings if labels else ())),
-            overlap=table.overlap,
+            warnings=(
+                *_warnings(overlap, weights, dependence),
+                *(labels.warnings if labels else ()),
+            ),
+            overlap=overlap,
             profiles=make_profiles(table, shift, weights.sample_weight.to_numpy()),
         )
     scorer = Scorer(
@@ -214,14 +222,14 @@ def _with_labels(
     return replace(findings, kind="covariate", kind_evidence=evidence, skipped=skipped)
 
 
-def _warnings(table: Table, weights: Weights, dependence: str | None) -> list[str]:
+def _warnings(overlap: float, weights: Weights, dependence: str | None) -> list[str]:
     warnings = [dependence] if dependence else []
-    if table.overlap >= 0.05:
+    if overlap >= 0.05:
         warnings.append(
-            f"{percent(table.overlap)} of the incoming rows are copies of reference rows. They "
+            f"{percent(overlap)} of the incoming rows are copies of reference rows. They "
             "make any shift in the other rows look smaller."
         )
-    limit = min(1 - 1 / np.log10(table.reference_rows), 0.7)
+    limit = min(1 - 1 / np.log10(len(weights.sample_weight)), 0.7)
     if (weights.tail_index or 0) > limit and weights.sample_weight.max() > 10:
         warnings.append(
             f"A few reference rows carry much of the weight (Pareto index {weights.tail_index:.2f},"

@@ -42,7 +42,10 @@ _MEASURE_WORDS = {
     "null_rise": "its rise in nulls",
     "unseen": "its share of values that the reference never holds",
     "residual": "its error given the other columns, as a multiple of the reference's,",
+    "swapped": "its share of rows that fit better if it is swapped with another column",
 }
+#: These need no significant p-value: a swap of look-alike columns shows in no column's own test.
+_UNTESTED_MEASURES = ("unseen", "residual", "swapped")
 
 
 def decide(policy: Policy, findings: Findings) -> Verdict:
@@ -81,8 +84,7 @@ def _column_faults(policy: Policy, shift: Shift) -> Iterator[Reason]:
             )
             yield Reason("null_rise", message, rise, limit, columns=(column.name,))
         for measure, limit in limits.items():
-            # A swap of look-alike columns shows in no column's own test; history set these limits.
-            is_clear = column.p_value < policy.alpha or measure in ("unseen", "residual")
+            is_clear = column.p_value < policy.alpha or measure in _UNTESTED_MEASURES
             if (observed := getattr(column, measure)) > limit and is_clear:
                 message = (
                     f"{quoted(column.name)} is past its limit: {_MEASURE_WORDS[measure]} is "
@@ -135,9 +137,9 @@ def _concept_shift(policy: Policy, findings: Findings) -> Iterator[Reason]:
     concept, limit = findings.concept, policy.max_concept_size
     if concept is not None and concept.p_value < policy.alpha and concept.size > limit:
         message = (
-            f"The relation between the features and the target changed ({p_value(concept.p_value)})."
-            f" It accounts for {percent(concept.size)} of the loss on the incoming labels; the "
-            f"limit is {percent(limit)}."
+            f"The relation between the features and the target changed "
+            f"({p_value(concept.p_value)}). It accounts for {percent(concept.size)} of the loss on "
+            f"the incoming labels; the limit is {percent(limit)}."
         )
         yield Reason("concept_shift", message, concept.size, limit, Action.UPDATE)
 

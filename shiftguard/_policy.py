@@ -27,7 +27,14 @@ _RANGES = {
     "min_effective_rows": (0.0, math.inf),
     "min_rows": (0.0, math.inf),
 }
-_COLUMN_MEASURES = {"distance": 1, "outside": 1, "unseen": 1, "null_rise": 1, "residual": math.inf}
+_COLUMN_MEASURES = {
+    "distance": 1,
+    "outside": 1,
+    "unseen": 1,
+    "swapped": 1,
+    "null_rise": 1,
+    "residual": math.inf,
+}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -56,8 +63,8 @@ class Policy:
         min_rows: Fewer rows on either side give `block`. False alarms are measured from 50
             rows up, and a smaller batch would pass for want of power.
         column_limits: {column: {measure: limit}}, past which the action is `block`. The
-            measures are `null_rise` and, from `ColumnChange`, `distance`, `outside`, `unseen`
-            and `residual`.
+            measures are `null_rise` and, from `ColumnChange`, `distance`, `outside`, `unseen`,
+            `residual` and `swapped`.
     """
 
     alpha: float = 0.01

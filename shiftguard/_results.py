@@ -105,6 +105,8 @@ class ColumnChange:
     unseen: float = 0.0
     #: How far values lie from what the other columns predict, in the reference's errors.
     residual: float = 0.0
+    #: Share of incoming rows that would fit better with this column and another exchanged.
+    swapped: float = 0.0
 
 
 @dataclass(frozen=True)

@@ -22,10 +22,11 @@ from shiftguard._table.readers import UNSEEN, Values
 
 #: A box may hold a reference row only where the density ratio would be above this.
 _EMPTY_RATIO = 30
-#: Surroundings thinner than this no longer excuse an empty box.
-_THIN_RATIO = 20
-#: Past this many reference rows, a box that holds a fixed number of them is as well covered.
-_SAMPLE = 10_000
+#: This many reference rows can speak for a whole batch, however large the rest of the reference.
+_ENOUGH_ROWS = 60
+#: Surroundings this close to empty themselves no longer excuse an empty box.
+_NEARLY_EMPTY = 2 / 3
+_GRID_ROWS = 10_000
 #: Evidence required beyond the search, in nats.
 _MARGIN = 4.0
 _GRID = 16
@@ -54,7 +55,8 @@ class BoxSearch:
         self.flagged = np.zeros(table.rows, dtype=bool)
         self._is_reference = ~table.is_incoming
         self._odds = table.incoming_rows / table.reference_rows
-        self._price = _EMPTY_RATIO * table.incoming_rows / min(table.reference_rows, _SAMPLE)
+        #: The incoming rows that a box must gain for each reference row that it takes in.
+        self._price = max(_EMPTY_RATIO * self._odds, table.incoming_rows / _ENOUGH_ROWS)
         self._nats_per_row = math.log1p(1 / self._odds)
         self._column_search = math.log(design.column_count)
         share = table.incoming_rows / table.rows
@@ -135,7 +137,7 @@ class BoxSearch:
         inside = box.holds(self.values) & ~self.flagged
         reference = int((inside & self._is_reference).sum())
         nearby = max(self._odds, *(pick.odds_nearby for pick in picks))
-        odds = min(nearby, _THIN_RATIO * self._odds)
+        odds = min(nearby, _NEARLY_EMPTY * self._price)
         return self._evidence(box, int(inside.sum()) - reference, reference, odds) > needed
 
     def _evidence(self, box: Box, incoming: int, reference: int, odds: float) -> float:
@@ -189,10 +191,10 @@ class BoxSearch:
         if not pairs:
             return []
         reference, incoming = (
-            rows[:: -(-len(rows) // _SAMPLE)]
+            rows[:: -(-len(rows) // _GRID_ROWS)]
             for rows in map(np.flatnonzero, (self._is_reference, self.table.is_incoming))
         )
-        price = _EMPTY_RATIO * len(incoming) / len(reference)
+        price = self._price / self._odds * len(incoming) / len(reference)
         rows = np.concatenate([reference, incoming[~self.flagged[incoming]]])
         side = (np.arange(len(rows)) >= len(reference)) * _GRID**2
         grids = {j: self._grid_cells(j) for j in features}

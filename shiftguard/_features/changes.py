@@ -60,6 +60,7 @@ def describe_column(
     p_value: float,
     nulls_p_value: float,
     residual: float,
+    swapped: float,
     partner: int | None,
 ) -> ColumnChange:
     table = design.table
@@ -87,8 +88,11 @@ def describe_column(
             readings.append((2.0, "relation", f"its relation with {quoted(other)} changed"))
         elif on_both_sides and len(column.distinct) > 1:
             noise = 1.3 * np.sqrt(1 / table.reference_rows + 1 / table.incoming_rows)
-            readings += _readings(sides, float(distance), noise, is_explained=bool(readings))
+            found = _readings(sides, float(distance), noise, is_explained=bool(readings))
+            present = 1 - max(reference_nulls, incoming_nulls)
+            readings += [(size * present, kind, words) for size, kind, words in found]
     readings.sort(key=lambda reading: -reading[0])
+    readings = [reading for reading in readings if reading[0] >= readings[0][0] / 4]
     return ColumnChange(
         name=column.name,
         share=share,
@@ -103,6 +107,7 @@ def describe_column(
         partner=other,
         unseen=unseen_share(column),
         residual=residual,
+        swapped=swapped,
     )
 
 
@@ -171,7 +176,7 @@ def _value_share(sides: _Sides, at: np.intp) -> Reading:
     move = f"{percent(sides.reference[at])} to {percent(sides.incoming[at])}"
     if np.isinf(value):
         return abs(sides.change[at]), "infinities", f"infinities {move}"
-    words = f"value {quoted(show_value(sides.column, value))} {move} of rows"
+    words = f"{quoted(show_value(sides.column, value))} from {move} of rows"
     return abs(sides.change[at]), "value_share", words
 
 
@@ -224,5 +229,5 @@ def _bulk(sides: _Sides, distance: float) -> Reading:
     stop = max(stop, start + 1)
     shares = sides.reference[start:stop].sum(), sides.incoming[start:stop].sum()
     low, high = numbers(*sides.column.distinct[[start, stop - 1]])
-    words = f"values from {low} to {high}: {percent(shares[0])} to {percent(shares[1])} of rows"
+    words = f"rows between {low} and {high} from {percent(shares[0])} to {percent(shares[1])}"
     return distance, "spread" if start <= middle < stop and min(shares) > 0.2 else "shape", words

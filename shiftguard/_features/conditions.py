@@ -13,8 +13,8 @@ from shiftguard._table.readers import Values
 Mask = NDArray[np.bool_]
 Counts = NDArray[np.int32]
 
-#: How many reference rows beside an edge tell how thin the reference is there.
-_NEIGHBOURS = 20
+#: How thin the reference is beside an edge is judged over this many of its rows, near and far.
+_NEIGHBOURS = (7, 20)
 
 
 @dataclass(frozen=True)
@@ -68,7 +68,8 @@ class Tally:
 
     def best_null(self, price: float) -> Pick:
         gain = self.incoming_nulls - price * self.reference_nulls
-        return Pick(Condition(self.feature, is_null=True), gain, search=0.0)
+        odds = self.incoming.sum() / max(self.reference.sum(), 1)
+        return Pick(Condition(self.feature, is_null=True), gain, 0.0, odds)
 
     def best_labels(self, price: float, least_rows: float) -> Pick:
         gains = self.incoming - price * self.reference
@@ -76,7 +77,10 @@ class Tally:
         chosen = chosen[np.argsort(-gains[chosen], kind="stable")]
         members = tuple(self.distinct[chosen].tolist())
         search = len(chosen) * math.log(max(len(self.distinct), 1) / max(len(chosen), 1) + 1)
-        return Pick(Condition(self.feature, members=members), float(gains[chosen].sum()), search)
+        others = gains < least_rows
+        odds = self.incoming[others].sum() / max(self.reference[others].sum(), 1)
+        condition = Condition(self.feature, members=members)
+        return Pick(condition, float(gains[chosen].sum()), search, float(odds))
 
     def best_interval(self, price: float) -> Pick:
         """The run of values with the greatest gain (Kadane's algorithm)."""
@@ -102,9 +106,10 @@ class Tally:
 
     def _odds_beside(self, outwards: slice) -> float:
         reference = self.reference[outwards][:100_000].cumsum()
-        end = min(int(np.searchsorted(reference, _NEIGHBOURS)), len(reference) - 1)
-        # The first reference row is there by construction: it is what ended the run.
-        return float(self.incoming[outwards][: end + 1].sum() / max(reference[end] - 1, 1))
+        ends = np.minimum(np.searchsorted(reference, _NEIGHBOURS), len(reference) - 1)
+        incoming = self.incoming[outwards][: ends[-1] + 1].cumsum()
+        # The added row leans against noise, which taking the greater of two would reward.
+        return float(np.max(incoming[ends] / (reference[ends] + 1)))
 
 
 def _is_short(value: np.float32) -> bool:

@@ -24,10 +24,11 @@ def dependence_warning(design: Design, reference: pd.DataFrame, markers: list[st
     for name in markers[:5]:
         if _groups_alike_rows(reference[name].iloc[:_ROWS], ranks):
             return f"Rows that share a value of {quoted(name)} resemble each other. {_ADVICE}"
-    if clumped := [c.name for c in table.columns[:_COLUMNS] if _keeps_to_one_side(c)]:
-        if not table.has_units or len(clumped) < count / 2:
-            names = listed(dict.fromkeys(clumped), most=3)
-            return f"Values of {names} come in clumps, each on one side only. {_ADVICE}"
+    # Copies of whole rows clump too, but the tests already allow for those.
+    columns = table.columns[:count] if table.units.max() > 0.95 * table.rows else []
+    if clumped := [column.name for column in columns if _keeps_to_one_side(column)]:
+        names = listed(dict.fromkeys(clumped), most=3)
+        return f"Values of {names} come in clumps, each on one side only. {_ADVICE}"
     centred = ranks - ranks.mean(axis=1, keepdims=True)
     lagged = (centred[:, 1:] * centred[:, :-1]).sum(axis=1) / ((centred**2).sum(axis=1) + 1e-12)
     # One such column is only a sort order.

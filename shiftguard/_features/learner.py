@@ -26,10 +26,13 @@ _MAX_TERMS = 40
 _SHORTLIST = 8
 _PARENTS = 3
 _MAX_FACTORS = 3
+#: A pair's surprise mimics many shifts roughly, so plain curves get the first rounds.
+_PAIRS_ROUND = 2
 #: Newton steps overshoot where one side is rare, so a step in the logit is capped.
 _MAX_STEP = 2.5
-#: Prior log odds that some further term is real.
-_OPTIMISM = 1.0
+#: Added to a term's price. A false first term does no harm, since calibration removes it.
+_FIRST_TERM = -1.5
+_FURTHER_TERM = 1.0
 _ALL_PAIRS_COLUMNS = 200
 
 
@@ -81,15 +84,18 @@ class _Fit:
             scales = [_product(list(p.on_rows.values())) if p.curves else None for p in parents]
             sums = self.rows.histograms([d for scale in scales for d in self._derivatives(scale)])
             sums /= self.design.design_effects[:, None]
-            added = [self._add(parents[p], j) for p, j in self._shortlist(parents, sums)]
+            picks = self._shortlist(parents, sums)
+            if round_number < _PAIRS_ROUND:
+                picks = [pick for pick in picks if pick[1] < self.design.column_count] or picks
+            added = [self._add(parents[p], j) for p, j in picks]
             if not any(added) and not self._add_diffuse(sums[0], sums[1]):
                 if all(term.was_parent for term in self.terms):
                     break
                 continue
-            self._refit()
+            self._refit(self.terms[-_SHORTLIST:])
             if len(self.terms) >= _MAX_TERMS or self._is_separated():
                 break
-        self._refit()
+        self._refit(self.terms)
         terms = (*(term.curves for term in self.terms), *self.diffuse)
         return TermModel(self.offset, terms) if terms else TermModel()
 
@@ -143,24 +149,28 @@ class _Fit:
             costs += 1 + log(len(self.terms) or self.design.column_count / 2)
             costs[list(parent.curves)] = np.inf
             costs[self.design.column_count :] = np.inf
-        return costs - _OPTIMISM
+        return costs + (_FURTHER_TERM if self.terms else _FIRST_TERM)
 
     def _add(self, parent: _Growing, feature: int) -> bool:
         term = _Growing(dict(parent.curves), dict(parent.on_rows))
-        if self._fit_factor(term, feature, needed=self._costs(parent)[feature]):
-            self.terms.append(term)
-            return True
-        return False
+        if not self._fit_factor(term, feature, needed=self._costs(parent)[feature]):
+            return False
+        self.terms.append(term)
+        # What a single step leaves over would be taken for the next term.
+        self._refit_term(term)
+        return True
 
-    def _refit(self) -> None:
-        for term in self.terms:
-            for feature in list(term.curves):
-                if len(term.curves) > 1:
-                    self._move_scale_to(term, feature)
-                self._fit_factor(term, feature)
+    def _refit(self, terms: list[_Growing]) -> None:
+        for term in terms:
+            self._refit_term(term)
         for term in [term for term in self.terms if term.evidence < 0]:
             self.terms.remove(term)
             self._step(-_product(list(term.on_rows.values())))
+
+    def _refit_term(self, term: _Growing) -> None:
+        for feature in list(term.curves):
+            self._move_scale_to(term, feature)
+            self._fit_factor(term, feature)
 
     def _fit_factor(self, term: _Growing, feature: int, needed: float = -np.inf) -> bool:
         """One Newton step on one curve of a term, taken if its evidence reaches `needed`."""

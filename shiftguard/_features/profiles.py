@@ -67,6 +67,6 @@ def _ranges(column: Column, values: Values) -> tuple[list[str], NDArray[np.intp]
     edges = np.arange(np.floor(low / step) + 1, np.ceil(high / step)) * step
     digits = max(3, int(np.log10(max(abs(low), abs(high)) / step)) + 2)
     words = [number(edge, digits) for edge in edges]
-    middle = [f"{start} to {stop}" for start, stop in pairwise(words)]
+    middle = [f"{start} to <{stop}" for start, stop in pairwise(words)]
     labels = [f"under {words[0]}", *middle, f"{words[-1]} and over"]
     return labels, np.searchsorted(edges.astype(np.float32), values, side="right")

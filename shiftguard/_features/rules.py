@@ -32,10 +32,8 @@ def as_sql(condition: Condition, column: Column) -> str | None:
     name = identifier(column.name)
     if condition.is_null:
         return f"{name} IS NULL"
-    if (
-        isinstance(column.reader, VectorReader)
-        or (UNSEEN in condition.members
-        and column.is_category)
+    if isinstance(column.reader, VectorReader) or (
+        UNSEEN in condition.members and column.is_category
     ):
         return None
     if condition.members:

@@ -23,8 +23,8 @@ _KNOTS = np.linspace(0.1, 0.9, 9)[:, None]
 _BUMPS = np.array(
     [
         (centre, width)
-        for width in (0.03, 0.06, 0.1, 0.15, 0.22)
-        for centre in np.linspace(0, 1, round(1.6 / width) + 1)
+        for width in (0.025, 0.04, 0.06, 0.08, 0.105, 0.135, 0.17, 0.22)
+        for centre in np.linspace(0, 1, min(round(3.5 / width), 48) + 1)
     ]
 )
 
@@ -65,11 +65,11 @@ class Shapes:
         bends = [(2 * rank - 1) ** 2 * 1.5, np.abs(2 * rank - 1) * 1.5, normal**2 / 3]
         ramps = np.vstack([np.maximum(rank - _KNOTS, 0), np.minimum(rank - _KNOTS, 0)]) * 2
         families = [
-            (0.40, np.array(lines) / 2),
+            (0.50, np.array(lines) / 2),
             (0.04, np.array(bends)),
-            (0.08, np.vstack([ramps, np.tanh((rank - _KNOTS) * 6) / 2])),
-            (0.18, np.exp(-0.5 * np.minimum(((rank - _BUMPS[:, :1]) / _BUMPS[:, 1:]) ** 2, 40))),
-            (0.15, np.tri(len(used))[:-1]),
+            (0.06, np.vstack([ramps, np.tanh((rank - _KNOTS) * 6) / 2])),
+            (0.15, np.exp(-0.5 * np.minimum(((rank - _BUMPS[:, :1]) / _BUMPS[:, 1:]) ** 2, 40))),
+            (0.12, np.tri(len(used))[:-1]),
         ]
         curves = [(prior, on_all_bins(family)) for prior, family in families]
         curves.append((0.07, np.eye(BINS)[used]))

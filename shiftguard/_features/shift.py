@@ -11,7 +11,7 @@ from shiftguard._features.changes import describe_column
 from shiftguard._features.design import Design
 from shiftguard._features.domain import Domain
 from shiftguard._features.learner import TermModel
-from shiftguard._features.misfit import residual_ratios
+from shiftguard._features.misfit import misfits
 from shiftguard._features.witnesses import Witnesses, hear_witnesses, joint_p_value
 from shiftguard._results import ColumnChange, Shift
 
@@ -87,7 +87,7 @@ def _changes(
     parts: dict[str, list[int]] = {}
     for j, column in enumerate(design.table.columns):
         parts.setdefault(column.name, []).append(j)
-    residuals = residual_ratios(design.table)
+    residuals, swapped = misfits(design.table)
     changes = []
     for features in parts.values():
         j = max(features, key=lambda feature: total[feature])
@@ -99,6 +99,7 @@ def _changes(
             p_value=_p_value(np.log(len(features)) - total[j]),
             nulls_p_value=_p_value(null_log_p[j]),
             residual=float(residuals[j]),
+            swapped=float(swapped[j]),
             partner=int(partners[j]) if is_relation else None,
         )
         changes.append((-change.share, -total[j], change.name, change))
