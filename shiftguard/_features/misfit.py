@@ -32,10 +32,6 @@ def unseen_share(column: Column) -> float:
     return float(unseen / max(column.incoming_counts[counted].sum(), 1))
 
 
-def residual_ratios(table: Table) -> Floats:
-    return misfits(table)[0]
-
-
 def misfits(table: Table) -> Floats:
     """Each column's `residual` and `swapped`, as two rows; 0 but for numbers with many values.
 
@@ -54,7 +50,7 @@ def misfits(table: Table) -> Floats:
     incoming = np.flatnonzero(table.is_incoming)[:_ROWS]
     found = np.zeros((2, len(table.columns)))
     for start in range(0, len(graded), _BLOCK):
-        block = graded[start : start + _BLOCK]
+        block = np.array(graded[start : start + _BLOCK])
         sides = (table.values[np.ix_(block, rows)].T for rows in (reference, incoming))
         found[:, block] = _block(*(np.where(np.isinf(x), np.nan, x.astype(float)) for x in sides))
     return found

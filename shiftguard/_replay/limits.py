@@ -26,6 +26,9 @@ _RESIDUAL_FACTOR = 2.5
 _LEAST_DISTANCE = 0.05
 #: A finer instrument brings many new values; only other units or another column bring nothing else.
 _LEAST_UNSEEN_LIMIT = 0.85
+#: Of two columns that are alike, half the rows fit better swapped. A swap mirrors the share.
+_ALIKE = 0.5
+_SWAPPED_MARGIN = 0.15
 
 
 def suggest(reports: Sequence[Report]) -> Policy:
@@ -36,10 +39,12 @@ def suggest(reports: Sequence[Report]) -> Policy:
     for shift in shifts:
         for change in shift.columns:
             changes[change.name].append(change)
-    max_auc = _limit((shift.auc.value for shift in shifts), _close, default.max_auc)
     # Batches that a classifier tells from the reference will leave it in ways not yet seen.
-    wander = max_auc - default.max_auc
-    unsupported = (max(r.support.unsupported_fraction.value, wander) for r in reports if r.support)
+    unsupported = (
+        max(r.support.unsupported_fraction.value, r.shift.auc.low - default.max_auc)
+        for r in reports
+        if r.support and r.shift
+    )
     max_unsupported = _limit(unsupported, _far, default.max_unsupported)
     prior_changes = (r.priors.largest_change for r in reports if r.priors)
     concept_sizes = (r.concept.size for r in reports if r.concept)
@@ -49,7 +54,7 @@ def suggest(reports: Sequence[Report]) -> Policy:
     return Policy(
         alpha=used.alpha,
         max_expected_loss=used.max_expected_loss,
-        max_auc=max_auc,
+        max_auc=_limit((shift.auc.value for shift in shifts), _close, default.max_auc),
         # Where half of an ordinary batch is unsupported, all of the next may be.
         max_unsupported=max_unsupported if max_unsupported < 0.9 else 1.0,
         max_prior_change=_limit(prior_changes, _close, default.max_prior_change),
@@ -67,6 +72,8 @@ def _column_limits(changes: list[ColumnChange]) -> dict[str, float]:
     outside = _limit((max(c.outside, c.distance / 2, _LEAST_DISTANCE) for c in changes), _far)
     unseen = _limit((c.unseen for c in changes), _far, _LEAST_UNSEEN_LIMIT)
     shares = {"distance": distance, "outside": outside, "unseen": unseen}
+    if any(c.residual for c in changes):
+        shares["swapped"] = _limit((max(c.swapped, _ALIKE) for c in changes), _a_step_past)
     found = {measure: limit for measure, limit in shares.items() if limit < 1}
     rises = (max(c.incoming_nulls - c.reference_nulls, 0) for c in changes)
     if (null_rise := _limit(rises, _far)) > Policy.max_null_rise:
@@ -95,6 +102,10 @@ def _close(shares: np.ndarray) -> float:
 def _far(shares: np.ndarray) -> float:
     largest = min(shares.max(), 1.0)
     return _ODDS * largest / (1 + (_ODDS - 1) * largest)
+
+
+def _a_step_past(shares: np.ndarray) -> float:
+    return shares.max() + _SWAPPED_MARGIN
 
 
 def _multiple(ratios: np.ndarray) -> float:

@@ -17,17 +17,19 @@ def columns(incoming, reference=None):
     return {change.name: change for change in shift.columns}
 
 
-def test_a_season_moves_the_distance_but_neither_measure():
+def test_a_season_moves_the_distance_but_no_misfit():
     cold = columns(readings(1, low=24))["cold"]
     assert cold.distance > 0.7
     assert cold.unseen == 0
+    assert cold.swapped < 0.05
     assert cold.residual == pytest.approx(1, abs=0.5)
 
 
-def test_a_swap_of_alike_columns_shows_in_their_residuals_alone():
+def test_a_swap_of_alike_columns_shows_in_their_misfits_alone():
     found = columns(readings(1).rename(columns={"cold": "warm", "warm": "cold"}))
     assert found["cold"].distance < 0.3
     assert min(found["cold"].residual, found["warm"].residual) > 5
+    assert found["cold"].swapped == found["warm"].swapped > 0.95
     assert found["rain"].residual < 1.5
 
 

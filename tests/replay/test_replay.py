@@ -103,6 +103,15 @@ def test_a_suggested_policy_blocks_faults_in_any_season(seasonal, fault):
         assert report.verdict.action == "block"
 
 
+def test_a_policy_from_steady_batches_passes_later_ones_however_many_columns_are_alike():
+    rows = pd.DataFrame(np.random.default_rng(0).normal(size=(3000, 30)))
+    replay = sg.replay(rows[:1000], rows[1000:], every=100, n_jobs=1)
+    policy = replay.suggest_policy(exclude=replay.periods[8:])
+    assert sum(policy.decide(report).action == "pass" for report in replay.reports[8:]) >= 11
+    assert policy.max_auc < 0.7
+    assert policy.max_unsupported < 0.1
+
+
 def test_one_faulty_period_in_the_history_does_not_widen_the_limits():
     periods = [*SEASONS[:4], SEASONS[4].assign(wind=SEASONS[4]["wind"] * 1000), *SEASONS[5:]]
     replay = daily(periods)
