@@ -35,6 +35,10 @@ class Source(ABC):
         """Every column, from a source whose first rows may lack some."""
         return None
 
+    def untyped_columns(self) -> set[str]:
+        """Columns of an otherwise typed source whose text may stand for numbers."""
+        return set()
+
     def __repr__(self) -> str:
         return f"<source {self.name}>"
 

@@ -96,6 +96,14 @@ class FileSource(Source):
             return None
         return list(dict.fromkeys(str(name) for chunk in chunks for name in chunk.columns))
 
+    def untyped_columns(self) -> set[str]:
+        return {
+            name
+            for part in self._parts
+            for name, value in part.partitions.items()
+            if isinstance(value, str) and re.fullmatch(r"-?[\d.]+", value)
+        }
+
     def _read_parts(self, *, heads_only: bool = False) -> Chunks:
         spelling: dict[str, str] = {}
         for part in self._parts:
@@ -209,7 +217,7 @@ class _Part:
 
 
 def _partitions(paths: list[str]) -> list[dict[str, Any]]:
-    """The columns that `name=value` folders stand for, as whole numbers where all are."""
+    """The columns that `name=value` folders stand for, typed where there is no doubt."""
     found = [
         {unquote(name): unquote(value) for name, value in re.findall("([^/=]+)=([^/]*)/", path)}
         for path in paths
@@ -217,8 +225,10 @@ def _partitions(paths: list[str]) -> list[dict[str, Any]]:
     values = pd.DataFrame(found, dtype=object)
     values = values.mask(values == "__HIVE_DEFAULT_PARTITION__")
     for name, column in values.items():
-        if column.dropna().str.fullmatch(r"-?\d{1,15}").all():
+        if column.dropna().str.fullmatch(r"0|-?[1-9]\d{0,14}").all():
             values[name] = pd.to_numeric(column)
+        elif column.str.fullmatch("(?i)true|false", na=False).all():
+            values[name] = column.str.lower() == "true"
     return values.to_dict("records") or found
 
 

@@ -31,10 +31,11 @@ class _Survey:
     side: Side
     seen: dict[str, Seen] = field(default_factory=lambda: defaultdict(Seen))
     empty_rows: int = 0
+    #: The untyped columns of a typed source.
+    loose: Collection[str] = ()
 
-    @property
-    def is_untyped(self) -> bool:
-        return self.side.source.is_untyped
+    def is_untyped(self, name: str) -> bool:
+        return self.side.source.is_untyped or name in self.loose
 
     def spelling(self, name: str, other: Seen) -> str | None:
         """The spelling that fits every cell of a column, if one does."""
@@ -89,16 +90,22 @@ def reconcile(reference: Side, incoming: Side, options: Options) -> tuple[Option
     else:
         for side in sides:
             side.recipe.readings = _vector_readings(side, read)
-    kept = named_columns(options)
-    for side, other in (sides, sides[::-1]):
-        # pandas saves its index as "index" in SQL, and with no name elsewhere.
-        indexes = [
-            name
-            for name in side.columns
-            if is_unnamed(name) or (name == "index" and name not in other.columns)
-        ]
-        side.keep(set(side.columns) - (set(indexes) - kept))
+        loose = _untyped_columns(reference) | _untyped_columns(incoming)
+        if read := [name for name in read if name in loose]:
+            _choose_readings(_survey(reference, read), _survey(incoming, read), read, options)
+    for side in sides:
+        side.keep(set(side.columns) - (_saved_indexes(side) - named_columns(options)))
     return options, cautions
+
+
+def _saved_indexes(side: Side) -> set[str]:
+    """pandas saves row numbers with no name in files, and as "index" in SQL."""
+    names = set(filter(is_unnamed, side.columns))
+    if "index" in side.columns:
+        numbers = side.recipe(side.head)["index"]
+        if numbers.dtype.kind == "i" and numbers.is_unique:
+            names.add("index")
+    return names
 
 
 def _match_names(reference: Side, incoming: Side, options: Options) -> Options:
@@ -117,8 +124,12 @@ def _inspect_chunk(chunk: pd.DataFrame, names: Collection[str]) -> tuple[dict[st
     return {name: inspect(chunk[name]) for name in names if len(chunk)}, int(empty)
 
 
+def _untyped_columns(side: Side) -> set[str]:
+    return {side.recipe.columns.get(name, name) for name in side.source.untyped_columns()}
+
+
 def _survey(side: Side, names: Collection[str]) -> _Survey:
-    survey = _Survey(side)
+    survey = _Survey(side, loose=_untyped_columns(side))
     present = set(names) & set(side.columns)
     for seen, empty_rows in side.map(partial(_inspect_chunk, names=present)):
         survey.empty_rows += empty_rows
@@ -145,7 +156,7 @@ def _spells_vectors(seen: Seen) -> bool:
 
 def _drop_empty_rows(*surveys: _Survey) -> list[str]:
     """Empty rows are layout, unless a typed table shows that the data has rows of nulls."""
-    if any(survey.empty_rows and not survey.is_untyped for survey in surveys):
+    if any(survey.empty_rows and not survey.side.source.is_untyped for survey in surveys):
         return []
     cautions = []
     for survey, role in zip(surveys, ("reference", "incoming batch"), strict=True):
@@ -162,20 +173,21 @@ def _choose_readings(
     for name in names:
         holders = [survey for survey in (reference, incoming) if name in survey.side.columns]
         if name == options.key or len(holders) == 1:
-            for survey in filter(lambda survey: survey.is_untyped, holders):
-                survey.side.recipe.readings[name] = _read_alone(survey, name, options)
+            for survey in holders:
+                if survey.is_untyped(name):
+                    survey.side.recipe.readings[name] = _read_alone(survey, name, options)
             continue
         ours, theirs = reference.seen[name], incoming.seen[name]
         spellings = [reference.spelling(name, theirs), incoming.spelling(name, ours)]
         if ours.is_text and spellings[0] is None:
-            if reference.is_untyped and theirs.types and _are_numbers(theirs):
+            if reference.is_untyped(name) and theirs.types and _are_numbers(theirs):
                 spoilt.append(name)
             spellings[1] = None
-        elif _are_codes(ours, theirs, is_declared=not reference.is_untyped):
+        elif _are_codes(ours, theirs, is_declared=not reference.is_untyped(name)):
             spellings = [None, None]
         # A word such as NA is a value where both tables hold it as one.
         values = (ours.null_words & theirs.null_words) - _BLANK
-        if reference.is_untyped and incoming.is_untyped:
+        if reference.is_untyped(name) and incoming.is_untyped(name):
             values &= {"None"}
         if values and set(spellings) == {"whole"}:
             spellings = [None, None]

@@ -35,7 +35,8 @@ def compare_sources(
     sides = _open_side(reference, options), _open_side(incoming, options)
     options, cautions = reconcile(*sides, options)
     samples = _sample(*sides, options)
-    comparison = run(*samples, options, alpha=alpha, steps=steps)
+    drawn_share = len(samples[0]) / sides[0].rows if sides[0].rows else 1.0
+    comparison = run(*samples, options, alpha=alpha, steps=steps, drawn_share=drawn_share)
     findings = cover_every_row(comparison, sides, samples, options)
     if sides[0].rows > len(samples[0]) or sides[1].rows > len(samples[1]):
         cautions.append(

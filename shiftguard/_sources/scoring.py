@@ -10,9 +10,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from shiftguard._compare import Comparison, Scorer
+from shiftguard._compare import Comparison
 from shiftguard._options import Options
 from shiftguard._results import Findings
+from shiftguard._scorer import Scorer
 from shiftguard._sources.side import Side
 
 
@@ -24,11 +25,7 @@ def cover_every_row(
 ) -> Findings:
     reference, incoming = sides
     scorer, findings = comparison.scorer, comparison.findings
-    # A shared row shows only if it was drawn for the reference too.
-    overlap = min(1.0, findings.overlap * reference.rows / max(len(samples[0]), 1))
-    findings = replace(
-        findings, reference_rows=reference.rows, incoming_rows=incoming.rows, overlap=overlap
-    )
+    findings = replace(findings, reference_rows=reference.rows, incoming_rows=incoming.rows)
     if reference.needs_scoring(samples[0]):
         findings = replace(findings, reference_keys=None)
         if scorer is not None:
@@ -61,15 +58,15 @@ def _with_flags(findings: Findings, scorer: Scorer, side: Side, key: str | None)
     if findings.support is None:
         return findings
     regions = findings.support.regions
-    scored = side.score("unsupported", partial(_flag, scorer, len(regions)), key)
+    scored = side.score("unsupported", partial(_flag, scorer), key)
     counts = [int(count) for count in scored.totals]
     support = replace(
         findings.support,
         unsupported=scored.values,
-        unsupported_fraction=scorer.unsupported_fraction(side.rows - counts[0], side.rows),
+        unsupported_fraction=scorer.unsupported_fraction(counts[0], side.rows),
         regions=tuple(
             replace(region, incoming_rows=count)
-            for region, count in zip(regions, counts[1:], strict=False)
+            for region, count in zip(regions, counts[1:], strict=True)
         ),
     )
     return replace(findings, support=support, incoming_keys=scored.keys)
@@ -79,10 +76,10 @@ def _with_reference_counts(findings: Findings, scorer: Scorer, side: Side) -> Fi
     if findings.support is None or not findings.support.regions:
         return findings
     regions = findings.support.regions
-    counts = np.sum(list(side.map(partial(_count, scorer, len(regions)))), axis=0)
+    counts: Any = sum(side.map(partial(_count, scorer)))
     counted = tuple(
         replace(region, reference_rows=int(count))
-        for region, count in zip(regions, counts[1:], strict=False)
+        for region, count in zip(regions, counts[1:], strict=True)
     )
     return replace(findings, support=replace(findings.support, regions=counted))
 
@@ -93,11 +90,12 @@ def _weigh(scorer: Scorer, chunk: pd.DataFrame) -> tuple[NDArray[Any], NDArray[n
     return weights, np.array([weights.sum(), np.square(weights).sum(), clipped])
 
 
-def _flag(scorer: Scorer, regions: int, chunk: pd.DataFrame) -> tuple[NDArray[Any], NDArray[Any]]:
-    """Each row's flag, and the counts of supported rows and then of each region's."""
-    found = scorer.regions(chunk)
-    return found >= 0, np.bincount(found + 1, minlength=regions + 1)
+def _flag(scorer: Scorer, chunk: pd.DataFrame) -> tuple[NDArray[Any], NDArray[Any]]:
+    """Each row's flag, and the counts of flagged rows and then of each region's."""
+    inside = scorer.in_regions(chunk)
+    flags = np.logical_or.reduce(inside, axis=0)
+    return flags, np.append(flags.sum(), inside.sum(axis=1))
 
 
-def _count(scorer: Scorer, regions: int, chunk: pd.DataFrame) -> NDArray[Any]:
-    return _flag(scorer, regions, chunk)[1] if len(chunk) else np.zeros(regions + 1)
+def _count(scorer: Scorer, chunk: pd.DataFrame) -> NDArray[Any] | int:
+    return _flag(scorer, chunk)[1] if len(chunk) else 0

@@ -1,94 +1,17 @@
-import json
-import sqlite3
 import subprocess
 import sys
-from contextlib import closing
 
 import fsspec
 import numpy as np
 import pandas as pd
-import polars as pl
-import pyarrow as pa
-import pyarrow.dataset
 import pytest
-import sqlalchemy
-from sqlalchemy.dialects import postgresql
 
 import shiftguard as sg
 from shiftguard._sources import read_frame, write_frame
 from tests.sources.samples import as_read, assert_same_values, customers
+from tests.sources.stores import KINDS, by_key, stored
 
 REFERENCE, INCOMING = customers(1500, seed=1), customers(1200, seed=2, older=0.6)
-
-
-def vectors_as_text(frame):
-    if "vector" not in frame:
-        return frame
-    return frame.assign(vector=[json.dumps(cell.tolist()) for cell in frame.vector])
-
-
-def in_sqlite(frame, path):
-    with closing(sqlite3.connect(path)) as connection:
-        vectors_as_text(frame).to_sql("batch", connection)
-    return f"sqlite:///{path}#batch"
-
-
-def in_postgres(frame, name, url):
-    types = {}
-    if "vector" in frame:
-        frame = frame.assign(vector=[cell.tolist() for cell in frame.vector])
-        types = {"vector": postgresql.ARRAY(postgresql.REAL)}
-    engine = sqlalchemy.create_engine(url, poolclass=sqlalchemy.pool.NullPool)
-    frame.to_sql(name, engine, index=False, if_exists="replace", dtype=types)
-    return sg.Table(url, table=name)
-
-
-def stored(frame, kind, path, request):
-    file = f"{path}.{kind}"
-    match kind:
-        case "polars":
-            return pl.from_pandas(frame)
-        case "lazy polars":
-            return pl.from_pandas(frame).lazy()
-        case "arrow":
-            return pa.table(frame)
-        case "arrow stream":
-            return pa.table(frame).to_reader(100)
-        case "arrow dataset":
-            return pyarrow.dataset.dataset(pa.table(frame).to_batches(100))
-        case "sqlite":
-            return in_sqlite(frame, file)
-        case "postgres":
-            return in_postgres(frame, path.name, request.getfixturevalue("postgres_url"))
-        case "s3":
-            file = f"{request.getfixturevalue('s3_bucket')}/{path.parent.name}/{path.name}"
-            write_frame(frame.iloc[:100], f"{file}/a.parquet")
-            write_frame(frame.iloc[100:], f"{file}/b.parquet")
-        case "parquet":
-            frame.to_parquet(file, row_group_size=250)
-        case "partitions":
-            frame.to_parquet(file, partition_cols=["city", "member"], index=False)
-        case "glob":
-            for half in (0, 1):
-                vectors_as_text(frame).iloc[half::2].to_csv(f"{path}-{half}.csv")
-            return f"{path}-*.csv"
-        case "csv" | "tsv.gz":
-            vectors_as_text(frame).to_csv(file, sep="," if kind == "csv" else "\t", index=False)
-        case "jsonl":
-            frame.to_json(file, orient="records", lines=True, date_format="iso")
-        case "xlsx":
-            vectors_as_text(frame).to_excel(file, index=False)
-    return file
-
-
-KINDS = [
-    *("polars", "lazy polars", "arrow", "arrow stream", "arrow dataset", "parquet", "partitions"),
-    *("glob", "csv", "tsv.gz", "jsonl", "xlsx", "sqlite", "postgres", "s3"),
-]
-
-
-def by_key(report):
-    return report.weights.sample_weight.set_axis(report.reference_keys).sort_index()
 
 
 @pytest.fixture(scope="module")
@@ -100,8 +23,10 @@ def expected():
 def test_each_source_gives_the_same_action_and_weights(kind, tmp_path, request, expected):
     shuffled = REFERENCE.sample(frac=1, random_state=0, ignore_index=True)
     for max_rows, wanted in expected.items():
-        reference = stored(shuffled, kind, tmp_path / f"reference{max_rows}", request)
-        incoming = stored(INCOMING, kind, tmp_path / f"incoming{max_rows}", request)
+        reference = stored(
+            shuffled, kind, tmp_path / f"reference{max_rows}", request.getfixturevalue
+        )
+        incoming = stored(INCOMING, kind, tmp_path / f"incoming{max_rows}", request.getfixturevalue)
         report = sg.compare(reference, incoming, key="customer", max_rows=max_rows)
         assert report.verdict.action == wanted.verdict.action == "reweight"
         np.testing.assert_allclose(by_key(report), by_key(wanted), rtol=1e-6)
@@ -111,7 +36,7 @@ def test_each_source_gives_the_same_action_and_weights(kind, tmp_path, request, 
 def test_vectors_survive_each_source(kind, tmp_path, request):
     vectors = np.random.default_rng(0).normal(size=(120, 5)).astype(np.float32)
     frame = REFERENCE.head(120).assign(vector=list(vectors))
-    found = as_read(frame, stored(frame, kind, tmp_path / "vectors", request))[1]
+    found = as_read(frame, stored(frame, kind, tmp_path / "vectors", request.getfixturevalue))[1]
     np.testing.assert_allclose(np.stack(found.sort_values("customer").vector), vectors, atol=1e-6)
 
 
@@ -143,6 +68,14 @@ def test_a_column_that_early_files_lack_is_null_in_their_rows(tmp_path):
     report = sg.compare(tmp_path, INCOMING, max_rows=300)
     assert report.shift.columns[0].name == "gap"
     assert report.shift.columns[0].reference_nulls > 0.6
+
+
+def test_padded_folder_names_are_numbers_or_codes_as_the_other_table_has_them(tmp_path):
+    months = REFERENCE.assign(month=REFERENCE.age % 2 + 9)
+    padded = months.assign(month=months.month.map("{:02}".format))
+    padded.to_parquet(tmp_path, partition_cols=["month"])
+    for other in (months, padded):
+        assert set(as_read(other, tmp_path)[1].month) == set(other.month)
 
 
 def test_a_folder_of_mixed_formats_is_refused(tmp_path):
