@@ -24,6 +24,7 @@ SECTIONS = (
     "speed",
     "scale",
     "dag_import",
+    "learners",
 )
 RESULTS = Path(__file__).parent / "results"
 
