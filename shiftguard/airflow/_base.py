@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, NoReturn
 
-from airflow.providers.common.compat.sdk import AirflowFailException, BaseOperator
+from airflow.providers.common.compat.sdk import AirflowFailException, BaseOperator, mask_secret
 
 from shiftguard._errors import InputError
 from shiftguard.airflow._locations import hide, reveal
+
+_PASSWORD = re.compile(r"://[^\s/:]*:([^\s/]+)@")
 
 
 @contextmanager
@@ -44,9 +47,13 @@ class Operator(BaseOperator):
     _locations: tuple[str, ...] = ()
 
     def render_template(self, content: Any, *args: Any, **kwargs: Any) -> Any:
-        if any(content is getattr(self, name) for name in self._locations):
-            return hide(super().render_template(reveal(content), *args, **kwargs))
-        return super().render_template(content, *args, **kwargs)
+        rendered = super().render_template(reveal(content), *args, **kwargs)
+        if isinstance(rendered, str):
+            for password in _PASSWORD.findall(rendered):
+                mask_secret(password)
+        # Airflow masks neither short secrets nor the stored DAG, so locations hide their own.
+        is_location = any(content is getattr(self, name) for name in self._locations)
+        return hide(rendered) if is_location else rendered
 
     def _publish(self, context: Any, summary: dict[str, Any]) -> None:
         """Push the summary as the return value, where `execute` will not get to return it."""

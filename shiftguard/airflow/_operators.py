@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import os
 import shlex
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
 
@@ -142,11 +142,11 @@ class ShiftCheckOperator(Operator):
 
     def _home(self, ti: Any) -> Any:
         output = resolve(self.output_dir)
-        if not (hasattr(output, "joinpath") or (isinstance(output, str) and given(output))):
+        if given(output) is None:
             raise InputError(f"output_dir={self.output_dir!r} must be a folder's path or URL.")
-        if isinstance(output, str) and "://" not in output:
+        if "://" not in str(output):
             # Other processes read the outputs, from other working directories.
-            output = os.path.abspath(os.path.expanduser(output))  # noqa: PTH100, PTH111
+            output = Path(str(output)).expanduser().absolute()
         is_mapped = ti.map_index is not None and ti.map_index >= 0
         return join(output, ti.dag_id, ti.task_id, *([str(ti.map_index)] if is_mapped else []))
 

@@ -1,6 +1,7 @@
 """Serves a task's report from Airflow's own web server, to users who may read its XCom.
 
-Every Airflow process loads every plugin, so the web frameworks' parts load on first request.
+Airflow finds it by the `airflow.plugins` entry point, and loads it in every process. So whatever
+only the web server needs is imported on the first request.
 """
 
 from __future__ import annotations

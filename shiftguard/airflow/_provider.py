@@ -9,9 +9,6 @@ def get_provider_info() -> dict[str, Any]:
         "name": "shiftguard",
         "description": "Gate model retraining on data shift.",
         "extra-links": ["shiftguard.airflow._link.ReportLink"],
-        "plugins": [
-            {"name": "shiftguard", "plugin-class": "shiftguard.airflow._plugin.ReportPlugin"}
-        ],
         "task-decorators": [
             {"name": "shift_check", "class-name": "shiftguard.airflow._decorator.shift_check"}
         ],

@@ -39,12 +39,13 @@ def test_parsing_the_dags_imports_no_numerical_library():
 
 
 def test_airflow_finds_the_provider_with_its_link_and_plugin():
+    from airflow.plugins_manager import get_plugin_info
     from airflow.providers_manager import ProvidersManager
 
     manager = ProvidersManager()
     assert manager.providers["shiftguard"].version == sg.__version__
     assert "shiftguard.airflow._link.ReportLink" in manager.extra_links_class_names
-    assert "shiftguard" in [plugin.name for plugin in manager.plugins]
+    assert "shiftguard" in [plugin["name"] for plugin in get_plugin_info()]
 
 
 def test_the_link_keeps_the_servers_path_and_the_whole_run_id(monkeypatch):

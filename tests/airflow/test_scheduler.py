@@ -228,6 +228,7 @@ def browser_page(chromium_path, airflow):
 
 def picture(page, name):
     if folder := os.environ.get("SHIFTGUARD_SCREENSHOTS"):
+        page.wait_for_timeout(5_000)  # The grid draws itself after the page has loaded.
         page.screenshot(path=Path(folder, name))
 
 
@@ -262,14 +263,16 @@ class TestOnPostgres:
             page.goto(f"{airflow.url}/dags/digits/runs/{run['dag_run_id']}/tasks/check/details")
             link = page.get_by_role("link", name="Shift report")
             link.wait_for()
+            page.mouse.move(315, 600)  # Drag the divider, to show every run.
+            page.mouse.down()
+            page.mouse.move(460, 600, steps=4)
+            page.mouse.up()
             picture(page, "airflow.png")
-            with page.expect_popup() as popup:
-                link.click()
-            report = popup.value
-            report.wait_for_load_state()
-            picture(report, "airflow-report.png")
-            assert "pixel_3_4" in report.locator("body").inner_text()
-            address = report.url
+            link.click()
+            page.wait_for_url("**/shiftguard/report?*")
+            picture(page, "airflow-report.png")
+            assert "pixel_3_4" in page.locator("body").inner_text()
+            address = page.url
         with fsspec.open(stored) as file:
             assert airflow.client.get(address).content == file.read()
         assert httpx.get(address, trust_env=False).status_code == 401

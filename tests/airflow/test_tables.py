@@ -16,7 +16,7 @@ from hypothesis import strategies as st
 from sqlalchemy.engine import make_url
 
 import shiftguard as sg
-from shiftguard.airflow import ShiftCheckOperator, SqlTable, training_rows
+from shiftguard.airflow import CheckpointOperator, ShiftCheckOperator, SqlTable, training_rows
 from shiftguard.airflow._fingerprint import fingerprint
 from tests.airflow.harness import new_dag, stored, table
 from tests.services import POSTGRES_PASSWORD, running_postgres
@@ -187,6 +187,22 @@ def test_an_unreachable_database_is_retried_and_its_password_shows_nowhere(
     everything = f"{log} {result.errors} {rendered} {stored('SELECT data FROM serialized_dag')}"
     assert POSTGRES_PASSWORD not in everything
     assert "other-s3cret" not in everything
+
+
+def test_a_password_in_a_suite_parameter_is_masked_once_rendered(run, tmp_path, monkeypatch):
+    pytest.importorskip("great_expectations")
+    monkeypatch.setenv("AIRFLOW_VAR_REFERENCE", "postgresql://me:suite-s3cret@/db#reference")
+    with new_dag() as dag:
+        CheckpointOperator(
+            task_id="check",
+            project=tmp_path,
+            checkpoint="daily",
+            expectation_parameters={"reference": "{{ var.value.reference }}"},
+        )
+    result = run(dag)
+    assert (result.state, result.tries) == ("failed", {"check": 1})
+    assert "is not a GX project" in result.errors["check"]
+    assert "me:***@/db" in str(result.rows("rendered_fields", "rendered_task_instance_fields"))
 
 
 def test_a_reference_that_was_not_recorded_can_be_handed_to_training_rows(run, tmp_path):
