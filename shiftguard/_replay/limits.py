@@ -25,10 +25,10 @@ _RESIDUAL_FACTOR = 2.5
 #: A missing day moves a week's calendar columns, however steady they were so far.
 _LEAST_DISTANCE = 0.05
 #: A finer instrument brings many new values; only other units or another column bring nothing else.
-_LEAST_UNSEEN_LIMIT = 0.85
+_LEAST_UNSEEN_LIMIT = 0.9
 #: Of two columns that are alike, half the rows fit better swapped. A swap mirrors the share.
 _ALIKE = 0.5
-_SWAPPED_MARGIN = 0.15
+_SWAPPED_MARGIN = 0.2
 
 
 def suggest(reports: Sequence[Report]) -> Policy:
