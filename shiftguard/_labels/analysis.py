@@ -9,10 +9,17 @@ import pandas as pd
 from threadpoolctl import threadpool_limits
 
 from shiftguard._evidence import Evidence
-from shiftguard._labels.classes import UNSEEN, Classes, LabelWeigher, UnseenLabels, distinct_labels
+from shiftguard._labels.classes import (
+    NULL,
+    UNSEEN,
+    Classes,
+    LabelWeigher,
+    UnseenLabels,
+    distinct_labels,
+)
 from shiftguard._labels.concept import compare_relation
 from shiftguard._labels.inference import Mask, effective_units, p_value_of_equal_means
-from shiftguard._labels.kind import judge_label_shift, name_shift
+from shiftguard._labels.kind import LabelShift, judge_label_shift, name_shift
 from shiftguard._labels.models import Models, fit_models
 from shiftguard._labels.performance import (
     LOSS_NAMES,
@@ -81,13 +88,9 @@ def _findings(
     study: Study, every: Classes, evidence: Evidence, assume: str | None, alpha: float
 ) -> LabelFindings:
     models, sample, classes = fit_models(study), study.sample, study.target.classes
-    warnings = _model_warnings(study, models)
     shares = by_em(sample, models.posteriors)
-    priors = as_priors(classes, sample, shares, "em")
-    label = judge_label_shift(
-        study, models.posteriors, np.ones_like(sample.is_incoming), shares, alpha
-    )
-    # The expected metric may owe nothing to incoming labels, not even its assumption.
+    label = judge_label_shift(study, models.posteriors, shares, alpha)
+    # The expected metric owes nothing to incoming labels, not even its assumption.
     by_label = assume == "label" if assume else label.fits and label.shares_p_value < alpha
     is_observed = _are_enough(study, study.is_labelled_incoming)
     performance, losses = measure_performance(
@@ -95,55 +98,28 @@ def _findings(
     )
 
     relation = concept = None
-    if is_observed:
-        labelled = study.is_labelled_incoming[sample.is_incoming].mean()
-        is_fair = labelled >= _NEARLY_ALL or _labelled_at_random(study, models, alpha)
-        counted = counted_priors(
-            every, sample.take(study.is_reference | study.is_labelled_incoming)
-        )
-        if not is_fair:
-            warnings.append(
-                "The labelled incoming rows are not a random part of the batch, so the observed "
-                "metric and the kind of shift describe those rows only."
-            )
     if _are_enough(study, study.is_comparable):
         known = study.is_reference | study.is_comparable
-        observed = by_confusion(sample.take(known), study.codes[known])
-        label = judge_label_shift(study, models.posteriors, known, observed, alpha)
-        relation = compare_relation(
-            study,
-            models.stand_in,
-            label_shift_fits=label.fits,
-            shift_auc=evidence.shift_auc,
-            alpha=alpha,
-        )
-    if is_observed and is_fair:
-        is_sharper = _width(counted) < _width(priors)
-        if labelled >= _NEARLY_ALL or is_sharper or not label.fits or len(every) > len(classes):
-            priors = counted
+        counts = by_confusion(sample.take(known), study.codes[known])
+        label = judge_label_shift(study, models.posteriors, counts, alpha, known)
+        relation = compare_relation(study, models.stand_in, label.fits, evidence.shift_auc, alpha)
     kind, kind_evidence = name_shift(evidence.shift_p_value, label, relation, alpha)
-    if relation:
-        concept = Concept(
-            p_value=relation.p_value,
-            size=relation.size,
-            labelled_rows=int(study.is_comparable.sum()),
-            loss_change=split_loss_change(
-                study, models, losses, relation.tilt, is_label_shift=kind == "label"
-            ),
-            loss=LOSS_NAMES[study.target.metric],
-        )
     if assume and kind in ("covariate", "label") and kind != assume:
-        kind_evidence = f"Taken as {assume} shift, as stated. Unstated, it would be {kind} shift."
+        kind_evidence = f"Taken as {assume} shift, as stated. The data suggests {kind} shift."
         kind = "label" if assume == "label" else "covariate"
-    if not label.fits and assume == "label":
-        warnings.append("Label shift was assumed, but the features also moved within classes.")
-    elif not label.fits and priors.method == "em":
+    if relation:
+        causes = split_loss_change(study, models, losses, relation.tilt, by_label=kind == "label")
+        rows, loss = int(study.is_comparable.sum()), LOSS_NAMES[study.target.metric]
+        concept = Concept(relation.p_value, relation.size, rows, causes, loss)
+
+    priors, warnings = as_priors(classes, sample, shares, "em"), _model_warnings(study, models)
+    if is_observed and _labels_speak_for_batch(study, models, alpha):
+        priors = _counted_if_better(study, every, priors, label)
+    elif is_observed:
         warnings.append(
-            "The priors assume that features did not move within classes, and they did. "
-            "Read them as a sign of change, not as a measurement."
+            "The labelled incoming rows are not a random part of the batch, so the observed "
+            "metric and the kind of shift describe those rows only."
         )
-    if not priors.identifiable:
-        warnings.append("The classes are too hard to tell apart for their shares to be estimated.")
     weigher = LabelWeigher(classes, tuple(priors.class_weight[y] for y in classes.labels))
     return LabelFindings(
         kind=kind,
@@ -152,7 +128,7 @@ def _findings(
         performance=performance,
         concept=concept,
         skipped={} if concept else {"concept": _why_no_concept(study)},
-        warnings=tuple(warnings),
+        warnings=(*warnings, *_prior_warnings(priors, label, assume)),
         label_weigher=weigher if (assume or kind) == "label" else None,
     )
 
@@ -197,16 +173,30 @@ def _obstacle(study: Study) -> str | None:
 def _why_no_concept(study: Study) -> str:
     if not study.is_labelled_incoming.any():
         return "the incoming batch has no labels"
-    return (
-        f"{study.is_comparable.sum():,} labelled incoming rows lie on the shared support; the "
-        f"test needs {_MIN_ROWS}, from at least {_MIN_UNITS} groups"
-    )
+    if (rows := study.is_comparable.sum()) >= _MIN_ROWS:
+        return f"the labelled incoming rows come from fewer than {_MIN_UNITS} groups"
+    return f"{rows} labelled incoming rows lie on the shared support; the test needs {_MIN_ROWS}"
 
 
-def _labelled_at_random(study: Study, models: Models, alpha: float) -> bool:
+def _is_nearly_all_labelled(study: Study) -> bool:
+    return bool(study.is_labelled_incoming[study.rows.is_incoming].mean() >= _NEARLY_ALL)
+
+
+def _labels_speak_for_batch(study: Study, models: Models, alpha: float) -> bool:
+    if _is_nearly_all_labelled(study):
+        return True
     batch = study.rows.is_incoming
     is_labelled, units = study.is_labelled_incoming[batch], study.rows.units[batch]
     return p_value_of_equal_means(models.posteriors[batch], is_labelled, units) >= alpha
+
+
+def _counted_if_better(
+    study: Study, every: Classes, estimated: Priors, label: LabelShift
+) -> Priors:
+    """A count of a few labels can be less precise than a sound estimate from every row."""
+    counted = counted_priors(every, study.sample.take(study.codes != NULL))
+    is_sound = label.fits and len(every) == study.classes and not _is_nearly_all_labelled(study)
+    return estimated if is_sound and _width(estimated) < _width(counted) else counted
 
 
 def _width(priors: Priors) -> float:
@@ -227,3 +217,16 @@ def _model_warnings(study: Study, models: Models) -> list[str]:
             "out-of-fold outputs instead."
         )
     return warnings
+
+
+def _prior_warnings(priors: Priors, label: LabelShift, assume: str | None) -> list[str]:
+    if assume == "label" and not label.fits:
+        return ["Label shift was assumed, but the features also moved within classes."]
+    if not priors.identifiable:
+        return ["The classes are too hard to tell apart for their shares to be estimated."]
+    if priors.method == "em" and not label.fits:
+        return [
+            "The priors assume that features did not move within classes, and they did. "
+            "Read them as a sign of change, not as a measurement."
+        ]
+    return []

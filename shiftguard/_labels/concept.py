@@ -46,7 +46,7 @@ class Relation:
 
 
 def compare_relation(
-    study: Study, stand_in: Scores, *, label_shift_fits: bool, shift_auc: float, alpha: float
+    study: Study, stand_in: Scores, label_shift_fits: bool, shift_auc: float, alpha: float
 ) -> Relation:
     sides = (study.is_reference, study.is_comparable)
     tested = np.logical_or(*(side & (np.cumsum(side) <= _MAX_ROWS) for side in sides))

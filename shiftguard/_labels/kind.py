@@ -22,12 +22,13 @@ from shiftguard._labels.study import Study
 from shiftguard._results import Kind
 from shiftguard._words import p_value, percent
 
-#: Where x moved too, a smaller gain from relearning may come from that alone.
+#: Beside another shift, a smaller change in the relation does not give its name to the whole.
 _LEAST_CONCEPT_SIZE = 0.02
 #: A misfit below this many standard deviations within a class is too small to matter.
 _LEAST_MISFIT = 0.04
 #: Bins miss what moved within them, which is up to this share of the whole move.
 _WITHIN_BINS = 0.2
+_BLIND = " Concept shift cannot be seen without enough incoming labels on the shared support."
 
 
 @dataclass(frozen=True)
@@ -40,13 +41,15 @@ class LabelShift:
 
 
 def judge_label_shift(
-    study: Study, posteriors: Floats, chosen: Mask, shares: Shares, alpha: float
+    study: Study, posteriors: Floats, shares: Shares, alpha: float, chosen: Mask | None = None
 ) -> LabelShift:
     """Test that the class means on the reference, mixed by `shares`, give the incoming means.
 
     The shares were fitted to match some scores. Under label shift they match all else as well.
     """
-    sample, witnesses = study.sample.take(chosen), _witnesses(study, posteriors)[chosen]
+    sample, witnesses = study.sample, _witnesses(study, posteriors)
+    if chosen is not None:
+        sample, witnesses = sample.take(chosen), witnesses[chosen]
     means, incoming = sample.class_means(witnesses), witnesses[sample.is_incoming].mean(axis=0)
     misfit = incoming - shares.values @ means
     unexplained = witnesses - shares.scores @ (shares.gain.T @ means)
@@ -76,10 +79,9 @@ def name_shift(
 ) -> tuple[Kind, str]:
     """The kind of shift and the evidence for it, in words that quote no values."""
     x_moved, shares_moved = shift_p_value < alpha, label.shares_p_value < alpha
-    blind = "" if relation else " Without incoming labels, concept shift cannot be seen."
-    if relation and relation.p_value < alpha and (
-        relation.size > _LEAST_CONCEPT_SIZE or not (x_moved or (shares_moved and label.fits))
-    ):  # fmt: skip
+    blind = "" if relation else _BLIND
+    least_size = _LEAST_CONCEPT_SIZE if x_moved or (shares_moved and label.fits) else 0.0
+    if relation and relation.p_value < alpha and relation.size >= least_size:
         return "concept", (
             "The incoming labels follow the features in another way than the reference's do, "
             f"beyond what new class shares explain ({p_value(relation.p_value)}). Learning the "

@@ -46,6 +46,9 @@ def forest(rows: Rows, target: Floats | Ints, learn: Mask, classes: int = 0) -> 
             outputs, taught = np.zeros(1, dtype=np.intp), target[chosen]
             if classes:
                 outputs, taught = np.unique(taught, return_inverse=True)
+            if 2 * len(outputs) > len(chosen):
+                # scikit-learn would warn that so many classes look like a regression.
+                chosen, taught = np.tile(chosen, 2), np.tile(taught, 2)
             tree.fit(rows.ranks[chosen], taught.astype(np.float64), check_input=False)
             leaves = np.zeros((tree.tree_.node_count, classes or 1), dtype=np.float32)
             leaves[:, outputs] = tree.tree_.value[:, 0]

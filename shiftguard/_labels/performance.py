@@ -30,6 +30,7 @@ LOSS_NAMES = {
     "mae": "absolute error",
     "rmse": "squared error",
 }
+_RATES = ("accuracy", "roc_auc")
 _LEAST_PROBABILITY = np.finfo(float).eps
 
 
@@ -87,7 +88,7 @@ def measure_performance(
 
 
 def split_loss_change(
-    study: Study, models: Models, losses: Losses, tilt: Floats, *, is_label_shift: bool
+    study: Study, models: Models, losses: Losses, tilt: Floats, *, by_label: bool
 ) -> dict[str, float]:
     """Move from the reference's loss to the incoming one, a cause at a time.
 
@@ -95,14 +96,14 @@ def split_loss_change(
     """
     is_reference, is_comparable = study.is_reference, study.is_comparable
     errors, codes = (losses.actual - losses.expected)[is_reference], study.codes[is_reference]
-    if is_label_shift:
+    if by_label:
         counts = np.bincount(study.codes[is_comparable], minlength=study.classes)
         weights = (counts / study.sample.counts)[codes]
     else:
         weights = study.weights[is_reference] + 1e-12
     at_start = losses.actual[is_reference].mean()
     after_x = losses.expected[is_comparable].mean() + np.average(errors, weights=weights)
-    if is_label_shift:
+    if by_label:
         after_x, after_priors = at_start, after_x
     else:
         # These factors average 1 at each x, so they move the labels and leave p(x) alone.
@@ -158,12 +159,17 @@ def _expected(study: Study, losses: Losses, shares: Shares | None) -> tuple[floa
     spread += clustering * noise / len(foreseen)
     value = foreseen.mean() + weights @ errors
     reach = critical_value(degrees_of_freedom(units, is_incoming)) * np.sqrt(spread)
-    return value - reach, value, value + reach
+    # Nothing is known of unsupported rows: their loss may be anything that the reference shows.
+    unknown = study.unsupported[is_incoming].mean()
+    is_rate = study.target.metric in _RATES
+    worst = max(1.0 if is_rate else losses.actual[is_reference].max(), value + reach)
+    low = min((1 - unknown) * (value - reach), value)
+    return low, value, (1 - unknown) * (value + reach) + unknown * worst
 
 
 def _as_metric(loss: float, metric: Metric) -> float:
     loss = max(float(loss), 0.0)
-    if metric in ("accuracy", "roc_auc"):
+    if metric in _RATES:
         return max(1 - loss, 0.0)
     return loss**0.5 if metric == "rmse" else loss
 
