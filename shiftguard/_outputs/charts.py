@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import re
 import xml.etree.ElementTree as ET
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from itertools import pairwise
 from typing import Any
 
@@ -166,7 +166,7 @@ def course_chart(
 
 
 def _bars(
-    layers: dict[str, Sequence[float]],
+    layers: Mapping[str, Sequence[float]],
     labels: Sequence[str],
     ticks: dict[int, str] | None,
     title: str,

@@ -96,10 +96,12 @@ def _spark_groups(frame: Any, name: str, key: str | None, label: str) -> Iterato
             yield pa.record_batch({"batch": [sink.getvalue().to_pybytes()]})
 
     wanted = [name] if key is None else ["`" + key.replace("`", "``") + "`", name]
-    chosen = frame.select(*wanted).toDF(*([name] if key is None else [label, name]))
+    names = [name] if key is None else [label, name]
+    # mapInArrow cannot take a column with a dot in its name.
+    chosen = frame.select(*wanted).toDF(*(f"c{place}" for place in range(len(names))))
     empty = True
     for row in chosen.mapInArrow(serialise, "batch binary").toLocalIterator():
         empty = False
-        yield pa.ipc.open_stream(bytes(row[0])).read_all()
+        yield pa.ipc.open_stream(bytes(row[0])).read_all().rename_columns(names)
     if empty:
-        yield chosen.toArrow()
+        yield chosen.toArrow().rename_columns(names)

@@ -1,0 +1,63 @@
+"""Files saved by the first release. Every later one must open them whole: never save them again.
+
+They come from the Wisconsin Diagnostic Breast Cancer data (Wolberg, Street and Mangasarian), as
+it ships with scikit-learn.
+"""
+
+import json
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+import shiftguard as sg
+
+FIXTURES = Path(__file__).with_name("fixtures")
+REPORT = FIXTURES / "report-v1"
+
+
+def assert_holds(now, stored):
+    """All that was stored is still there. A later release may have added keys."""
+    if isinstance(stored, dict):
+        for key in stored:
+            assert_holds(now[key], stored[key])
+    elif isinstance(stored, list):
+        for pair in zip(now, stored, strict=True):
+            assert_holds(*pair)
+    else:
+        assert now == stored
+
+
+def test_the_first_report_format_opens_whole():
+    report = sg.Report.load(REPORT)
+    stored = json.loads((REPORT / "report.json").read_text())
+    del stored["files"]
+    assert_holds(report.to_dict(full=True), stored)
+    assert report.policy.decide(report).action == report.verdict.action == "block"
+    assert report.holds()
+    assert {type(label) for label in report.priors.incoming} == {int}
+    assert report.support.regions[0].rule in report.to_text()
+    assert "<svg" in report.to_html()
+
+
+def test_the_first_report_format_gives_its_rows_with_their_keys_and_index():
+    report = sg.Report.load(REPORT)
+    weights, flags = report.weights.sample_weight, report.support.unsupported
+    assert (len(weights), len(flags)) == (report.reference_rows, report.incoming_rows)
+    assert weights.mean() == pytest.approx(1)
+    assert flags.tolist() == pd.read_parquet(REPORT / "unsupported.parquet")["unsupported"].tolist()
+    assert report.reference_keys.tolist() == [f"s{row}" for row in weights.index]
+    assert report.incoming_keys.tolist() == [f"s{row}" for row in flags.index]
+
+
+def test_the_first_policy_format_opens_whole():
+    policy = sg.Policy.load(FIXTURES / "policy-v1.json")
+    assert_holds(policy.to_dict(), json.loads((FIXTURES / "policy-v1.json").read_text()))
+    assert policy == sg.Report.load(REPORT, rows=False).policy
+
+
+def test_the_first_history_format_opens_whole():
+    history = sg.Replay.from_history(FIXTURES / "history-v1")
+    [record] = (FIXTURES / "history-v1").iterdir()
+    assert history.periods == ("2025-03-01",)
+    assert_holds(history.reports[0].to_dict(full=True), json.loads(record.read_text())["report"])
