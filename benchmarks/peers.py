@@ -62,7 +62,14 @@ _NO_TELEMETRY = {
     "DISABLE_DEEPCHECKS_ANONYMOUS_TELEMETRY": "true",
     "DISABLE_LATEST_VERSION_CHECK": "true",
 }
-_THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
+# LightGBM, in NannyML, sets its own thread count, which only OMP_THREAD_LIMIT caps.
+_THREAD_VARIABLES = (
+    "OMP_NUM_THREADS",
+    "OMP_THREAD_LIMIT",
+    "OPENBLAS_NUM_THREADS",
+    "MKL_NUM_THREADS",
+    "LOKY_MAX_CPU_COUNT",
+)
 
 
 @dataclass(frozen=True)

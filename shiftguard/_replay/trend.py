@@ -99,14 +99,16 @@ def find_changes(series: dict[Key, Floats], least: float = _LEAST_CHANGE) -> lis
         sizes = centred @ values / squares
         best = np.argmax(sizes**2 * squares)
         size, (last_before, first_after) = sizes[best], spans[best]
-        if abs(size) < least or not _lasts(values * np.sign(size), last_before, least):
+        sudden = bool(first_after - last_before <= 2)
+        # A jump either way is a break, but creeping back towards the reference is not drift.
+        moved = abs(size) if sudden else size
+        if moved < least or not _lasts(values * np.sign(size), last_before, least):
             continue
         size, residuals = _fit_beside_season(values, centred[best])
         strength = abs(size) * squares[best] ** 0.5 / _noise(residuals)
         # Bonferroni, over the series and the places where a change could lie.
         if 2 * stdtr(count - 4, -strength) * len(series) * min(count, 20) < _ALPHA:
             before = values.mean() - size * shapes[best].mean()
-            sudden = bool(first_after - last_before <= 2)
             changes.append(Change(key, strength, sudden, last_before + 1, before, before + size))
     return sorted(changes, key=lambda change: -change.strength)
 
@@ -172,7 +174,7 @@ def _series(reports: Sequence[Findings]) -> dict[Key, Floats]:
         for column in report.shift.columns:
             measures = {
                 "the distance from the reference": column.distance,
-                "the share of nulls": column.incoming_nulls,
+                "the change in nulls": abs(column.incoming_nulls - column.reference_nulls),
                 "the share of unseen values": column.unseen,
                 _MISFIT: column.residual / (2 + column.residual),
             }

@@ -44,6 +44,7 @@ def verdicts(shape, count):
     [
         pytest.param(lambda rng, n: np.zeros(n), 2, id="no shift"),
         pytest.param(lambda rng, n: np.ones(n), 2, id="constant shift"),
+        pytest.param(lambda rng, n: np.linspace(1.5, 0, n), 2, id="creeping back"),
         pytest.param(lambda rng, n: wave(rng, n, rng.uniform(1.2, 4)), 3, id="seasons"),
         pytest.param(lambda rng, n: 1 + wave(rng, n, rng.uniform(2, 4)), 3, id="offset seasons"),
         pytest.param(lambda rng, n: 2.0 * (np.arange(n) == rng.integers(n)), 2, id="a bad period"),
