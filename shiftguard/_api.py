@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Hashable, Iterable, Mapping
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any, Literal
 
+import pandas as pd
+
+from shiftguard._compare import ALL_STEPS, run
 from shiftguard._errors import InputError
 from shiftguard._options import Options
 from shiftguard._policy import Policy, as_policy
-from shiftguard._results import Metric, Shift, Support, Weights
-from shiftguard._sources.pair import compare_sources
+from shiftguard._results import Findings, Metric, Shift, Support, Weights
 
 if TYPE_CHECKING:
     from shiftguard._outputs.report import Report
@@ -75,7 +77,7 @@ def compare(
 
     options = _options(locals())
     limits = as_policy(policy)
-    findings = compare_sources(reference, incoming, options, alpha=limits.alpha)
+    findings = _findings(reference, incoming, options, limits.alpha, ALL_STEPS)
     return Report.from_findings(findings, limits)
 
 
@@ -151,10 +153,19 @@ def _options(arguments: Mapping[str, Any]) -> Options:
     return Options(**{name: arguments[name] for name in arguments.keys() & Options.__annotations__})
 
 
+def _findings(
+    reference: Any, incoming: Any, options: Options, alpha: float, steps: Collection[str]
+) -> Findings:
+    tables = reference, incoming
+    if all(isinstance(t, pd.DataFrame) and len(t) <= options.max_rows for t in tables):
+        return run(reference, incoming, options, alpha=alpha, steps=steps).findings
+    from shiftguard._sources.pair import compare_sources
+
+    return compare_sources(reference, incoming, options, alpha=alpha, steps=steps)
+
+
 def _step(name: str, reference: Any, incoming: Any, options: Options) -> Any:
-    findings = compare_sources(
-        reference, incoming, options, alpha=Policy.alpha, steps=frozenset({name})
-    )
+    findings = _findings(reference, incoming, options, Policy.alpha, {name})
     result = getattr(findings, name)
     if findings.problems or result is None:
         causes = [problem.message for problem in findings.problems] or findings.skipped.values()

@@ -24,12 +24,14 @@ class Source(ABC):
     name: str
     #: Every cell arrives as text, whatever it stands for.
     is_untyped = False
+    #: Its text may have been padded or had its accents respelled by an editor.
+    is_text_file = False
     #: The rows come in the same order every time.
     is_ordered = True
 
     @abstractmethod
     def chunks(self) -> Chunks:
-        """At least one chunk, which is empty if the table is."""
+        """At least one chunk. Any may be empty."""
 
     def all_columns(self) -> list[str] | None:
         """Every column, from a source whose first rows may lack some."""

@@ -82,6 +82,10 @@ class FileSource(Source):
     def is_untyped(self) -> bool:  # type: ignore[override]
         return self._parts[0].format in ("CSV", "Excel")
 
+    @property
+    def is_text_file(self) -> bool:  # type: ignore[override]
+        return self._parts[0].format in ("CSV", "JSON Lines")
+
     def chunks(self) -> Chunks:
         if len(self._parts) == 1:
             return self._read(self._parts[0])

@@ -46,8 +46,7 @@ def read_parquet(file: File) -> Chunks:
 
 
 def _row_groups(parquet: pq.ParquetFile) -> Chunks:
-    if parquet.metadata.num_rows == 0:
-        yield to_frame(parquet.schema_arrow.empty_table())
+    yield to_frame(parquet.schema_arrow.empty_table())  # The names, at the cost of the footer.
     for number in range(parquet.num_row_groups):
         group = parquet.metadata.row_group(number)
         values = sum(group.column(column).num_values for column in range(group.num_columns))

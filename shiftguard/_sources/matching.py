@@ -22,6 +22,8 @@ from shiftguard._sources.spellings import NULL_WORDS, NUMBERS, SPELLINGS, Readin
 from shiftguard._words import listed, quoted
 
 _BLANK = frozenset({""})
+#: So few words among numbers are slips, such as a row of units, and must not hide the column.
+_STRAY_WORDS = 3
 
 
 @dataclass
@@ -88,8 +90,10 @@ def reconcile(reference: Side, incoming: Side, options: Options) -> tuple[Option
         cautions += _drop_empty_rows(*surveys)
         cautions += _choose_readings(*surveys, read, options)
     else:
+        edited = read if any(side.source.is_text_file for side in sides) else []
         for side in sides:
-            side.recipe.readings = _vector_readings(side, read)
+            tidy = {name: Reading(None, frozenset()) for name in edited if name != options.key}
+            side.recipe.readings = tidy | _vector_readings(side, read)
         loose = _untyped_columns(reference) | _untyped_columns(incoming)
         if read := [name for name in read if name in loose]:
             _choose_readings(_survey(reference, read), _survey(incoming, read), read, options)
@@ -169,7 +173,7 @@ def _drop_empty_rows(*surveys: _Survey) -> list[str]:
 def _choose_readings(
     reference: _Survey, incoming: _Survey, names: list[str], options: Options
 ) -> list[str]:
-    spoilt = []
+    mixed = []
     for name in names:
         holders = [survey for survey in (reference, incoming) if name in survey.side.columns]
         if name == options.key or len(holders) == 1:
@@ -180,9 +184,11 @@ def _choose_readings(
         ours, theirs = reference.seen[name], incoming.seen[name]
         spellings = [reference.spelling(name, theirs), incoming.spelling(name, ours)]
         if ours.is_text and spellings[0] is None:
-            if reference.is_untyped(name) and theirs.types and _are_numbers(theirs):
-                spoilt.append(name)
-            spellings[1] = None
+            if not (reference.is_untyped(name) and _are_numbers(theirs)):
+                spellings[1] = None
+            elif ours.words > _STRAY_WORDS:  # Codes, of which this batch has only numeric ones.
+                spellings[1] = None
+                mixed.append(name)
         elif _are_codes(ours, theirs, is_declared=not reference.is_untyped(name)):
             spellings = [None, None]
         # A word such as NA is a value where both tables hold it as one.
@@ -194,10 +200,10 @@ def _choose_readings(
         for survey, spelling in zip(holders, spellings, strict=True):
             nulls = NULL_WORDS if any(spellings) else NULL_WORDS - values
             survey.side.recipe.readings[name] = Reading(spelling, nulls)
-    if not spoilt:
+    if not mixed:
         return []
     return [
-        f"Some cells of {listed(spoilt)} in the reference are not numbers, though the incoming "
+        f"Some cells of {listed(mixed)} in the reference are not numbers, though the incoming "
         "ones are. If they should be, mend the reference."
     ]
 
@@ -215,7 +221,7 @@ def _read_alone(survey: _Survey, name: str, options: Options) -> Reading:
 def _are_numbers(seen: Seen) -> bool:
     if seen.is_text:
         return bool(seen.spellings & NUMBERS)
-    return seen.types <= {"integer", "floating", "decimal"}
+    return bool(seen.types) and seen.types <= {"integer", "floating", "decimal"}
 
 
 def _are_codes(reference: Seen, incoming: Seen, *, is_declared: bool) -> bool:

@@ -4,16 +4,20 @@ from __future__ import annotations
 
 from collections.abc import Collection
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pandas as pd
 
-from shiftguard._compare import ALL_STEPS, run
+from shiftguard._compare import run
 from shiftguard._options import Options
 from shiftguard._results import Findings
-
-if TYPE_CHECKING:
-    from shiftguard._sources.side import Side
+from shiftguard._sources.matching import reconcile
+from shiftguard._sources.opening import as_source
+from shiftguard._sources.sampling import Lottery
+from shiftguard._sources.scoring import cover_every_row
+from shiftguard._sources.side import Side
+from shiftguard._sources.spark import SparkSide, SparkSource
+from shiftguard._table.schema import check_named_columns
 
 
 def compare_sources(
@@ -22,15 +26,8 @@ def compare_sources(
     options: Options,
     *,
     alpha: float,
-    steps: Collection[str] = ALL_STEPS,
+    steps: Collection[str],
 ) -> Findings:
-    tables = reference, incoming
-    if all(isinstance(t, pd.DataFrame) and len(t) <= options.max_rows for t in tables):
-        return run(reference, incoming, options, alpha=alpha, steps=steps).findings
-
-    from shiftguard._sources.matching import reconcile
-    from shiftguard._sources.scoring import cover_every_row
-
     options.announce("Reading the tables")
     sides = _open_side(reference, options), _open_side(incoming, options)
     options, cautions = reconcile(*sides, options)
@@ -49,31 +46,24 @@ def compare_sources(
 
 
 def _open_side(table: Any, options: Options) -> Side:
-    from shiftguard._sources.opening import as_source
-    from shiftguard._sources.side import Side
-    from shiftguard._sources.spark import SparkSide, SparkSource
-
     source = as_source(table)
-    return (SparkSide if isinstance(source, SparkSource) else Side)(source, options.max_rows)
+    kind = SparkSide if isinstance(source, SparkSource) else Side
+    return kind(source, options.max_rows, _unused(options))
+
+
+def _unused(options: Options) -> set[str]:
+    return set(options.ignore) - {options.key, options.group, *options.label_columns}
 
 
 def _sample(reference: Side, incoming: Side, options: Options) -> tuple[pd.DataFrame, pd.DataFrame]:
-    from shiftguard._sources.sampling import Lottery
-    from shiftguard._table.cells import read_cells
-    from shiftguard._table.schema import check_named_columns
-
-    # A wrong name, or a cell past a limit, is refused before a pass over a large table.
+    # A wrong name is refused before a pass over a large table.
     heads = [side.recipe(side.head) for side in (reference, incoming)]
-    if all(len(head) for head in heads):
+    if len(heads[0].columns) and len(heads[1].columns):
         check_named_columns(heads[0], heads[1], options)
-    used = set(reference.columns) - set(options.ignore) | {options.key, options.group}
-    used |= set(options.label_columns)
+    used = set(reference.columns) - _unused(options)
 
-    def sample(side: Side, head: pd.DataFrame, role: str) -> pd.DataFrame:
+    def sample(side: Side, role: str) -> pd.DataFrame:
         columns = tuple(name for name in side.columns if name in used)
-        for name in columns:
-            if head[name].dtype.kind == "O":
-                read_cells(head[name])
         return side.sample(Lottery(options.max_rows, columns, f"{role} {options.seed}"))
 
-    return sample(reference, heads[0], "reference"), sample(incoming, heads[1], "incoming")
+    return sample(reference, "reference"), sample(incoming, "incoming")

@@ -117,14 +117,17 @@ class _Pool:
     def __init__(self, lottery: Lottery) -> None:
         self._lottery = lottery
         self._parts: list[pd.DataFrame] = []
+        self._count = 0
         self._bar = np.uint64(np.iinfo(np.uint64).max)
 
     def offer(self, chunk: pd.DataFrame, prints: Hashes) -> None:
         low = np.flatnonzero(self._lottery.tickets(prints) <= self._bar)
         if len(low) or not self._parts:
             self._parts.append(chunk.take(low).set_axis(pd.Index(prints[low])))
-        if sum(map(len, self._parts)) > 1.5 * self._lottery.size:
+            self._count += len(low)
+        if self._count > 1.5 * self._lottery.size:
             self._parts = [self.rows()]
+            self._count = len(self._parts[0])
 
     def rows(self) -> pd.DataFrame:
         rows, size = _distinct(joined(self._parts)), self._lottery.size

@@ -16,6 +16,7 @@ from shiftguard._errors import SourceError
 from shiftguard._sources.base import Chunks, Source, joined
 from shiftguard._sources.sampling import Lottery, draw
 from shiftguard._sources.spellings import Reading
+from shiftguard._table.cells import read_cells
 
 T = TypeVar("T")
 #: Gives a value for each row of a chunk, and totals that add up over chunks.
@@ -59,8 +60,11 @@ class Scored:
 class Side:
     """A table of up to `most` rows is read once and held. A larger one is read for each pass."""
 
-    def __init__(self, source: Source, most: float = math.inf) -> None:
+    def __init__(
+        self, source: Source, most: float = math.inf, unused: Collection[str] = ()
+    ) -> None:
         self.source = source
+        self._unused = unused
         self._held: list[pd.DataFrame] | None = None
         #: Known once the sample is drawn.
         self.rows = 0
@@ -76,7 +80,7 @@ class Side:
         return list(self.recipe.columns.values())
 
     def chunks(self) -> Chunks:
-        for chunk in self._held or self.source.chunks():
+        for chunk in self._held or self._read():
             yield self.recipe(chunk)
 
     def whole(self) -> pd.DataFrame:
@@ -136,15 +140,29 @@ class Side:
             "name rows that stay as they are, such as a closed range of dates."
         )
 
-    def _read_first(self, most: float) -> list[pd.DataFrame]:
-        first, rows = [], 0
+    def _read(self) -> Chunks:
+        """Unused columns keep only their names: they may be images or documents."""
         with closing(self.source.chunks()) as chunks:
             for chunk in chunks:
+                unused = [name for name in self._unused if name in chunk.columns]
+                yield chunk.drop(columns=unused).reindex(columns=chunk.columns) if unused else chunk
+
+    def _read_first(self, most: float) -> list[pd.DataFrame]:
+        first, rows = [], 0
+        with closing(self._read()) as chunks:
+            for chunk in chunks:
+                if rows == 0 and most < math.inf:
+                    _check_cell_limits(chunk.head(1))
                 first.append(chunk)
                 if (rows := rows + len(chunk)) > most:
                     return first
         self._held = first
         return first
+
+
+def _check_cell_limits(rows: pd.DataFrame) -> None:
+    for position in np.flatnonzero(rows.dtypes == "object"):
+        read_cells(rows.iloc[:, position])
 
 
 class _Growing:

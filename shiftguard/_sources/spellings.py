@@ -81,6 +81,8 @@ class Seen:
     is_padded: bool = False
     #: A cell such as 1,234, whose value depends on the decimal mark.
     ambiguous: str | None = None
+    #: About how many cells of text are not plain numbers.
+    words: int = 0
 
     @property
     def is_text(self) -> bool:
@@ -93,6 +95,7 @@ class Seen:
             self.null_words | other.null_words,
             self.is_padded or other.is_padded,
             self.ambiguous or other.ambiguous,
+            self.words + other.words,
         )
 
 
@@ -116,7 +119,15 @@ def inspect(column: pd.Series) -> Seen:
         differing = text.filter(pc.not_equal(parsed["point"], parsed["comma"]))
         ambiguous = pc.min(differing).as_py()
     fitting = frozenset(name for name, values in parsed.items() if values)
-    return Seen(frozenset({"text"}), fitting, null_words, ambiguous=ambiguous)
+    words = 0 if fitting & NUMBERS else _count_words(text)
+    return Seen(frozenset({"text"}), fitting, null_words, False, ambiguous, words)
+
+
+def _count_words(text: pa.Array) -> int:
+    def count(cells: pa.Array) -> int:
+        return pc.match_substring_regex(cells, r"^[+-]?\d[\d.,]*(e[+-]?\d+)?$").false_count
+
+    return count(text) if count(text.slice(0, 20)) < 10 else len(text)
 
 
 @dataclass(frozen=True)

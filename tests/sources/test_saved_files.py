@@ -182,6 +182,18 @@ def test_a_word_among_numbers_blocks_and_is_quoted(tmp_path):
     assert "about 12" in verdict.reasons[0].message
 
 
+def test_a_row_of_units_in_the_reference_does_not_hide_its_columns(tmp_path):
+    reference = saved(tmp_path, f"{HEADER}\n,EUR,,,,,,,\n{BODY}", "reference.csv")
+    verdict = sg.compare(reference, saved(tmp_path, CLEAN)).verdict
+    assert verdict.action == "block"
+    assert "EUR" in verdict.reasons[0].message
+
+
+def test_json_lines_with_separate_accents_hold_the_same_text(tmp_path):
+    path = saved(tmp_path, '{"city": "Zu\\u0308rich"}\n', "a.jsonl")
+    assert as_read(TABLE, path)[1].city.tolist() == ["Zürich"]
+
+
 @pytest.mark.parametrize("spelling", ["%d/%m/%Y %H:%M", "%m/%d/%y", "%d.%m.%Y", "%d %b %Y"])
 def test_another_date_spelling_is_not_a_shift(tmp_path, spelling):
     path = saved(tmp_path, customers(120, seed=2).to_csv(index=False, date_format=spelling))
