@@ -61,6 +61,11 @@ def test_slow_drift(run):
     assert (out["column at fault"], out["trend"]) == ("pressure", "gradual")
 
 
+def test_embeddings(run):
+    out = run("embeddings")
+    assert (out["More of the same digits"], out["With some images inverted"]) == ("pass", "block")
+
+
 def test_gx_checkpoint(run):
     pytest.importorskip("great_expectations")
     out = run("gx_checkpoint")
@@ -69,9 +74,6 @@ def test_gx_checkpoint(run):
 
 
 def test_every_example_has_a_test():
-    tests = Path(__file__).parent.rglob("test_*.py")
-    text = "".join(path.read_text(encoding="utf-8") for path in tests)
-    names = [path.stem for path in EXAMPLES.glob("*.py")]
     assert [
-        name for name in names if f'run("{name}")' not in text and f"{name}.py" not in text
+        path.name for path in EXAMPLES.glob("*.py") if f"test_{path.stem}" not in globals()
     ] == []

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -53,7 +53,7 @@ class ReweightedEstimator(MetaEstimatorMixin, BaseEstimator):
         incoming: Any,
         *,
         allow_unsupported: bool = False,
-        assume: str | None = None,
+        assume: Literal["covariate", "label"] | None = None,
         ignore: Any = (),
         categorical: Any = (),
         group: str | None = None,

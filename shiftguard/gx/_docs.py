@@ -102,7 +102,8 @@ def error_of(result: Any) -> str | None:
 
 
 def _limit(name: str, arguments: Mapping[str, Any]) -> Any:
-    limit, policy = arguments.get(name), arguments.get("policy") or {}
+    limit: Any = arguments.get(name)
+    policy = arguments.get("policy") or {}
     if limit is None:
         if isinstance(policy, str):
             return f"{name} of {policy}"

@@ -79,7 +79,8 @@ class ExpectBatchToBeSupportedByReference(ReferenceExpectation):
         if report.support is None:
             return {}
         flags, rows = report.support.unsupported, report.incoming_rows
-        return unexpected_fields(comparison.batch, flags, rows, self.key, result_format)
+        key = None if self.key is None else str(self.key)
+        return unexpected_fields(comparison.batch, flags, rows, key, result_format)
 
 
 class ExpectLabelPriorsToMatchReference(ReferenceExpectation):

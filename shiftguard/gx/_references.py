@@ -98,7 +98,8 @@ def reference_source(reference: Any, engine: Any, domain: Mapping[str, Any]) -> 
         raise SourceError(f"GX has no rows for {describe_reference(reference)}.") from None
     except LookupError as error:
         raise InputError(f"Cannot find {describe_reference(reference)}: {error}") from None
-    if batch.id == incoming.id:
+    same_split = batch.batch_request.partitioner == incoming.batch_request.partitioner
+    if batch.id == incoming.id and same_split:
         raise InputError(
             "The reference is the batch itself, so the comparison could never fail. With no "
             "batch_parameters GX takes the latest batch; {'previous': 1} takes the one before."

@@ -1,9 +1,10 @@
 """SQL, file and Spark batches, and references that are other batches."""
 
+from datetime import datetime
+from importlib.util import find_spec
 from pathlib import Path
 
 import great_expectations as gx
-import pandas as pd
 import pytest
 import sqlalchemy as sa
 from great_expectations.expectations.row_conditions import Column
@@ -18,9 +19,17 @@ TRIALS = sorted(MONTHS[3].query("plan == 'trial'")["id"])
 
 
 def store_months(url):
-    dated = pd.concat(rows.assign(day=pd.Timestamp(2025, m, 9)) for m, rows in MONTHS.items())
+    """Without `DataFrame.to_sql`, which refuses the SQLAlchemy 1.4 that Airflow 2 installs."""
+    types = {"id": sa.Integer, "calls": sa.Float, "paperless": sa.Boolean, "plan": sa.Text}
+    types |= {"left": sa.Integer, "day": sa.DateTime}
+    table = sa.Table("gx_customers", sa.MetaData(), *(sa.Column(*each) for each in types.items()))
     engine = sa.create_engine(url)
-    dated.to_sql("gx_customers", engine, index=False, if_exists="replace")
+    with engine.begin() as connection:
+        table.drop(connection, checkfirst=True)
+        table.create(connection)
+        for month, rows in MONTHS.items():
+            dated = [{**row, "day": datetime(2025, month, 9)} for row in rows.to_dict("records")]
+            connection.execute(table.insert(), dated)
     engine.dispose()
 
 
@@ -81,6 +90,7 @@ def test_fetching_the_reference_leaves_other_expectations_on_the_right_batch(con
     assert suite.meta["active_batch_definition"]["batch_identifiers"]["day"]["month"] == 3
 
 
+@pytest.mark.skipif(sa.__version__ < "2", reason="GX's row conditions need SQLAlchemy 2")
 def test_a_row_condition_narrows_both_batches(monthly):
     condition = Column("plan") == "plus"
     batch = monthly.get_batch({"year": 2025, "month": 3})
@@ -127,10 +137,11 @@ def test_the_previous_file_of_a_folder_is_found_across_a_new_year(context, tmp_p
     assert batch.validate(all_four({"previous": 2})[1]).success
 
 
+@pytest.mark.skipif(not find_spec("pyspark"), reason="needs the spark extra")
 def test_a_spark_batch_respects_its_row_condition_and_gives_unexpected_rows(
     context, reference, spark
 ):
-    source = context.data_sources.add_spark("spark", force_reuse_spark_context=True)
+    source = context.data_sources.add_spark("spark")
     whole = source.add_dataframe_asset("customers").add_batch_definition_whole_dataframe("whole")
     batch = whole.get_batch({"dataframe": spark.createDataFrame(MONTHS[3])})
     suite = gx.ExpectationSuite("suite", all_four(reference, row_condition=Column("id") < 30_500))
@@ -159,7 +170,7 @@ def test_a_password_from_the_environment_reaches_no_file_or_log(
     project, postgres_url, monkeypatch, caplog, is_right
 ):
     store_months(postgres_url)
-    real = sa.make_url(postgres_url).password
+    real = sa.engine.make_url(postgres_url).password
     password = real if is_right else "wrong-hunter2"
     monkeypatch.setenv("SHOP_PASSWORD", password)
     url = postgres_url.replace(f":{real}@", ":${SHOP_PASSWORD}@")

@@ -153,3 +153,12 @@ def test_a_wrong_call_names_its_cause_and_creates_no_project(project, file_batch
         with pytest.raises(InputError, match=cause):
             sgx.run_checkpoint(*arguments, **options)
     assert list(elsewhere.iterdir()) == []
+
+
+def test_the_runner_notices_when_gx_overwrites_one_result_with_another(project, reference):
+    first = add_checkpoint(project, all_four(reference)[:1]).validation_definitions[0]
+    twin = gx.ValidationDefinition(name="twin", data=first.data, suite=first.suite)
+    both = [first, project.validation_definitions.add(twin)]
+    project.checkpoints.add(gx.Checkpoint(name="both", validation_definitions=both))
+    with pytest.raises(InputError, match="0 of the 1 expectations"):
+        sgx.run_checkpoint(project, "both", batch_parameters={"dataframe": customers(1)})

@@ -17,6 +17,7 @@ from sklearn.preprocessing import StandardScaler
 
 from shiftguard import InputError
 from shiftguard._learn import update_model
+from tests.tables import real_table
 
 
 def draw(seed, slope, rows=600):
@@ -124,3 +125,19 @@ def test_a_model_that_cannot_continue_is_refused():
         update_model(SGDRegressor(), X, y)
     with pytest.raises(InputError, match="neither partial_fit nor warm_start"):
         update_model(LinearRegression().fit(X, y), X, y)
+
+
+def test_on_the_bike_stream_the_updated_model_beats_the_frozen_one():
+    rides = real_table("bike_hourly")
+    X = rides[["hr", "workingday", "season", "weathersit", "temp", "hum"]]
+    y, month = rides["cnt"], rides["mnth"].where(rides["yr"] == 1, 0)
+    model = frozen = HistGradientBoostingRegressor(max_iter=60).fit(X[month == 0], y[month == 0])
+    errors = []
+    for number in range(1, 7):
+        seen, following = month == number, month == number + 1
+        model = update_model(model, X[seen], y[seen], groups=rides["dteday"][seen]).model
+        errors.append(
+            [np.abs(m.predict(X[following]) - y[following]).mean() for m in (frozen, model)]
+        )
+    frozen_error, updated_error = np.mean(errors, axis=0)
+    assert updated_error < 0.7 * frozen_error
