@@ -49,7 +49,7 @@ def compare(arguments: Namespace) -> int:
             record_run(arguments.history, report, run_id=run_id, time=time)
     code = _gate(report, arguments)
     if arguments.out is not None and not arguments.quiet:
-        screen.note(f"\nFull report: {saved['html']}")
+        screen.note(f"Full report: {saved['html']}")
     return code
 
 
@@ -173,7 +173,7 @@ def _timeline(replayed: Any, arguments: Namespace) -> int:
     if arguments.out is not None:
         page = join(arguments.out, "timeline.html")
         write_bytes(page, timeline.timeline_html(replayed, values=arguments.values).encode())
-        screen.note(f"\nTimeline: {shown(page)}")
+        screen.note(f"Timeline: {shown(page)}")
     if arguments.save_policy is not None:
         replayed.suggest_policy(exclude=arguments.exclude).save(arguments.save_policy)
         screen.note(f"Suggested policy: {shown(arguments.save_policy)}")

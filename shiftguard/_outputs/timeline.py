@@ -100,7 +100,9 @@ def summarise_replay(
         headline, why = _TRENDS[trend.kind], _evidence(replay, labels)
         if trend.period is not None:
             headline += f" from {printable(labels[trend.period], 40)}"
-    notes = [(f"Skipped {what}: {cause}",) for what, cause in replay.skipped.items()]
+    notes = [
+        (f"Skipped {what}: {cause}",) for what, cause in replay.skipped.items() if cause != why
+    ]
     return Summary(
         badge="replay",
         headline=headline,

@@ -73,6 +73,7 @@ def test_json_is_the_python_result_alone_and_progress_goes_to_standard_error(run
         json.loads(result.stdout) == sg.compare("reference.csv", "moved.csv", **options).to_dict()
     )
     assert "writing the outputs" in result.stderr
+    assert result.stderr.splitlines()[-1] == "Full report: out/report.html"
     assert pd.read_parquet("out/weights.parquet")["id"].tolist() == list(range(400))
     assert len(list((tmp_path / "out").iterdir())) == 4
 
