@@ -90,7 +90,10 @@ def test_fetching_the_reference_leaves_other_expectations_on_the_right_batch(con
     assert suite.meta["active_batch_definition"]["batch_identifiers"]["day"]["month"] == 3
 
 
-@pytest.mark.skipif(sa.__version__ < "2", reason="GX's row conditions need SQLAlchemy 2")
+@pytest.mark.skipif(
+    sa.__version__ < "2" and gx.__version__.startswith("1.9."),
+    reason="GX 1.9's own row conditions need SQLAlchemy 2",
+)
 def test_a_row_condition_narrows_both_batches(monthly):
     condition = Column("plan") == "plus"
     batch = monthly.get_batch({"year": 2025, "month": 3})
