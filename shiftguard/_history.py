@@ -86,6 +86,3 @@ def _read(location: Location) -> Run:
     except (InputError, KeyError) as error:
         cause = f"It has no {error}." if isinstance(error, KeyError) else error
         raise InputError(f"Cannot read {shown(location)}. {cause}") from None
-
-
-record = record_run
