@@ -3,7 +3,6 @@ import pandas as pd
 import pytest
 
 import shiftguard as sg
-from shiftguard._history import record
 
 ROWS = 150
 
@@ -157,7 +156,7 @@ def test_compare_options_reach_each_period():
 
 def test_recorded_runs_give_the_same_trend_and_policy(seasonal, tmp_path):
     for period, report in zip(seasonal.periods, seasonal.reports, strict=True):
-        record(tmp_path, report, run_id=f"run {period}", time=period)
+        sg.record_run(tmp_path, report, run_id=f"run {period}", time=period)
     stored = sg.Replay.from_history(tmp_path)
     assert (stored.periods, stored.trend) == (seasonal.periods, seasonal.trend)
     assert stored.suggest_policy() == seasonal.suggest_policy()
