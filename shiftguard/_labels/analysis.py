@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
 
-import numpy as np
 import pandas as pd
 from threadpoolctl import threadpool_limits
 
@@ -38,6 +37,8 @@ __all__ = ["LabelFindings", "analyse", "check_options"]
 
 _MIN_ROWS = 30
 _MIN_UNITS = 5
+#: The test for concept shift fits each class's new prior, which fewer rows cannot do.
+_ROWS_PER_CLASS = 6
 #: With fewer of the incoming rows labelled, the count of each class is not the last word.
 _NEARLY_ALL = 0.9
 
@@ -98,7 +99,7 @@ def _findings(
     )
 
     relation = concept = None
-    if _are_enough(study, study.is_comparable):
+    if not (no_concept := _concept_obstacle(study)):
         known = study.is_reference | study.is_comparable
         counts = by_confusion(sample.take(known), study.codes[known])
         label = judge_label_shift(study, models.posteriors, counts, alpha, known)
@@ -127,7 +128,7 @@ def _findings(
         priors=priors,
         performance=performance,
         concept=concept,
-        skipped={} if concept else {"concept": _why_no_concept(study)},
+        skipped={"concept": no_concept} if no_concept else {},
         warnings=(*warnings, *_prior_warnings(priors, label, assume)),
         label_weigher=weigher if (assume or kind) == "label" else None,
     )
@@ -170,12 +171,19 @@ def _obstacle(study: Study) -> str | None:
     return None
 
 
-def _why_no_concept(study: Study) -> str:
+def _concept_obstacle(study: Study) -> str | None:
     if not study.is_labelled_incoming.any():
         return "the incoming batch has no labels"
-    if (rows := study.is_comparable.sum()) >= _MIN_ROWS:
+    rows, needed = study.is_comparable.sum(), max(_MIN_ROWS, _ROWS_PER_CLASS * study.classes)
+    if rows < needed:
+        return (
+            f"{rows:,} labelled incoming rows lie on the shared support; the test needs {needed:,}"
+        )
+    if study.is_reference.sum() < needed:
+        return f"the test needs {needed:,} labelled reference rows for so many classes"
+    if not _are_enough(study, study.is_comparable):
         return f"the labelled incoming rows come from fewer than {_MIN_UNITS} groups"
-    return f"{rows} labelled incoming rows lie on the shared support; the test needs {_MIN_ROWS}"
+    return None
 
 
 def _is_nearly_all_labelled(study: Study) -> bool:

@@ -22,7 +22,6 @@ from shiftguard._labels.inference import (
     degrees_of_freedom,
     p_value_of_largest,
     standardised,
-    sum_by,
     variance,
 )
 from shiftguard._labels.models import Scores, trimmed
@@ -45,67 +44,115 @@ class Relation:
     tilt: Floats
 
 
+@dataclass(frozen=True, eq=False, kw_only=True)
+class _Relearnt:
+    """The labels and three models of their mean: a column per class, or one for a number."""
+
+    truth: Floats
+    #: The reference's model, that model at the new priors, and one that learnt from incoming rows.
+    before: Floats
+    tilted: Floats
+    after: Floats
+    #: Changes to the model that the test looks along: the one learnt, and a weaker old relation.
+    directions: tuple[Floats, Floats]
+    #: Functions of the label, and of the reference's model, for the model of the side.
+    label_terms: Floats
+    score_terms: Floats
+
+    def losses(self, model: Floats) -> Floats:
+        if self.truth.shape[1] == 1:
+            return ((self.truth - model) ** 2)[:, 0]
+        return -(self.truth * _log(model)).sum(axis=1)
+
+
 def compare_relation(
     study: Study, stand_in: Scores, label_shift_fits: bool, shift_auc: float, alpha: float
 ) -> Relation:
-    sides = (study.is_reference, study.is_comparable)
-    tested = np.logical_or(*(side & (np.cumsum(side) <= _MAX_ROWS) for side in sides))
+    """Compare the reference with the labelled incoming rows on the shared support."""
+    sides = [
+        side & (np.cumsum(side) <= _MAX_ROWS) for side in (study.is_reference, study.is_comparable)
+    ]
+    tested = sides[0] | sides[1]
     rows, codes = study.rows.take(tested), study.codes[tested]
-    is_incoming, before = rows.is_incoming, stand_in.probabilities[tested]
-    tilt = _fitted_tilt(before[is_incoming], codes[is_incoming])
-    tilted = normalised(before * tilt)
-    label_terms = np.eye(study.classes)[codes]
-    commonest = np.argsort(-label_terms.sum(axis=0), kind="stable")[:_MAX_TERMS]
-    score_terms = np.hstack([_log(before)[:, commonest] / 2, before[:, commonest]])
-
+    is_incoming, probabilities = rows.is_incoming, stand_in.probabilities[tested]
+    tilt = _fitted_tilt(probabilities[is_incoming], codes[is_incoming])
     if study.outcomes is None:
-        truth = label_terms
-        learner = rows.with_columns(before[:, commonest[: min(study.classes - 1, 10)]])
-        after = class_probabilities(learner, codes, is_incoming, study.classes, [tilted])
-        directions = [_log(after) - _log(tilted), _log(tilted)]
-        old, new_priors, new = (-(truth * _log(model)).sum(1) for model in (before, tilted, after))
+        fit = _relearn_classes(rows, codes, probabilities, tilt)
     else:
-        values = trimmed(study.outcomes[tested])
-        level, spread = values.mean(), values.std()
-        truth, means = (
-            (v[:, None] - level) / spread for v in (values, stand_in.predictions[tested])
-        )
-        middles = sum_by(codes, truth, study.classes) / (label_terms.sum(axis=0)[:, None] + 1e-9)
-        before, tilted = means, means + (tilted - before) @ middles
-        learner = rows.with_columns(means)
-        after = conditional_mean(learner, truth[:, 0], is_incoming, [tilted[:, 0]])[:, None]
-        directions = [after - tilted, np.clip(tilted, -2, 2)]
-        old, new_priors, new = (((truth - model) ** 2)[:, 0] for model in (before, tilted, after))
-        label_terms = np.hstack([label_terms, _bent(truth[:, 0])])
-        score_terms = np.hstack([score_terms, _bent(means[:, 0])])
-
-    x_terms = np.hstack([_shift_terms(rows, study.log_ratio[tested]), score_terms])
-    chance = _chance_of_incoming(x_terms, is_incoming)
+        values = trimmed(study.outcomes[tested]), stand_in.predictions[tested]
+        fit = _relearn_values(rows, codes, probabilities, tilt, *values)
     freedom = degrees_of_freedom(rows.units, is_incoming)
-    pooled = before + chance[:, None] * (after - before)
-    level_terms = (truth - pooled)[:, commonest if truth.shape[1] > 2 else [0]]
-    tilt_p_value = p_value_of_largest(_z_scores(rows, x_terms, chance, level_terms), freedom)
 
-    terms = np.hstack([x_terms, label_terms[:, label_terms.any(axis=0)]])
-    # The mean label where the sides overlap, which leans to the side that is rarer there.
-    residuals = truth - (before + after - pooled)
-    interactions = np.column_stack([(direction * residuals).sum(1) for direction in directions])
-    tilted_chance = _chance_of_incoming(terms, is_incoming)
-    learnt, slope = _z_scores(rows, terms, tilted_chance, interactions)
-    # Rows teach each other the first direction, which can double the variance of its sum.
-    p_values = [p_value_of_largest(learnt / np.sqrt(2), freedom, sides=1)]
-    p_values.append(p_value_of_largest(slope, freedom))
-    trace = np.log(stand_in.probabilities[tested] @ tilt)
-    is_tilted = tilt_p_value < alpha and not label_shift_fits
+    x_terms = np.hstack([_shift_terms(rows, study.log_ratio[tested]), fit.score_terms])
+    chance_by_x = _chance_of_incoming(x_terms, is_incoming)
+    lean = chance_by_x[:, None] * (fit.after - fit.before)
+    levels = (fit.truth - fit.before - lean)[
+        :, _commonest(codes) if fit.truth.shape[1] > 2 else [0]
+    ]
+    tilt_p_value = p_value_of_largest(_z_scores(rows, x_terms, chance_by_x, levels), freedom)
+
+    # Scaled up, so that the penalty all but spares the priors.
+    terms = np.hstack([x_terms, 3 * fit.label_terms])
+    chance = _chance_of_incoming(terms, is_incoming)
+    # Where the sides overlap, the mean label leans to the side that is rarer there.
+    residuals = fit.truth - fit.after + lean
+    interactions = np.column_stack([(change * residuals).sum(axis=1) for change in fit.directions])
+    learnt, weakened = _z_scores(rows, terms, chance, interactions)
+    # Rows teach each other the learnt direction, which can double the variance of its sum. The
+    # other needs no learning, and so few labels: it asks whether the old relation has weakened.
+    p_values = [p_value_of_largest(z, freedom, sides=1) for z in (learnt / np.sqrt(2), weakened)]
+
+    baseline = fit.tilted
+    trace, is_tilted = np.log(probabilities @ tilt), tilt_p_value < alpha and not label_shift_fits
     if is_tilted and _left_no_trace(trace, tilt[codes], is_incoming, rows.units, shift_auc):
         p_values.append(tilt_p_value)
-        tilt, new_priors, tilted_chance = np.ones(study.classes), old, chance
+        tilt, baseline, chance = np.ones(study.classes), fit.before, chance_by_x
     return Relation(
         p_value=min(len(p_values) * min(p_values), 1.0),
-        size=_size(new_priors, new, is_incoming, tilted_chance),
+        size=_size(fit.losses(baseline), fit.losses(fit.after), is_incoming, chance),
         tilt_p_value=tilt_p_value,
         tilt=tilt,
     )
+
+
+def _relearn_classes(rows: Rows, codes: Ints, probabilities: Floats, tilt: Floats) -> _Relearnt:
+    truth, tilted = np.eye(len(tilt))[codes], normalised(probabilities * tilt)
+    leading = probabilities[:, _commonest(codes)]
+    learner = rows.with_columns(leading[:, : min(len(tilt) - 1, 10)])
+    after = class_probabilities(learner, codes, rows.is_incoming, len(tilt), [tilted])
+    return _Relearnt(
+        truth=truth,
+        before=probabilities,
+        tilted=tilted,
+        after=after,
+        directions=(_log(after) - _log(tilted), -_log(tilted)),
+        label_terms=truth,
+        score_terms=np.hstack([_log(leading) / 2, leading]),
+    )
+
+
+def _relearn_values(
+    rows: Rows, codes: Ints, bins: Floats, tilt: Floats, values: Floats, predictions: Floats
+) -> _Relearnt:
+    """`bins` holds the probability of each quantile bin, which is what new priors move."""
+    truth, before = ((side - values.mean()) / values.std() for side in (values, predictions))
+    in_bin = np.eye(len(tilt))[codes]
+    middles = truth @ in_bin / (in_bin.sum(axis=0) + 1e-9)
+    tilted = before + (normalised(bins * tilt) - bins) @ middles
+    after = conditional_mean(rows.with_columns(before[:, None]), truth, rows.is_incoming, [tilted])
+    return _Relearnt(
+        truth=truth[:, None],
+        before=before[:, None],
+        tilted=tilted[:, None],
+        after=after[:, None],
+        directions=((after - tilted)[:, None], -np.clip(tilted, -2, 2)[:, None]),
+        label_terms=np.hstack([in_bin, _bent(truth)]),
+        score_terms=np.hstack([_log(bins) / 2, bins, _bent(before)]),
+    )
+
+
+def _commonest(codes: Ints) -> Ints:
+    return np.argsort(-np.bincount(codes), kind="stable")[:_MAX_TERMS]
 
 
 def _size(old_losses: Floats, new_losses: Floats, is_incoming: Mask, chance: Floats) -> float:
@@ -131,8 +178,8 @@ def _left_no_trace(
     before, weights = trace[~is_incoming], normalised(factors[~is_incoming])
     influence = (trace - trace[is_incoming].mean()) * is_incoming / is_incoming.sum()
     influence[~is_incoming] = -weights * (before - weights @ before)
-    seen, missing = trace[is_incoming].mean() - before.mean(), weights @ before
-    missing -= trace[is_incoming].mean()
+    after = trace[is_incoming].mean()
+    seen, missing = after - before.mean(), weights @ before - after
     whole_shift = 2 * special.ndtri(min(max(shift_auc, 0.5), 0.9999)) ** 2 * before.var()
     return bool(missing**2 > max(seen**2 + whole_shift, 4 * variance(influence, units)))
 

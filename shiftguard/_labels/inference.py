@@ -13,6 +13,8 @@ from scipy import sparse, special
 
 Floats = NDArray[np.floating[Any]]
 Ints = NDArray[np.integer[Any]]
+#: Class numbers, or the values of a continuous target.
+Numbers = NDArray[Any]
 Mask = NDArray[np.bool_]
 Keys = NDArray[np.uint64]
 

@@ -9,26 +9,28 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
-from scipy import linalg, special
+from scipy import special
 from sklearn.tree import ExtraTreeClassifier, ExtraTreeRegressor
 
-from shiftguard._labels.inference import Floats, Ints, Mask, sum_by
+from shiftguard._labels.inference import Floats, Ints, Mask, Numbers, sum_by
 from shiftguard._labels.rows import NULL_RANK, Rows, mixed
 
 _TREE_ROWS = 10_000
 #: Trees are added until the forest has learnt from about this many rows in all.
 _FOREST_ROWS = 120_000
+#: On fewer rows, threads only take turns at the interpreter.
+_THREADED_ROWS = 6_000
 _LINEAR_ROWS = 20_000
 _LINEAR_TERMS = 400
 _FOLDS = 5
 
 
-def forest(rows: Rows, target: Floats | Ints, learn: Mask, classes: int = 0) -> Floats:
+def forest(rows: Rows, target: Numbers, learn: Mask, classes: int = 0) -> Floats:
     """Mean predictions of extremely randomised trees; with `classes`, class probabilities.
 
     Trees come in pairs that split the units between them, and each scores the other's half.
     """
-    pairs = int(np.clip(_FOREST_ROWS // learn.sum(), 12, 40))
+    pairs = int(np.clip(_FOREST_ROWS // learn.sum(), 12, 30))
     columns = rows.ranks.shape[1]
     tried = min(max(round(columns * (0.4 if classes else 0.6)), min(columns, 2)), 40)
 
@@ -56,7 +58,7 @@ def forest(rows: Rows, target: Floats | Ints, learn: Mask, classes: int = 0) -> 
         return scores
 
     total = np.zeros((len(rows), classes or 1))
-    with ThreadPoolExecutor(rows.threads) as pool:
+    with ThreadPoolExecutor(rows.threads if len(rows) >= _THREADED_ROWS else 1) as pool:
         for scores in pool.map(fit_pair, range(pairs)):
             total += scores
     return total / pairs if classes else total[:, 0] / pairs
@@ -64,38 +66,27 @@ def forest(rows: Rows, target: Floats | Ints, learn: Mask, classes: int = 0) -> 
 
 def ridge(rows: Rows, target: Floats, learn: Mask) -> Floats:
     """Predictions of an additive model, fitted by ridge regression."""
-    terms = additive_terms(rows)
     level = target[learn].mean()
     predictions = np.full(len(rows), level)
-    for chosen, held in _splits(rows, learn):
-        kept = _strongest(terms[chosen], target[chosen, None] - level)
-        taught = terms[np.ix_(chosen, kept)].astype(np.float64)
-        centre = taught.mean(axis=0)
-        taught -= centre
-        slopes = _solve(taught, taught.T @ (target[chosen] - level))
-        predictions[held] += (terms[np.ix_(held, kept)] - centre) @ slopes
+    for chosen, taught, held, scored in _folds(rows, learn, target[:, None]):
+        gram = _shrunk(taught.T @ taught)
+        predictions[held] += scored @ np.linalg.solve(gram, taught.T @ (target[chosen] - level))
     return predictions
 
 
 def discriminant(rows: Rows, codes: Ints, learn: Mask, classes: int) -> Floats:
     """Class probabilities from a linear discriminant on the additive terms."""
-    terms = additive_terms(rows)
     logits = np.tile(np.log(np.bincount(codes[learn], minlength=classes) + 0.5), (len(rows), 1))
-    for chosen, held in _splits(rows, learn):
-        labels = codes[chosen]
-        kept = _strongest(terms[chosen], np.eye(classes, dtype=np.float32)[labels])
-        taught = terms[np.ix_(chosen, kept)].astype(np.float64)
-        centre = taught.mean(axis=0)
-        taught -= centre
-        counts = np.bincount(labels, minlength=classes)
-        means = sum_by(labels, taught, classes) / np.maximum(counts, 1)[:, None]
-        slopes = _solve(taught - means[labels], len(chosen) * means.T)
-        offsets = (means.T * slopes).sum(axis=0) / 2
-        logits[held] += (terms[np.ix_(held, kept)] - centre) @ slopes - offsets
+    for chosen, taught, held, scored in _folds(rows, learn, codes[:, None] == np.arange(classes)):
+        sums = sum_by(codes[chosen], taught, classes)
+        means = sums / np.maximum(np.bincount(codes[chosen], minlength=classes), 1)[:, None]
+        within = _shrunk(taught.T @ taught - means.T @ sums)
+        slopes = np.linalg.solve(within, len(chosen) * means.T)
+        logits[held] += scored @ slopes - (means.T * slopes).sum(axis=0) / 2
     return special.softmax(logits, axis=1)
 
 
-def additive_terms(rows: Rows) -> Floats:
+def _additive_terms(rows: Rows) -> Floats:
     """Per column its value, null flag and two bends, or a flag per common category."""
     is_narrow = rows.ranks.shape[1] <= _LINEAR_TERMS // 4
     terms: list[Floats | Mask] = []
@@ -114,27 +105,30 @@ def additive_terms(rows: Rows) -> Floats:
             if is_narrow:
                 centred = np.where(is_null, 0, ranks - 0.5)
                 terms += [2 * centred, 2 * np.abs(centred)]
-    return np.array(terms or [np.zeros(len(rows))], dtype=np.float32).T
+    return np.array(terms or [np.zeros(len(rows))], dtype=np.float32).T.copy()
 
 
-def _splits(rows: Rows, learn: Mask) -> Iterator[tuple[Ints, Ints]]:
-    folds = rows.folds(_FOLDS)
+def _folds(
+    rows: Rows, learn: Mask, targets: Floats | Mask
+) -> Iterator[tuple[Ints, Floats, Ints, Floats]]:
+    """Per fold, the rows to learn from and their centred terms, then those to score."""
+    terms, folds = _additive_terms(rows), rows.folds(_FOLDS)
     for fold in range(_FOLDS):
         chosen = np.flatnonzero(learn & (folds != fold))[:_LINEAR_ROWS]
-        if len(chosen):
-            yield chosen, np.flatnonzero(folds == fold)
+        if not len(chosen):
+            continue
+        held = np.flatnonzero(folds == fold)
+        taught, scored = terms[chosen], terms[held]
+        if terms.shape[1] > _LINEAR_TERMS:
+            # The strongest terms are chosen within the fold, or the choice would leak.
+            wanted = targets[chosen].astype(np.float32)
+            covariances = taught.T @ (wanted - wanted.mean(axis=0))
+            strength = (covariances**2).sum(axis=1) / (taught.var(axis=0) + 1e-3)
+            kept = np.argsort(-strength, kind="stable")[:_LINEAR_TERMS]
+            taught, scored = taught[:, kept], scored[:, kept]
+        centre = taught.mean(axis=0, dtype=np.float64)
+        yield chosen, taught - centre, held, scored - centre
 
 
-def _strongest(terms: Floats, targets: Floats) -> Ints:
-    """The terms that a wide table keeps. Chosen within each fold, or the choice would leak."""
-    if terms.shape[1] <= _LINEAR_TERMS:
-        return np.arange(terms.shape[1])
-    covariances = terms.T @ (targets - targets.mean(axis=0)).astype(np.float32)
-    strength = (covariances**2).sum(axis=1) / (terms.var(axis=0) + 1e-3)
-    return np.argsort(-strength, kind="stable")[:_LINEAR_TERMS]
-
-
-def _solve(centred: Floats, right: Floats) -> Floats:
-    gram = centred.T @ centred
-    gram[np.diag_indices_from(gram)] += 1 + 0.05 * len(gram)
-    return linalg.cho_solve(linalg.cho_factor(gram), right)
+def _shrunk(gram: Floats) -> Floats:
+    return gram + (1 + 0.05 * len(gram)) * np.eye(len(gram))

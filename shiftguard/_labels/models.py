@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.stats import rankdata
 
-from shiftguard._labels.inference import Floats, Ints
+from shiftguard._labels.inference import Floats, Numbers
 from shiftguard._labels.learners import discriminant, forest
 from shiftguard._labels.stacking import calibrated, conditional_mean, softmax_blend
 from shiftguard._labels.study import Study
@@ -18,7 +18,7 @@ class Scores:
     #: Of each class, or of each bin of a continuous target.
     probabilities: Floats
     #: The class number or the value that is predicted.
-    predictions: Floats | Ints
+    predictions: Numbers
 
 
 @dataclass(frozen=True, eq=False)

@@ -96,11 +96,10 @@ def split_loss_change(
     """
     is_reference, is_comparable = study.is_reference, study.is_comparable
     errors, codes = (losses.actual - losses.expected)[is_reference], study.codes[is_reference]
+    weights = study.weights[is_reference] + 1e-12
     if by_label:
         counts = np.bincount(study.codes[is_comparable], minlength=study.classes)
         weights = (counts / study.sample.counts)[codes]
-    else:
-        weights = study.weights[is_reference] + 1e-12
     at_start = losses.actual[is_reference].mean()
     after_x = losses.expected[is_comparable].mean() + np.average(errors, weights=weights)
     if by_label:
@@ -147,24 +146,29 @@ def _expected(study: Study, losses: Losses, shares: Shares | None) -> tuple[floa
         sample, codes = study.sample, np.where(is_reference, study.codes, 0)
         weights = (shares.values / sample.counts)[codes] * is_reference
         by_class = sample.class_means(errors[:, None])[:, 0]
-        centred, spread = errors - by_class[codes], by_class @ shares.covariance @ by_class
+        centred, spread = errors - by_class[codes], float(by_class @ shares.covariance @ by_class)
     foreseen = losses.expected[is_incoming]
     influence = weights * centred
     influence[is_incoming] = (foreseen - foreseen.mean()) / len(foreseen)
-    spread += variance(influence, units)
+    spread += float(variance(influence, units))
     # The batch's own labels are a draw too, as dependent within units as the reference's errors.
     by_row = ((weights * centred) ** 2).sum()
     clustering = max(variance(weights * centred, units) / by_row, 1) if by_row else 1
     noise = max(losses.noise[is_incoming].mean(), weights @ errors**2)
     spread += clustering * noise / len(foreseen)
-    value = foreseen.mean() + weights @ errors
+    correction = weights @ errors
+    value = foreseen.mean() + correction
     reach = critical_value(degrees_of_freedom(units, is_incoming)) * np.sqrt(spread)
+    low, high = value - reach, value + reach
+    if study.outcomes is None:
+        # Calibrated probabilities need little correction, so one within its own noise is shrunk.
+        doubt = clustering * by_row
+        value -= correction * 3 * doubt / (correction**2 + 4 * doubt + 1e-20)
     # Nothing is known of unsupported rows: their loss may be anything that the reference shows.
     unknown = study.unsupported[is_incoming].mean()
     is_rate = study.target.metric in _RATES
-    worst = max(1.0 if is_rate else losses.actual[is_reference].max(), value + reach)
-    low = min((1 - unknown) * (value - reach), value)
-    return low, value, (1 - unknown) * (value + reach) + unknown * worst
+    worst = max(1.0 if is_rate else losses.actual[is_reference].max(), high)
+    return min((1 - unknown) * low, value), value, max(high + unknown * (worst - high), value)
 
 
 def _as_metric(loss: float, metric: Metric) -> float:

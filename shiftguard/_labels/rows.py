@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
-from shiftguard._labels.inference import Floats, Ints, Keys, Mask
+from shiftguard._labels.inference import Floats, Ints, Keys, Mask, Numbers
 
 #: Stands for a null among ranks, which run from 0 to 1.
 NULL_RANK = -0.25
@@ -59,7 +59,7 @@ def mixed(keys: Keys, salt: int) -> Keys:
     return state ^ (state >> np.uint64(31))
 
 
-def hashed(keys: Keys, *tables: Floats) -> Keys:
+def hashed(keys: Keys, *tables: Numbers) -> Keys:
     """A hash per row of its key and its cells."""
     for table in tables:
         for column in table.T:

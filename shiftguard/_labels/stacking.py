@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import linalg
 
-from shiftguard._labels.inference import Floats, Ints, Mask
+from shiftguard._labels.inference import Floats, Ints, Mask, Numbers
 from shiftguard._labels.learners import discriminant, forest, ridge
 from shiftguard._labels.rows import Rows
 
@@ -69,7 +69,7 @@ def softmax_blend(rows: Rows, terms: Sequence[Floats], codes: Ints, learn: Mask)
     return normalised(np.exp(logits - logits.max(axis=1, keepdims=True)))
 
 
-def normalised(masses: Floats) -> Floats:
+def normalised(masses: Numbers) -> Floats:
     """Rows scaled to sum to 1. A row of zeros becomes uniform."""
     positive = masses + 1e-300
     return positive / positive.sum(axis=-1, keepdims=True)

@@ -9,7 +9,7 @@ import pandas as pd
 
 from shiftguard._evidence import Evidence
 from shiftguard._labels.classes import NULL, Classes, numbers
-from shiftguard._labels.inference import Floats, Ints, Mask
+from shiftguard._labels.inference import Floats, Ints, Mask, Numbers
 from shiftguard._labels.rows import Rows, hashed, rescaled, row_keys
 from shiftguard._labels.shares import Sample
 from shiftguard._labels.target import Target, read_probabilities
@@ -31,7 +31,7 @@ class Study:
     #: A continuous target's values, NaN where unlabelled.
     outcomes: Floats | None
     #: The user's model: predicted class numbers or values, and probabilities.
-    predictions: Floats | Ints | None
+    predictions: Numbers | None
     probabilities: Floats | None
     log_ratio: Floats
     #: Covariate weights of the reference rows, and 0 for incoming rows.
