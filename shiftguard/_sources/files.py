@@ -145,10 +145,8 @@ class FileSource(Source):
 
     @contextmanager
     def _open(self, part: _Part) -> Iterator[IO[bytes]]:
-        # Arrow asks for the very ranges that it needs, so reading ahead would fetch them twice.
-        uncached = {"cache_type": "none"} if self._is_remote and part.format == "Parquet" else {}
         with reaching(part.name, "read"):
-            stored = self._system.open(part.path, "rb", **uncached)
+            stored = self._system.open(part.path, "rb")
         with stored:
             file: Any = io.BufferedReader(_Fetched(stored, part.name))
             yield _UNPACKERS[part.packing](file) if part.packing else file

@@ -29,11 +29,12 @@ class File:
 
 def read_parquet(file: File) -> Chunks:
     with file.open() as stream:
-        if not stream.read(1):
+        if stream.seek(0, io.SEEK_END) == 0:
             raise ValueError("it has no bytes, and even a table of no rows has some")
         parquet = pq.ParquetFile(
             stream,
-            pre_buffer=file.is_remote,
+            pre_buffer=False,
+            # Whole columns in file order suit the read-ahead of remote storage.
             buffer_size=0 if file.is_remote else 1 << 18,
             page_checksum_verification=True,
         )

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import pandas as pd
 import pyarrow as pa
 
+from shiftguard._errors import InputError, ShiftguardError, SourceError
+from shiftguard._files import redact
 from shiftguard._sources.base import Chunks, Source, check_names, chunk_rows, numbered, to_frame
 
 
@@ -34,11 +37,13 @@ class ArrowSource(Source):
         if "collect_schema" in offers and "to_arrow" in offers:
             table = table.to_arrow()
         elif "collect_schema" not in offers and "to_batches" not in offers:
-            table = pa.table(table)  # A stream can be read only once.
+            with _explained():
+                table = pa.table(table)  # A stream can be read only once.
         self._table = table
 
     def chunks(self) -> Chunks:
-        return numbered(map(to_frame, self._slices()))
+        with _explained():
+            yield from numbered(map(to_frame, self._slices()))
 
     def _slices(self) -> Iterable[pa.Table | pa.RecordBatch]:
         table = self._table
@@ -54,3 +59,15 @@ class ArrowSource(Source):
             streams = hasattr(table, "collect_batches")
             parts = table.collect_batches() if streams else table.collect().iter_slices(1 << 16)
             yield from (part.to_arrow() for part in parts)
+
+
+@contextmanager
+def _explained() -> Iterator[None]:
+    """A lazy frame reads its files only now, and each library has errors of its own."""
+    try:
+        yield
+    except (ShiftguardError, MemoryError):
+        raise
+    except Exception as error:
+        kind = SourceError if isinstance(error, OSError) else InputError
+        raise kind(redact(f"Cannot read the frame as a table: {error}")) from None

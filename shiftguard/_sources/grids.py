@@ -9,9 +9,9 @@ import csv
 import io
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
-from typing import Any
+from typing import IO, Any
 
 import pandas as pd
 import pyarrow as pa
@@ -38,7 +38,7 @@ def read_workbook(file: File) -> Chunks:
     return _as_chunks(_workbook_rows(file), file)
 
 
-def _delimited_rows(file: File) -> Iterable[pa.Table | pa.RecordBatch]:
+def _delimited_rows(file: File) -> Iterable[pa.Table]:
     with file.open() as stream:
         head = stream.read(_BLOCK_BYTES)
     is_whole = len(head) < _BLOCK_BYTES
@@ -60,11 +60,36 @@ def _delimited_rows(file: File) -> Iterable[pa.Table | pa.RecordBatch]:
     names = _column_names(rows[header], file)
     yield pa.table({name: pa.array([], pa.string()) for name in names})
     start = sum(map(len, lines[: ends[header]]))
-    if not is_whole or head[start:].strip():
-        yield from _body(file, start, separator, names)
+    yield from _body(file, start, separator, names)
 
 
-def _body(file: File, start: int, separator: str, names: list[str]) -> Iterable[pa.RecordBatch]:
+def _blocks(stream: IO[bytes], separator: str, file: File) -> Iterator[bytes]:
+    """Runs of whole rows.
+
+    Arrow's own streaming reader calls into Python from a thread that outlives an error, which
+    can hang or abort the process as it exits.
+    """
+    inside_field = rf"[^{separator}\r\n]"
+    quoted = rf'(?<!{inside_field})"[^"]*+(?:""[^"]*+)*"(?!")'
+    row = rf'(?>(?:[^"\r\n]++|{quoted}|(?<={inside_field})")*)[\r\n]'
+    whole_rows = re.compile(f"(?:{row})*".encode())
+    rest = b""
+    while data := stream.read(_BLOCK_BYTES) or (b"\n" if rest else b""):
+        is_last, data = data == b"\n", rest + data
+        if b'"' in data and (match := whole_rows.match(data)):
+            end = match.end()
+        else:
+            end = max(data.rfind(b"\n"), data.rfind(b"\r")) + 1
+        rest = data[end:]
+        if len(rest) > _BLOCK_BYTES:
+            raise _too_long(file)
+        if rest and is_last:
+            raise ValueError("a quote is never closed")
+        if not data[:end].isspace() and end:
+            yield data[:end]
+
+
+def _body(file: File, start: int, separator: str, names: list[str]) -> Iterator[pa.Table]:
     ragged = []
 
     def skip_if_blank(row: Any) -> str:
@@ -73,34 +98,36 @@ def _body(file: File, start: int, separator: str, names: list[str]) -> Iterable[
         ragged.append(row)
         return "error"
 
+    options = (
+        pyarrow.csv.ReadOptions(column_names=names, block_size=3 * _BLOCK_BYTES, use_threads=False),
+        pyarrow.csv.ParseOptions(
+            delimiter=separator, newlines_in_values=True, invalid_row_handler=skip_if_blank
+        ),
+        pyarrow.csv.ConvertOptions(
+            column_types=dict.fromkeys(names, pa.string()),
+            null_values=[""],
+            strings_can_be_null=True,
+        ),
+    )
+    done = 0
     with file.open() as stream:
         stream.read(start)
-        try:
-            yield from pyarrow.csv.open_csv(
-                stream,
-                pyarrow.csv.ReadOptions(
-                    column_names=names, block_size=_BLOCK_BYTES, use_threads=False
-                ),
-                pyarrow.csv.ParseOptions(
-                    delimiter=separator, newlines_in_values=True, invalid_row_handler=skip_if_blank
-                ),
-                pyarrow.csv.ConvertOptions(
-                    column_types=dict.fromkeys(names, pa.string()),
-                    null_values=[""],
-                    strings_can_be_null=True,
-                ),
-            )
-        except pa.ArrowInvalid as error:
-            if ragged:
+        for block in _blocks(stream, separator, file):
+            copy = pa.BufferOutputStream()  # Arrow's threads must hold no Python object.
+            copy.write(block)
+            try:
+                rows = pyarrow.csv.read_csv(pa.BufferReader(copy.getvalue()), *options)
+            except pa.ArrowInvalid:
+                if not ragged:
+                    raise
                 raise InputError(
-                    f"Row {ragged[0].number:,} below the header of {file.name} has "
+                    f"Row {done + ragged[0].number:,} below the header of {file.name} has "
                     f"{ragged[0].actual_columns:,} fields, not {len(names):,}. The file is cut "
                     f"short, holds a line that is not data, or has {separator!r} or a quote in a "
                     "value that is not quoted."
                 ) from None
-            if "straddl" in str(error):
-                raise _too_long(file) from None
-            raise
+            done += len(rows)
+            yield rows
 
 
 def _too_long(file: File) -> InputError:
@@ -193,7 +220,7 @@ def _cell_text(cell: object) -> str:
     return repr(cell).removesuffix(".0") if isinstance(cell, float) else str(cell)
 
 
-def _as_chunks(batches: Iterable[pa.Table | pa.RecordBatch], file: File) -> Chunks:
+def _as_chunks(batches: Iterable[pa.Table], file: File) -> Chunks:
     last = pd.DataFrame()
     frames = (batch.to_pandas(types_mapper=pd.ArrowDtype, use_threads=False) for batch in batches)
     for last in numbered(frames):
@@ -202,7 +229,7 @@ def _as_chunks(batches: Iterable[pa.Table | pa.RecordBatch], file: File) -> Chun
 
 
 def _refuse_totals(chunk: pd.DataFrame, file: File) -> None:
-    tail = chunk.tail(5).dropna(how="all").tail(1).dropna(axis="columns")
+    tail = chunk.iloc[-5:, :10].dropna(how="all").tail(1).dropna(axis="columns")
     if tail.empty:
         return
     name, label = tail.columns[0], tail.iloc[0, 0]

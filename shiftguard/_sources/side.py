@@ -80,8 +80,7 @@ class Side:
         return list(self.recipe.columns.values())
 
     def chunks(self) -> Chunks:
-        for chunk in self._held or self._read():
-            yield self.recipe(chunk)
+        return (self.recipe(chunk) for chunk in self._held or self._read())
 
     def whole(self) -> pd.DataFrame:
         return joined(list(self.chunks()))
@@ -108,7 +107,7 @@ class Side:
         return self.rows > len(sample)
 
     def score(self, name: str, score: Score, key: str | None, *, mean_one: bool = False) -> Scored:
-        values = np.empty(self.rows, dtype=np.float64 if mean_one else np.bool_)
+        values: Any = np.empty(self.rows, dtype=np.float64 if mean_one else np.bool_)
         totals: Any = 0
         labels, keys, done = _Growing(self.rows), _Growing(self.rows), 0
         for chunk in self.chunks():
@@ -156,7 +155,7 @@ class Side:
                 first.append(chunk)
                 if (rows := rows + len(chunk)) > most:
                     return first
-        self._held = first
+        self._held = [chunk for chunk in first if len(chunk)] or first
         return first
 
 

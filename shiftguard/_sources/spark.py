@@ -36,7 +36,7 @@ class SparkSource(Source):
             if type(column.dataType).__name__ == "VectorUDT":
                 from pyspark.ml.functions import vector_to_array
 
-                frame = frame.withColumn(column.name, vector_to_array(_quoted(column.name)))
+                frame = frame.withColumn(column.name, vector_to_array(frame[_quoted(column.name)]))
         self.frame = frame
 
     def chunks(self) -> Chunks:

@@ -45,6 +45,13 @@ def _boolean(text: pa.Array, false: str, true: str) -> pa.Array:
     return found.cast(pa.bool_())
 
 
+def _duration(text: pa.Array) -> pa.Array:
+    """As pandas writes one. A bare 12:30:00 is more often a time of day."""
+    if not pc.all(pc.match_substring_regex(text, r"^-?\d{1,5} days( \+?[\d:.]+)?$")).as_py():
+        raise pa.ArrowInvalid("not a duration")
+    return pa.array(pd.to_timedelta(text.to_pandas()))
+
+
 def _vector(text: pa.Array) -> pa.Array:
     """[1, 2] as JSON and pgvector write it, {1,2} as PostgreSQL does, [1 2] as NumPy does."""
     if not pc.all(pc.is_in(pc.utf8_slice_codeunits(text.drop_null(), 0, 1), _OPENERS)).as_py():
@@ -64,6 +71,7 @@ SPELLINGS: dict[str, Callable[[pa.Array], pa.Array]] = {
     "letter": partial(_boolean, false="f", true="t"),
     "time": lambda text: text.cast(pa.timestamp("us")),
     "zoned time": lambda text: text.cast(pa.timestamp("us", "UTC")),
+    "duration": _duration,
     "vector": _vector,
 }
 NUMBERS = frozenset({"whole", "point", "comma"})
@@ -113,7 +121,9 @@ def inspect(column: pd.Series) -> Seen:
     if _attempt(_whole, text):
         zero_first = pc.and_(pc.starts_with(text, "0"), pc.greater(pc.binary_length(text), 1))
         return Seen(frozenset({"text"}), NUMBERS, null_words, pc.any(zero_first).as_py())
-    parsed = {name: _attempt(parse, text) for name, parse in SPELLINGS.items() if name != "whole"}
+    parsed = {name: _attempt(SPELLINGS[name], text) for name in ("point", "comma")}
+    if not any(parsed.values()):
+        parsed |= {name: _attempt(SPELLINGS[name], text) for name in SPELLINGS.keys() - NUMBERS}
     ambiguous = None
     if parsed["point"] and parsed["comma"]:
         differing = text.filter(pc.not_equal(parsed["point"], parsed["comma"]))
@@ -183,5 +193,5 @@ def _attempt(parse: Callable[[pa.Array], pa.Array], text: pa.Array) -> pa.Array 
     try:
         parse(text.slice(0, 8).drop_null() or text)  # Arrow is slow to fail on a long array.
         return parse(text)
-    except pa.ArrowInvalid:
+    except ValueError:
         return None

@@ -4,6 +4,7 @@ import sys
 import fsspec
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 
 import shiftguard as sg
@@ -90,20 +91,28 @@ def test_brackets_in_a_name_are_not_a_pattern(tmp_path):
     pd.testing.assert_frame_equal(read_frame(tmp_path / "batch [1].parquet"), REFERENCE)
 
 
+def test_a_lazy_frame_on_a_missing_file_is_worth_a_retry(tmp_path):
+    with pytest.raises(sg.SourceError, match=r"gone\.parquet"):
+        sg.compare(REFERENCE, pl.scan_parquet(tmp_path / "gone.parquet"))
+
+
+def test_a_path_object_is_read_through_its_own_file_system():
+    folder = pytest.importorskip("upath").UPath("memory://lake")
+    write_frame(REFERENCE, folder / "a.parquet")
+    assert_same_values(read_frame(folder), REFERENCE)
+
+
 def test_a_missing_object_is_worth_a_retry(s3_bucket):
     with pytest.raises(sg.SourceError, match=r"gone\.csv"):
         read_frame(f"{s3_bucket}/gone.csv")
 
 
 @pytest.mark.parametrize("name", ["a.csv", "a.parquet"])
-def test_storage_that_fails_midway_is_not_taken_for_a_corrupt_file(name, monkeypatch):
+def test_storage_that_fails_to_read_is_not_taken_for_a_corrupt_file(name, monkeypatch):
     with fsspec.open(f"memory://{name}", "wb") as file:
         (REFERENCE.to_csv if name == "a.csv" else REFERENCE.to_parquet)(file)
-    reads = iter([file.getvalue()[:1]])
 
     def read(self, size):
-        for data in reads:
-            return data[:size]
         raise ConnectionResetError("reset by peer")
 
     monkeypatch.setattr(type(file), "read", read)
@@ -127,9 +136,11 @@ def test_a_missing_extra_is_named_with_its_command(module, table, extra, monkeyp
         read_frame(table)
 
 
-@pytest.mark.parametrize("wrong", [None, 3, [1, 2], np.zeros((2, 2, 2))], ids=repr)
+@pytest.mark.parametrize(
+    "wrong", [None, 3, [1, 2], np.zeros((2, 2, 2)), pl.Series([1])], ids=range(5)
+)
 def test_what_is_not_a_table_is_a_wrong_call(wrong):
-    with pytest.raises(sg.InputError, match=r"not a table|not rows by columns"):
+    with pytest.raises(sg.InputError, match=r"a table|not rows by columns"):
         sg.compare(REFERENCE, wrong)
 
 

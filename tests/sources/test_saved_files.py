@@ -1,7 +1,10 @@
 import bz2
 import csv
 import gzip
+import io
 import lzma
+import subprocess
+import sys
 import unicodedata
 
 import pandas as pd
@@ -11,7 +14,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import shiftguard as sg
-from shiftguard._sources import read_frame, write_frame
+from shiftguard._sources import grids, read_frame, write_frame
 from tests.sources.samples import as_read, assert_same_values, customers
 
 TABLE = customers(120, seed=1)
@@ -114,9 +117,10 @@ def test_damage_inside_a_parquet_file_is_not_taken_for_an_outage(tmp_path):
         ("a,b,a\n1,2,3\n", "named `a`"),
         ("a,b\n1,2\n3,4,5\n6,7\n", "Row 2 below the header .* has 3 fields, not 2"),
         (",".join(f"c{n}" for n in range(5001)), "5,001 columns.*limit is 5,000"),
+        ('a,b\n1,"x"\n2,"y', "cut short.*quote is never closed"),
         ("a,b\n1," + "x" * 9_000_000, "limit for a cell"),
     ],
-    ids=range(9),
+    ids=range(10),
 )
 def test_a_file_that_cannot_be_read_safely_gets_a_message_with_the_cause(tmp_path, content, cause):
     with pytest.raises(sg.InputError, match=cause):
@@ -150,6 +154,36 @@ def test_text_in_a_typed_table_is_the_same_text_in_its_csv(tmp_path, text, flipp
 def test_a_csv_agrees_with_what_pandas_makes_of_it(tmp_path):
     path = saved(tmp_path, ",code,result\n0,007,None\n1,012,high\n")
     assert_same_values(*as_read(pd.read_csv(path), path))
+
+
+def test_durations_survive_a_csv(tmp_path):
+    frame = pd.DataFrame({"wait": pd.to_timedelta([90, -5, None], "s"), "x": 1})
+    assert_same_values(as_read(frame, saved(tmp_path, frame.to_csv(index=False)))[1], frame)
+
+
+def test_a_csv_of_several_blocks_is_typed_by_all_its_rows(tmp_path):
+    rows = f'1,"{"a" * 500}\n{"b" * 500}"\n' * 9000
+    frame = read_frame(saved(tmp_path, f"x;note\n{rows.replace(',', ';')}2,5;c\n"))
+    assert (len(frame), frame.index[-1], frame.x.sum()) == (9001, 9000, 9002.5)
+
+
+def test_a_fault_early_in_a_large_csv_lets_the_process_exit_cleanly(tmp_path):
+    rows = b"1,2\n" * 10_000_000
+    path = saved(tmp_path, gzip.compress(b"a,b\n1,2\n3\n" + rows, 1), "a.csv.gz")
+    code = "import sys; from shiftguard._sources import read_frame; read_frame(sys.argv[1])"
+    done = subprocess.run([sys.executable, "-c", code, path], capture_output=True, timeout=120)
+    assert done.returncode == 1
+    assert b"InputError: Row 2" in done.stderr
+
+
+@given(cells=st.lists(st.text(alphabet='a,"\r\n', max_size=5), min_size=1, max_size=20))
+def test_blocks_never_end_inside_a_quoted_cell(cells):
+    rows = ['5" pipe,1\n', *(f'x,"{cell.replace(chr(34), 2 * chr(34))}"\r\n' for cell in cells)]
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(grids, "_BLOCK_BYTES", 19)
+        blocks = list(grids._blocks(io.BytesIO("".join(rows).encode()), ",", None))
+    parsed = [row for b in blocks for row in csv.reader(io.StringIO(b.decode(), newline="")) if row]
+    assert parsed == [['5" pipe', "1"], *(["x", cell] for cell in cells)]
 
 
 def test_zeros_that_a_spreadsheet_dropped_are_not_a_shift(tmp_path):
