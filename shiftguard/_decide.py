@@ -103,10 +103,10 @@ def _missing_support(policy: Policy, findings: Findings) -> Iterator[Reason]:
     )
     columns = [name for region in support.regions for name in region.columns]
     if support.regions:
-        first = max(support.regions, key=lambda region: region.incoming_rows)
+        first = support.regions[0]
         is_short = first.rule is not None and len(first.rule) <= 160 and "`" not in first.rule
         where = f"where `{first.rule}`" if is_short else f"in {listed(first.columns)}"
-        lead = "They lie" if len(support.regions) == 1 else "The largest gap is"
+        lead = "They lie" if len(support.regions) == 1 else "The clearest gap is"
         message += f" {lead} {where}."
     changes = findings.shift.columns if findings.shift else ()
     beyond = [c.name for c in changes if c.outside >= share / 2 and c.p_value < policy.alpha]

@@ -89,6 +89,11 @@ class Policy:
         """Judge a report by these limits, with nothing recomputed."""
         from shiftguard._decide import decide
 
+        if getattr(report, "omitted", {}).get("shift.columns"):
+            raise InputError(
+                "This report is a summary that lacks some columns, so a fault in them would be "
+                "missed. Judge the whole report: Report.load(folder), or to_dict(full=True)."
+            )
         return decide(self, report)
 
     def to_dict(self) -> dict[str, Any]:

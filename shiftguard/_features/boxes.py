@@ -28,7 +28,7 @@ _ENOUGH_ROWS = 60
 _NEARLY_EMPTY = 2 / 3
 _GRID_ROWS = 10_000
 #: Evidence required beyond the search, in nats.
-_MARGIN = 4.0
+_MARGIN = 5.0
 _GRID = 16
 _GRID_COLUMNS = 16
 _MAX_BOXES = 8
@@ -68,8 +68,8 @@ class BoxSearch:
     @property
     def smallest_box(self) -> float:
         """About how many incoming rows a two-column hole needs to be found."""
-        search = 2 * self._column_search + 1.5 * math.log(self.table.reference_rows)
-        return (search + _MARGIN) / math.log1p(1 / (1.5 * self._odds))
+        search = 2 * self._column_search + math.log(self.table.reference_rows) + 4
+        return (search + _MARGIN) / math.log1p(1 / (1.3 * self._odds))
 
     def run(self) -> list[Box]:
         boxes: list[Box] = []
@@ -125,9 +125,11 @@ class BoxSearch:
         return picks[-1].gain * 0.97 ** len(picks) - self._search(picks) / self._nats_per_row
 
     def _search(self, picks: tuple[Pick, ...]) -> float:
-        searches = sorted((pick.search for pick in picks), reverse=True)
-        # Few of the intervals in a second column make a maximal empty box with the first.
-        return searches[0] + sum(searches[1:]) / 2 + len(picks) * self._column_search
+        search = sum(pick.search + self._column_search for pick in picks)
+        if len(picks) == 1:
+            return search
+        # Each edge trades off against the other column's, so even a tail has many places to end.
+        return search + 1 + 2.5 * sum(pick.condition.edges == 1 for pick in picks)
 
     def _is_hole(self, picks: tuple[Pick, ...]) -> bool:
         needed = self._search(picks) + _MARGIN
@@ -207,7 +209,7 @@ class BoxSearch:
         gains *= self.table.incoming_rows / len(incoming)
         boxes = []
         for at in np.argsort(-gains, kind="stable")[:4]:
-            if gains[at] > 0.25 * self.smallest_box:
+            if gains[at] > 0.22 * self.smallest_box:
                 first, second = pairs[at]
                 in_band = (grids[first] >= bands[at, 0]) & (grids[first] < bands[at, 1])
                 boxes += self._refine(first, second, in_band.take(self.table.codes[first]))

@@ -45,6 +45,11 @@ class _Sides:
         """Positive where the incoming values are the larger."""
         return -self.change.cumsum()
 
+    @cached_property
+    def is_in_range(self) -> NDArray[np.bool_]:
+        below = self.column.reference_counts.cumsum()
+        return (below > 0) & (below - self.column.reference_counts < below[-1])
+
     def quantiles(self, *levels: float) -> tuple[Floats, Floats]:
         def of(shares: Floats) -> Floats:
             return self.column.distinct[np.searchsorted(shares.cumsum(), levels)].astype(float)
@@ -138,10 +143,14 @@ def _readings(sides: _Sides, distance: float, noise: float, *, is_explained: boo
     readings = _single_values(sides)
     if column.is_category or len(column.distinct) <= 2:
         return readings or ([] if is_explained else [_value_share(sides, sides.change.argmax())])
-    remaining = distance - sum(size for size, *_ in readings)
-    if (tail := _tail(sides)) and remaining < noise + tail[0]:
-        return [*readings, tail]
-    if remaining > noise or not (readings or is_explained):
+    explained = sum(size for size, *_ in readings)
+    if (tail := _tail(sides)) and sides.incoming[sides.is_in_range].any():
+        readings.append(tail)
+        in_range = sides.incoming * sides.is_in_range
+        rest = np.abs((in_range / in_range.sum() - sides.reference).cumsum()).max()
+    else:
+        rest = distance
+    if rest - explained > noise or not (readings or is_explained):
         readings.append(_bulk(sides, distance))
     return readings
 
@@ -183,7 +192,7 @@ def _value_share(sides: _Sides, at: np.intp) -> Reading:
 def _scale(sides: _Sides) -> Reading | None:
     """Every quantile multiplied by about the same large factor, as by a change of units."""
     before, after = sides.quantiles(0.1, 0.3, 0.5, 0.7, 0.9, 0.97)
-    usable = np.isfinite(before) & np.isfinite(after) & (before * after > 0)
+    usable = np.isfinite(before) & np.isfinite(after) & (np.sign(before) * np.sign(after) > 0)
     if usable.sum() < 3 or len(sides.column.distinct) < 6:
         return None
     logs = np.log(after[usable] / before[usable])

@@ -29,15 +29,24 @@ def dependence_warning(design: Design, reference: pd.DataFrame, markers: list[st
     if clumped := [column.name for column in columns if _keeps_to_one_side(column)]:
         names = listed(dict.fromkeys(clumped), most=3)
         return f"Values of {names} come in clumps, each on one side only. {_ADVICE}"
-    centred = ranks - ranks.mean(axis=1, keepdims=True)
-    lagged = (centred[:, 1:] * centred[:, :-1]).sum(axis=1) / ((centred**2).sum(axis=1) + 1e-12)
-    # One such column is only a sort order.
-    if (lagged > 0.3 + 2 / np.sqrt(len(rows))).sum() >= max(2, count / 4):
+    if _neighbours_are_alike(ranks):
         return (
             "Neighbouring rows resemble each other. If that is more than a sort order, as in a "
             f"time series, the data is clustered. {_ADVICE}"
         )
     return None
+
+
+def _neighbours_are_alike(ranks: np.ndarray) -> bool:
+    """In several columns, beyond what sorting by one of them explains."""
+    centred = ranks - ranks.mean(axis=1, keepdims=True)
+    steps = np.diff(ranks, axis=1)
+    is_sorted = ((steps >= 0).all(axis=1) | (steps <= 0).all(axis=1)) & steps.any(axis=1)
+    if is_sorted.any():
+        key = centred[is_sorted.argmax()]
+        centred = (centred - np.outer(centred @ key / (key @ key), key))[~is_sorted]
+    lagged = (centred[:, 1:] * centred[:, :-1]).sum(axis=1) / ((centred**2).sum(axis=1) + 1e-12)
+    return bool((lagged > 0.3 + 2 / np.sqrt(ranks.shape[1])).sum() >= max(2, len(ranks) / 4))
 
 
 def _groups_alike_rows(labels: pd.Series, ranks: np.ndarray) -> bool:

@@ -69,7 +69,7 @@ def _residual_auc(domain: Domain, weights: Floats, effective: float) -> float:
     half = (len(domain.folds) + 1) // 2
     rows = slice(domain.folds[half].start, table.rows)
     is_incoming, held_out = table.is_incoming[rows], per_row[rows]
-    if np.ptp(weights) == 0 or not (held_out[is_incoming].any() and held_out[~is_incoming].any()):
+    if not (held_out[is_incoming].any() and held_out[~is_incoming].any()):
         return own
     model = fit_terms(design, Rows.joined(domain.parts[:half]), per_row)
     return max(own, auc(domain.score(model, rows), is_incoming, held_out))

@@ -22,13 +22,15 @@ Floats = NDArray[np.float64]
 SHARES = {
     "location": 0.55,
     "relation": 0.15,
-    "value": 0.10,
-    "classifier": 0.07,
-    "shape": 0.06,
+    "value": 0.09,
+    "classifier": 0.06,
+    "shape": 0.05,
     "spread": 0.04,
+    "tails": 0.03,
     "nulls": 0.03,
 }
 _SHAPE_CELLS = 8
+_TAIL_SHARES = np.array([0.001, 0.0035, 0.01, 0.02, 0.042])
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,6 +65,7 @@ def hear_witnesses(design: Design) -> dict[str, Witnesses]:
         "value": _single_bins(design, is_column & (levels > 2)),
         "shape": _shape(design, graded),
         "spread": _test(design, graded, spread),
+        "tails": _tails(design, graded),
         "nulls": _test(design, with_nulls, np.eye(BINS)[np.full(len(with_nulls), NULL)]),
     }
 
@@ -87,10 +90,24 @@ def _test(design: Design, features: NDArray[np.intp], scores: Floats) -> Witness
     return Witnesses(features, _log_p(scores, sizes, incoming, effects))
 
 
+def _least_rows(design: Design) -> float:
+    """Fewer rows could not be significant even if all on one side, and would dilute the rest."""
+    table = design.table
+    return float(8 / -np.log(min(table.reference_rows, table.incoming_rows) / table.rows))
+
+
+def _tails(design: Design, features: NDArray[np.intp]) -> Witnesses:
+    """Outliers spread over several bins, each too small to testify alone."""
+    ranks, sizes = design.ranks[features], design.sizes[features]
+    beyond = np.stack([-ranks, ranks], axis=1)[:, :, None, :] > 0.5 - _TAIL_SHARES[:, None]
+    rows = (beyond * sizes[:, None, None, :]).sum(axis=3)
+    tested = np.nonzero((rows >= _least_rows(design)) & (np.diff(rows, prepend=0) > 0))
+    return _test(design, features[tested[0]], beyond[tested].astype(float))
+
+
 def _single_bins(design: Design, included: NDArray[np.bool_]) -> Witnesses:
     table = design.table
-    # Bins too small to be significant even if all on the smaller side would only dilute the rest.
-    least = 8 / -np.log(min(table.reference_rows, table.incoming_rows) / table.rows)
+    least = _least_rows(design)
     features, bins = np.nonzero((design.sizes[:, :NULL] >= least) & included[:, None])
     inside, incoming = design.sizes[features, bins], design.incoming_sizes[features, bins]
     arguments = (
@@ -151,9 +168,9 @@ def _log_p(scores: Floats, sizes: Floats, incoming: Floats, effects: Floats) -> 
     share = incoming[0].sum() / rows
     centred = scores - (scores * sizes).sum(axis=1, keepdims=True) / rows
     total = (centred * incoming).sum(axis=1)
-    # A sum moves in steps of one row. Half of one is a continuity correction, and matters
-    # where a score takes few values or one value is rare.
-    gaps = np.ptp(np.where(sizes > 0, centred, 0), axis=1) / np.maximum((sizes > 0).sum(1) - 1, 1)
+    # A continuity correction of half the widest step that one row can make.
+    occupied = np.sort(np.where(sizes > 0, centred, np.nan), axis=1)
+    gaps = np.nan_to_num(np.diff(occupied, axis=1)).max(axis=1)
     reach = np.maximum(np.abs(total) / effects - gaps / 2, 0)
     centred = centred * np.sign(total)[:, None]
     sizes = sizes / effects[:, None]

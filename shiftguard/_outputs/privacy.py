@@ -10,6 +10,7 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import Any
 
+from shiftguard._decide import decide
 from shiftguard._outputs.encoding import classes_of
 from shiftguard._outputs.report import Report
 from shiftguard._results import ColumnChange, Priors, Reason, Region
@@ -54,7 +55,7 @@ def without_values(report: Report) -> Report:
     )
     # Judging again words each reason from the bare findings. The verdict on record still stands.
     reworded: dict[Reason, list[Reason]] = {}
-    for each in report.policy.decide(bare).reasons:
+    for each in decide(report.policy, bare).reasons:
         reworded.setdefault(replace(each, message=""), []).append(each)
     reasons = tuple(
         (reworded.get(replace(each, message="")) or [_reason(each)]).pop(0)

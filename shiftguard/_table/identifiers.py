@@ -58,8 +58,10 @@ def _why_not_numbers(
 ) -> str | None:
     if len(reference) < 10:
         return None
-    low, high = reference.min(), reference.max()
-    follows = len(incoming) > 0 and high < incoming.min() and incoming.max() < 1.5 * high
+    low, high = float(reference.min()), float(reference.max())
+    if max(-low, high) > 2**64:
+        return None
+    follows = len(incoming) > 0 and high < incoming.min() and float(incoming.max()) < 1.5 * high
     is_epoch = high < 1.5 * low and any(
         _EPOCH_SECONDS[0] <= low / unit and high / unit <= _EPOCH_SECONDS[1]
         for unit in (1, 1e3, 1e6, 1e9)
@@ -84,9 +86,13 @@ def _why_not_numbers(
     ties = len(gaps) - len(steps)
     if neighbours >= min(30, len(gaps)) and ties <= neighbours / 20:
         return "row numbers or ids: consecutive values that do not repeat"
-    if len(incoming) > 0 and (np.diff(np.concatenate([reference, incoming])) > 0).all():
+    if len(incoming) > 0 and _rises(np.concatenate([reference, incoming])):
         return "a counter: it rises with every row"
     return None
+
+
+def _rises(values: NDArray[np.float64]) -> bool:
+    return bool((values[1:] > values[:-1]).all())
 
 
 def _spells_dates(values: NDArray[np.float64]) -> bool:

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from threadpoolctl import threadpool_limits
 
 from shiftguard._table.cells import Cells, look_up, read_as_text, read_cells
 
@@ -18,6 +19,7 @@ Values = NDArray[np.float32]
 #: The value of a label that neither sample held.
 UNSEEN = -1
 _COMPONENTS = 32
+_CLUSTERS = 48
 _LARGEST = float(np.finfo(np.float32).max)
 
 
@@ -75,27 +77,34 @@ class PresenceReader:
 
 @dataclass(frozen=True, eq=False)
 class VectorReader:
-    """An embedding as its leading principal components, and its distance from their span."""
+    """An embedding as its leading principal components, its distance from their span, and its
+    nearest cluster. A new topic or class is often extreme in no component, but fills a cluster.
+    """
 
     centre: NDArray[np.float64]
     axes: NDArray[np.float64]
+    clusters: NDArray[np.float64]
 
     @classmethod
     def of(cls, sides: tuple[Cells, Cells]) -> VectorReader:
         from sklearn.utils.extmath import randomized_svd
 
         vectors = np.concatenate([s.values[~s.nulls] for s in sides if s.kind == "vector"])
+        # In an order of their own, so that the order of the rows steers nothing below.
+        mixture = np.sqrt(np.arange(vectors.shape[1], dtype=np.float32) + 2)
+        vectors = vectors[np.argsort(np.einsum("ij,j->i", vectors, mixture))]
         centre = vectors.mean(axis=0, dtype=np.float64)
         vectors -= centre
         count = min(_COMPONENTS, *vectors.shape)
         _, spread, axes = randomized_svd(vectors, count, n_iter=3, transpose=False, random_state=0)
-        return cls(centre, axes[spread >= 1e-4 * spread[0]].astype(np.float64))
+        axes = axes[spread >= 1e-4 * spread[0]]
+        return cls(centre, axes.astype(np.float64), _cluster_centres(vectors @ axes.T))
 
     def read(self, series: pd.Series) -> list[Values]:
         return self.convert(read_cells(series))
 
     def convert(self, cells: Cells) -> list[Values]:
-        features = np.full((len(self.axes) + 1, len(cells.values)), np.nan, dtype=np.float32)
+        features = np.full((len(self.axes) + 2, len(cells.values)), np.nan, dtype=np.float32)
         if cells.values.shape[1:] == self.centre.shape:
             for start in range(0, len(cells.values), 4096):
                 rows = slice(start, start + 4096)
@@ -103,9 +112,22 @@ class VectorReader:
                 along = self.axes @ centred.T
                 length = np.linalg.norm(centred, axis=1)
                 off = np.linalg.norm(centred - along.T @ self.axes, axis=1)
-                features[:-1, rows] = along
-                features[-1, rows] = np.where(off < 1e-3 * length, 0, off)
+                features[:-2, rows] = along
+                features[-2, rows] = np.where(off < 1e-3 * length, 0, off)
+                nearness = self.clusters @ along - (self.clusters**2).sum(1, keepdims=True) / 2
+                features[-1, rows] = np.where(np.isnan(length), np.nan, nearness.argmax(axis=0))
         return list(features)
+
+
+def _cluster_centres(points: Values) -> NDArray[np.float64]:
+    from sklearn.cluster import KMeans
+
+    # Copies of a row would leave clusters empty.
+    _, first = np.unique(points[:, 0], return_index=True)
+    sample = points[first[:: len(first) // 10_000 + 1]].astype(np.float64)
+    count = int(np.clip(len(sample) // 50, 1, _CLUSTERS))
+    with threadpool_limits(1, user_api="openmp"):
+        return KMeans(count, n_init=1, random_state=0).fit(sample).cluster_centers_
 
 
 Reader = NumberReader | CategoryReader | PresenceReader | VectorReader
