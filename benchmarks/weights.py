@@ -72,12 +72,6 @@ def _targets(summary: pd.DataFrame) -> str:
     ours = summary.loc["shiftguard"]
     text = f"Target under 0.01 with no shift: {met(ours['none'] < 0.01)}."
     if SCOPE.peers:
-        theirs = summary["all shifts"].filter(like="SKADA")
-        shipped = theirs.drop(theirs.filter(like="boosted trees").index)
-        for name, distances in (("as shipped", shipped), ("with boosted trees allowed", theirs)):
-            ratio = ours["all shifts"] / distances.min()
-            text += (
-                f" The distance is {ratio:.2f} of SKADA's best {name}; "
-                f"target 0.25: {met(ratio <= 0.25)}."
-            )
+        ratio = ours["all shifts"] / summary["all shifts"].filter(like="SKADA").min()
+        text += f" The distance is {ratio:.2f} of SKADA's best. Target 0.25: {met(ratio <= 0.25)}."
     return text
