@@ -32,11 +32,14 @@ from shiftguard._labels.study import Study, build_study
 from shiftguard._labels.target import Target, batch_problems, check_options, read_target
 from shiftguard._options import Options
 from shiftguard._results import Concept, Kind, Performance, Priors, Reason
+from shiftguard._words import quoted
 
 __all__ = ["LabelFindings", "analyse", "check_options"]
 
 _MIN_ROWS = 30
 _MIN_UNITS = 5
+#: More new labels than this are not new classes, but another sort of value.
+_MAX_UNSEEN = 100
 #: The test for concept shift fits each class's new prior, which fewer rows cannot do.
 _ROWS_PER_CLASS = 6
 #: With fewer of the incoming rows labelled, the count of each class is not the last word.
@@ -69,10 +72,18 @@ def analyse(
 ) -> LabelFindings:
     """What the labels add to a comparison of the features. `options.target` must be set."""
     target = read_target(reference, options)
-    if problems := batch_problems(reference, incoming, options):
+    problems, unseen = batch_problems(reference, incoming, options), None
+    if not problems:
+        unseen = _unseen_labels(incoming, target)
+    if unseen and len(unseen.labels) > _MAX_UNSEEN:
+        message = (
+            f"{quoted(target.name)} holds {len(unseen.labels):,} labels that the reference lacks, "
+            f"such as {quoted(unseen.labels[0])}. Is it still the same column?"
+        )
+        problems = (Reason("type_changed", message, columns=(target.name,)),)
+    if problems:
         why = "the target or the model's columns are broken in the incoming batch"
         return replace(_without_labels(evidence, alpha, why), problems=problems)
-    unseen = _unseen_labels(incoming, target)
     every = replace(
         target.classes, labels=target.classes.labels + (unseen.labels if unseen else ())
     )
@@ -130,7 +141,10 @@ def _findings(
         concept=concept,
         skipped={"concept": no_concept} if no_concept else {},
         warnings=(*warnings, *_prior_warnings(priors, label, assume)),
-        label_weigher=weigher if (assume or kind) == "label" else None,
+        # No weight is positive where every incoming label is new to the reference.
+        label_weigher=weigher
+        if (assume or kind) == "label" and any(weigher.class_weights)
+        else None,
     )
 
 

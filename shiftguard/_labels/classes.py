@@ -67,7 +67,9 @@ class Classes:
             values = numbers(target)
             return np.where(np.isnan(values), NULL, np.searchsorted(self.edges, values))
         rows, found = factorised(target)
-        return np.array([*self.positions(found), NULL])[rows]
+        codes = np.array([*self.positions(found), NULL])
+        codes[[row for row, label in enumerate(found) if _is_blank(label)]] = NULL
+        return codes[rows]
 
     def positions(self, names: Iterable[Any]) -> list[int]:
         """Class numbers by name, or UNSEEN. 1, 1.0, True and "1" name one class, as in JSON."""
@@ -116,7 +118,8 @@ def factorised(column: pd.Series) -> tuple[Ints, list[Label]]:
 
 def distinct_labels(column: pd.Series) -> tuple[Label, ...]:
     """The column's labels, sorted, with one for all the spellings of each."""
-    labels = {_spelling(label): label for label in _sorted(factorised(column)[1])[::-1]}
+    found = _sorted(label for label in factorised(column)[1] if not _is_blank(label))
+    labels = {_spelling(label): label for label in found[::-1]}
     return tuple(_sorted(labels.values()))
 
 
@@ -139,6 +142,11 @@ def plain(label: Any) -> Label:
     if isinstance(label, Real | Decimal) and np.isfinite(number := float(label)):
         return int(number) if number.is_integer() else number
     return str(label)
+
+
+def _is_blank(label: Label) -> bool:
+    """An empty cell is how a label that has not arrived is often stored."""
+    return isinstance(label, str) and not label.strip()
 
 
 def _sorted(labels: Iterable[Label]) -> list[Label]:

@@ -68,6 +68,10 @@ def read_target(reference: pd.DataFrame, options: Options) -> Target:
     target = Target(
         name, Classes.of_quantiles(column) if is_continuous else Classes.of_labels(column), metric
     )
+    if not len(target.classes):
+        raise InputError(
+            f"target={name!r} is blank in every reference row. Name a labelled column."
+        )
     _check_outputs(reference, target, options)
     return target
 

@@ -63,6 +63,20 @@ def test_a_class_that_the_reference_lacks_is_missing_support():
     assert report.concept.loss_change["unsupported"] > 0.05
 
 
+def test_a_batch_of_new_labels_only_is_blocked_with_finite_weights():
+    reference, incoming = batches("label", rows=300)
+    report = sg.compare(reference, incoming.assign(y=incoming.y.str.upper()), target="y")
+    assert report.support.unsupported.all() and "YES" in report.support.regions[-1].rule
+    assert report.weights.sample_weight.mean() == pytest.approx(1)
+
+
+def test_a_blank_label_is_a_missing_one():
+    reference, incoming = batches("none", rows=300)
+    blank, null = (incoming.assign(y=incoming.y.mask(incoming.a > 1, gap)) for gap in ("", None))
+    reports = [sg.compare(reference, batch, target="y") for batch in (blank, null)]
+    assert on_labels(reports[0]) == on_labels(reports[1])
+
+
 def test_a_batch_of_one_class_has_a_share_of_zero_for_the_other():
     reference, incoming = batches("none")
     report = sg.compare(reference, incoming[incoming.y == "no"], target="y", metric="roc_auc")
@@ -103,6 +117,7 @@ def test_a_reference_that_can_teach_nothing_skips_the_steps_on_labels(labels, wh
     [
         (lambda f: f.drop(columns="p"), "missing_column", "p"),
         (lambda f: f.assign(p=np.nan), "all_null", "p"),
+        (lambda f: f.assign(y=f.a), "type_changed", "y"),
         (lambda f: f.assign(p="high"), "type_changed", "p"),
         (lambda f: f.assign(y=f.y.map({0: "no", 1: "yes"})), "type_changed", "y"),
     ],
