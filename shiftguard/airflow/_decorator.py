@@ -23,7 +23,8 @@ class DecoratedShiftCheck(DecoratedOperator, ShiftCheckOperator):
     )
 
     def __init__(self, *, python_callable: Callable[..., Any], **kwargs: Any) -> None:
-        super().__init__(python_callable=python_callable, **{**kwargs, "incoming": None})
+        kwargs["incoming"] = None
+        super().__init__(python_callable=python_callable, **kwargs)
 
     def _incoming(self, context: Any) -> Any:
         named = determine_kwargs(self.python_callable, self.op_args, {**context, **self.op_kwargs})

@@ -20,7 +20,8 @@ def fingerprint(chunks: Iterable[pd.DataFrame], *, ordered: bool) -> str:
         named = chunk.rename(columns=str)
         rows = mixed(fingerprints(named, named.columns))
         if ordered:
-            rows = mixed(rows + np.arange(count, count + len(rows), dtype=np.uint64))
+            rows += np.arange(count, count + len(rows), dtype=np.uint64)
+            rows = mixed(rows)
         total = (total + int(rows.sum())) % 2**64
         count += len(rows)
     return f"{count}-{total:016x}"

@@ -71,7 +71,7 @@ def describe(location: Any) -> str | dict[str, Any] | None:
     if _is_sql_table(location):
         return json.loads(json.dumps(dict(location), default=str))
     if isinstance(location, str | os.PathLike | ObjectStoragePath):
-        return str(location) if shown(location) == str(location) else None
+        return str(location) if redact(str(location)) == str(location) else None
     return None
 
 

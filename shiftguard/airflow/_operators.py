@@ -118,7 +118,7 @@ class ShiftCheckOperator(Operator):
         context["ti"].xcom_push(key=FOLDER_KEY, value=outputs["folder"])
         summary = {**public.to_dict(), "outputs": outputs}
         if not report.holds(fail_on):
-            self._fail(context, summary, _refusal(public, outputs["folder"]))
+            self._fail(context, summary, _refusal(public, shown(folder)))
         if self._needs and getattr(report, self._needs) is None:
             why = report.skipped.get(self._needs, "The log says why.")
             self._fail(context, summary, f"The {self._needs} could not be estimated. {why}")

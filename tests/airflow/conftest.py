@@ -32,3 +32,9 @@ def run():
 
     initdb()
     return run_dag
+
+
+@pytest.fixture
+def logged(capfd, caplog):
+    """Returns the tasks' log so far. Airflow 3 prints it, and Airflow 2 hands it to `logging`."""
+    return lambda: "".join((*capfd.readouterr(), caplog.text))

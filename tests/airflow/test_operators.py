@@ -2,6 +2,7 @@ import json
 from pathlib import Path
 
 import pytest
+from airflow.models import Variable
 from airflow.providers.common.compat.sdk import Asset, BaseOperator, task
 
 import shiftguard as sg
@@ -44,7 +45,7 @@ def against(files, tmp_path):
 
 
 def test_a_check_gives_what_compare_gives_in_xcom_the_log_and_its_folder(
-    run, files, against, capfd
+    run, files, against, logged
 ):
     with new_dag() as dag:
         ShiftCheckOperator(task_id="check", incoming=files("tilted"), **against)
@@ -60,7 +61,7 @@ def test_a_check_gives_what_compare_gives_in_xcom_the_log_and_its_folder(
     assert sg.Report.load(folder).weights.sample_weight.tolist() == pytest.approx(
         direct.weights.sample_weight.tolist()
     )
-    log = "".join(capfd.readouterr())
+    log = logged()
     assert all(line.strip() in log for line in direct.to_text().splitlines())
 
 
@@ -203,6 +204,20 @@ def test_a_reason_in_the_run_lets_that_run_through_and_no_other(run, files, agai
     assert second.report.override is None
 
 
+def test_a_variable_named_after_the_run_lets_it_through(run, files, against):
+    with new_dag() as dag:
+        ShiftCheckOperator(
+            task_id="check",
+            incoming=files("uncovered"),
+            allow="{{ var.value.get('allow.' ~ dag.dag_id ~ '.' ~ run_id, '') }}",
+            **against,
+        )
+    blocked = run(dag, day=1)
+    assert (blocked.state, blocked.tries) == ("failed", {"check": 1})
+    Variable.set(f"allow.{dag.dag_id}.{blocked.run_id}", "The airport shop is new")
+    assert run(dag, day=1).xcom("check")["override"]["reason"] == "The airport shop is new"
+
+
 def test_a_saved_override_holds_for_a_rerun_until_the_batch_changes(run, files, against):
     with new_dag() as dag:
         ShiftCheckOperator(task_id="check", incoming=files("uncovered"), **against)
@@ -270,7 +285,7 @@ def test_a_mapped_check_keeps_each_batchs_outputs_apart(run, files, against):
     assert [sg.Report.load(folder).verdict.action for folder in folders] == ["pass", "block"]
 
 
-def test_values_false_keeps_raw_values_out_of_everything(run, files, against, capfd):
+def test_values_false_keeps_raw_values_out_of_everything(run, files, against, logged):
     with new_dag() as dag:
         ShiftCheckOperator(task_id="check", incoming=files("uncovered"), values=False, **against)
     summary = run(dag).xcom("check")
@@ -279,4 +294,6 @@ def test_values_false_keeps_raw_values_out_of_everything(run, files, against, ca
         path.read_bytes() for path in Path(against["output_dir"]).rglob("*.*") if path.is_file()
     ]
     assert len(written) == 5
-    assert "airport" not in f"{summary} {capfd.readouterr()} {written}"
+    log = logged()
+    assert "BLOCK" in log
+    assert "airport" not in f"{summary} {log} {written}"

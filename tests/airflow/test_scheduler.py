@@ -5,6 +5,7 @@ Set SHIFTGUARD_SCREENSHOTS to a folder to keep pictures of the web page.
 
 import json
 import os
+import re
 import subprocess
 import sys
 import time
@@ -112,6 +113,10 @@ def started(home, *options, **environment):
             yield airflow
         finally:
             process.terminate()
+
+
+def shiftguard(*arguments):
+    subprocess.run([sys.executable, "-m", "shiftguard", *arguments], check=True)
 
 
 def digits():
@@ -277,6 +282,21 @@ class TestOnPostgres:
             assert airflow.client.get(address).content == file.read()
         assert httpx.get(address, trust_env=False).status_code == 401
         assert airflow.client.get(address.replace("=check", "=train")).status_code == 404
+
+    def test_the_history_of_the_backfill_draws_a_timeline(self, backfill, s3_bucket, tmp_path):
+        shiftguard("history", f"{s3_bucket}/scheduler/digits/check/history", "--out", tmp_path)
+        assert "2025-01-07" in (tmp_path / "timeline.html").read_text()
+
+    def test_the_command_in_a_blocked_tasks_log_lets_that_run_through(self, airflow, backfill):
+        run = backfill[DAYS.index("block")]
+        log = airflow.call(f"{path_of(run)}/taskInstances/check/logs/1")
+        (folder,) = set(re.findall(r"shiftguard allow (\S+) --reason", json.dumps(log)))
+        shiftguard("allow", folder, "--reason", "A new scanner")
+        cleared = {"dag_run_id": run["dag_run_id"], "only_failed": True, "dry_run": False}
+        airflow.call("dags/digits/clearTaskInstances", "POST", **cleared)
+        assert {each["state"] for each in airflow.finished_runs("digits", len(DAYS))} == {"success"}
+        assert airflow.tasks(run)["train"]["state"] == "success"
+        assert airflow.xcom(run, "check")["override"]["reason"] == "A new scanner"
 
     @pytest.mark.parametrize(
         "fault", ["fill_disk", "die_in_mid_file", "die_between_files", "dropped_connection"]

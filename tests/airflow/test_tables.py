@@ -158,7 +158,7 @@ def test_inputs_and_outputs_go_to_object_storage_by_conn_id(run, s3_bucket, monk
 
 
 def test_an_unreachable_database_is_retried_and_its_password_shows_nowhere(
-    run, tmp_path, monkeypatch, capfd
+    run, tmp_path, monkeypatch, logged
 ):
     with running_postgres() as server:
         url = make_url(server.url)
@@ -181,7 +181,7 @@ def test_an_unreachable_database_is_retried_and_its_password_shows_nowhere(
     assert result.states == dict.fromkeys(tables, "failed")
     assert result.tries == dict.fromkeys(tables, 2)
     rendered = result.rows("rendered_fields", "rendered_task_instance_fields")
-    log = "".join(capfd.readouterr())
+    log = logged()
     assert "tester:***@" in str(rendered)
     assert all("SourceError: Cannot read" in result.errors[name] for name in tables)
     everything = f"{log} {result.errors} {rendered} {stored('SELECT data FROM serialized_dag')}"
