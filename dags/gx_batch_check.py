@@ -1,18 +1,21 @@
 """Check each day's batch with a saved Great Expectations suite. Needs the `gx` extra."""
 
+import sys
 from datetime import UTC, datetime
+from pathlib import Path
 
 from airflow.providers.common.compat.sdk import DAG, Param, task
-from churn_example import REFERENCE, RETRIES, SCENARIOS
 
 from shiftguard.airflow import CheckpointOperator
+
+sys.path.append(str(Path(__file__).parent))  # So that this folder works wherever it is put.
+from churn_example import REFERENCE, RETRIES, SCENARIOS
 
 
 @task
 def prepare(params=None, run_id=None):
     """Write the batch, and beside it a GX project. Yours would be built once and kept in git."""
     import shutil
-    from pathlib import Path
 
     import great_expectations as gx
     from churn_example import customers

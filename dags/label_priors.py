@@ -1,11 +1,15 @@
 """Estimate how many customers now leave, with no new labels, and retrain for that share."""
 
+import sys
 from datetime import UTC, datetime
+from pathlib import Path
 
 from airflow.providers.common.compat.sdk import DAG, task
-from churn_example import REFERENCE, REPORTS, RETRIES
 
 from shiftguard.airflow import LabelPriorsOperator, training_rows
+
+sys.path.append(str(Path(__file__).parent))  # So that this folder works wherever it is put.
+from churn_example import REFERENCE, REPORTS, RETRIES
 
 
 @task(multiple_outputs=True)

@@ -4,12 +4,16 @@ Trigger it with each `scenario` to see each branch: `steady` trains as usual, `o
 with weights, `changed` updates the model, and `new_plan` stops.
 """
 
+import sys
 from datetime import UTC, datetime
+from pathlib import Path
 
 from airflow.providers.common.compat.sdk import DAG, AirflowFailException, Param, task
-from churn_example import REFERENCE, REPORTS, RETRIES, SCENARIOS
 
 from shiftguard.airflow import ShiftBranchOperator, training_rows
+
+sys.path.append(str(Path(__file__).parent))  # So that this folder works wherever it is put.
+from churn_example import REFERENCE, REPORTS, RETRIES, SCENARIOS
 
 MODEL = "retrain"
 

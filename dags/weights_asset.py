@@ -1,11 +1,15 @@
 """One DAG publishes weights as an Asset, only when the gate holds. That starts the other."""
 
+import sys
 from datetime import UTC, datetime
+from pathlib import Path
 
 from airflow.providers.common.compat.sdk import DAG, AirflowFailException, Asset, Param, task
-from churn_example import REFERENCE, REPORTS, RETRIES, SCENARIOS
 
 from shiftguard.airflow import ImportanceWeightsOperator, training_rows
+
+sys.path.append(str(Path(__file__).parent))  # So that this folder works wherever it is put.
+from churn_example import REFERENCE, REPORTS, RETRIES, SCENARIOS
 
 WEIGHTS = Asset("churn_weights")
 SETTINGS = {

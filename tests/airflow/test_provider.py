@@ -22,7 +22,6 @@ from airflow.providers.common.compat.sdk import DAG, task
 before = set(sys.modules)
 from shiftguard.airflow import *
 task.shift_check
-sys.path.append(sys.argv[1])
 for path in pathlib.Path(sys.argv[1]).glob("*.py"):
     runpy.run_path(str(path))
 print(*sorted({name.partition(".")[0] for name in set(sys.modules) - before}))
