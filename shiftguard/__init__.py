@@ -11,11 +11,23 @@ if TYPE_CHECKING:
     from shiftguard._errors import InputError as InputError
     from shiftguard._errors import ShiftguardError as ShiftguardError
     from shiftguard._errors import SourceError as SourceError
+    from shiftguard._history import record_run as record_run
     from shiftguard._labels.priors import estimate_priors as estimate_priors
+    from shiftguard._learn import Gain as Gain
+    from shiftguard._learn import ReweightedEstimator as ReweightedEstimator
+    from shiftguard._learn import Update as Update
+    from shiftguard._learn import adjust_probabilities as adjust_probabilities
+    from shiftguard._learn import estimate_weighting_gain as estimate_weighting_gain
+    from shiftguard._learn import fit_weighted as fit_weighted
+    from shiftguard._learn import update_model as update_model
     from shiftguard._outputs.report import Report as Report
     from shiftguard._policy import Policy as Policy
+    from shiftguard._promote import promote as promote
+    from shiftguard._replay import Replay as Replay
+    from shiftguard._replay import replay as replay
     from shiftguard._results import Action as Action
     from shiftguard._results import Estimate as Estimate
+    from shiftguard._sources import Table as Table
 
 # Names load on first use: Airflow imports this package on every parse of a DAG file.
 _EXPORTS = {

@@ -122,7 +122,7 @@ def _compare(
         labels = analyse(evidence, reference, incoming, options, alpha=alpha)
     weigher = labels.label_weigher if labels else None
     if weigher is not None:
-        ratios = weigher(reference[options.target])
+        ratios = np.asarray(weigher(reference[options.target]), dtype=np.float64)
     if "weights" in steps:
         options.announce("Weighting the reference")
         weights = make_weights(domain, ratios, "label" if weigher else "covariate", reference.index)

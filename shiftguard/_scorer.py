@@ -32,7 +32,7 @@ class Scorer:
     seed: int
     group: str | None
     target: str | None
-    label_weigher: Callable[[pd.Series], NDArray[np.float64]] | None
+    label_weigher: Callable[[pd.Series], NDArray[np.floating]] | None
     unseen_labels: Callable[[pd.Series], NDArray[np.bool_]] | None
 
     @property

@@ -34,7 +34,8 @@ def auc_estimate(
     n = len(scores) - m
     influence = (placements - value) * np.where(is_incoming, 1 / m, 1 / n)
     untied = (value * (1 - value) + 1 / min(n, m)) / 3 * (1 / n + 1 / m)
-    margin = Z_95 * np.sqrt(max(np.sum(np.bincount(units, influence) ** 2), untied))
+    by_unit = float(np.sum(np.bincount(units, influence) ** 2))
+    margin = Z_95 * np.sqrt(max(by_unit, untied))
     return Estimate(value, float(max(value - margin, 0)), float(min(value + margin, 1)))
 
 

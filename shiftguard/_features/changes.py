@@ -231,7 +231,7 @@ def _bulk(sides: _Sides, distance: float) -> Reading:
         if before[1] != after[1] and abs(sides.gap[middle]) > 0.4 * distance:
             return distance, "location", "median {} to {}".format(*numbers(before[1], after[1]))
         if np.isfinite(values := sides.column.distinct).all():
-            means = numbers(sides.reference @ values, sides.incoming @ values)
+            means = numbers(float(sides.reference @ values), float(sides.incoming @ values))
             return distance, "location", "mean {} to {}".format(*means)
     gap = np.append(0, sides.gap)
     start, stop = sorted((int(gap.argmax()), int(gap.argmin())))

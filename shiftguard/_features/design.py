@@ -33,7 +33,7 @@ class Design:
     def of(cls, table: Table) -> Design:
         columns = table.columns
         is_ordered = np.array([not column.is_category for column in columns])
-        sizes = np.stack([np.bincount(c.distinct_bins, c.counts, BINS) for c in columns])
+        sizes = np.array([np.bincount(c.distinct_bins, c.counts, BINS) for c in columns], float)
         incoming = np.stack(
             [np.bincount(c.distinct_bins, c.incoming_counts, BINS) for c in columns]
         )

@@ -72,6 +72,9 @@ class _Fit:
         self.labels = design.table.is_incoming[rows.positions].astype(np.float32)
         share = float(np.average(self.labels, weights=weights))
         self.logit = np.full(len(self.labels), log(share / (1 - share)), dtype=np.float32)
+        # One discount for clustered rows keeps the contest between features fair; only a feature
+        # that clusters far more than the rest gets its own.
+        self.effects = np.maximum(np.median(design.design_effects), design.design_effects / 2)
         self.offset = 0.0
         self.terms: list[_Growing] = []
         self.diffuse: list[Term] = []
@@ -83,7 +86,7 @@ class _Fit:
             parents = [_Growing(), *self._next_parents(round_number)]
             scales = [_product(list(p.on_rows.values())) if p.curves else None for p in parents]
             sums = self.rows.histograms([d for scale in scales for d in self._derivatives(scale)])
-            sums /= self.design.design_effects[:, None]
+            sums /= self.effects[:, None]
             picks = self._shortlist(parents, sums)
             if round_number < _PAIRS_ROUND:
                 picks = [pick for pick in picks if pick[1] < self.design.column_count] or picks
@@ -95,6 +98,8 @@ class _Fit:
             self._refit(self.terms[-_SHORTLIST:])
             if len(self.terms) >= _MAX_TERMS or self._is_separated():
                 break
+        if 2 <= len(self.terms) <= _SHORTLIST:
+            self._replace_proxies()
         self._refit(self.terms)
         terms = (*(term.curves for term in self.terms), *self.diffuse)
         return TermModel(self.offset, terms) if terms else TermModel()
@@ -160,6 +165,23 @@ class _Fit:
         self._refit_term(term)
         return True
 
+    def _replace_proxies(self) -> None:
+        """A column picked early may only stand in for a correlated one that now fits better."""
+        for term in [term for term in self.terms if len(term.curves) == 1]:
+            if term not in self.terms:
+                continue
+            ((feature, values),) = term.on_rows.items()
+            without = self.gradient + self.curvature * values
+            sums = self.rows.histograms([without, self.curvature]) / self.effects[:, None]
+            promise = screen(sums[:1], sums[1:], self.design.ranks)[0, : self.design.column_count]
+            rivals = [feature, *np.argsort(-promise, kind="stable")[:3].tolist()]
+            fits = {j: self.design.shapes(j).fit(*sums[:, j]) for j in dict.fromkeys(rivals)}
+            if (best := max(fits, key=lambda j: fits[j][1])) != feature:
+                term.curves = {best: fits[best][0].astype(np.float32)}
+                term.on_rows = {best: term.curves[best].take(self._bins_of(best))}
+                self._step(term.on_rows[best] - values)
+                self._refit(self.terms[:])
+
     def _refit(self, terms: list[_Growing]) -> None:
         for term in terms:
             self._refit_term(term)
@@ -179,7 +201,7 @@ class _Fit:
         bins = self._bins_of(feature)
         gradient, curvature = (np.bincount(bins, d, BINS) for d in self._derivatives(scale))
         before = term.curves.get(feature, np.zeros(BINS, dtype=np.float32))
-        effect = self.design.design_effects[feature]
+        effect = self.effects[feature]
         curve, evidence = self.design.shapes(feature).fit(
             (gradient + curvature * before) / effect, curvature / effect
         )
@@ -203,7 +225,7 @@ class _Fit:
             return False
         curves = (slopes[:, None] * ranks).astype(np.float32)
         on_rows = (curves[j].take(self.design.codes[j]) for j in range(count))
-        direction = sum(on_rows, np.float32(0))[self.rows.positions]
+        direction = sum(on_rows, np.zeros(self.design.table.rows, np.float32))[self.rows.positions]
         pull, curvature = (float(d.sum()) for d in self._derivatives(direction))
         # Correlated columns count as fewer; the curvature along the direction says how many.
         freedom, excess = count * min(1.0, pull / max(curvature, 1e-9)), explained / count

@@ -48,7 +48,7 @@ def _forward_z(domain: Domain) -> float:
     stages = [(folds[last], domain.scores[folds[last]], last)]
     if early < last:
         rows = slice(folds[early].start, folds[last].start)
-        scores = domain.score(domain.fit(list(range(early))), rows)
+        scores = domain.score(domain.fit(list(range(early))), rows).astype(np.float64)
         stages.append((rows, scores, early * (last - early)))
     total = sum(
         np.sqrt(weight)
@@ -85,8 +85,8 @@ def _changes(
     null_log_p = np.zeros(count)
     null_log_p[witnesses["nulls"].features] = witnesses["nulls"].log_p
     parts: dict[str, list[int]] = {}
-    for j, column in enumerate(design.table.columns):
-        parts.setdefault(column.name, []).append(j)
+    for j, part in enumerate(design.table.columns):
+        parts.setdefault(part.name, []).append(j)
     residuals, swapped = misfits(design.table)
     changes = []
     for features in parts.values():

@@ -134,7 +134,8 @@ def _shape(design: Design, features: NDArray[np.intp]) -> Witnesses:
     offsets = np.arange(len(features))[:, None] * BINS
 
     def by_cell(counts: Floats) -> Floats:
-        return np.bincount((cells + offsets).ravel(), counts.ravel(), cells.size).reshape(-1, BINS)
+        sums = np.bincount((cells + offsets).ravel(), counts.ravel(), cells.size)
+        return sums.astype(float).reshape(-1, BINS)
 
     cells[np.take_along_axis(by_cell(sizes), cells, axis=1) < least] = NULL - 1
     totals, found = by_cell(sizes), by_cell(incoming)

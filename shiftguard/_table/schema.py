@@ -64,7 +64,7 @@ def with_text_names(frame: pd.DataFrame, side: str) -> pd.DataFrame:
 
 
 def check_named_columns(reference: pd.DataFrame, incoming: pd.DataFrame, options: Options) -> None:
-    named = {
+    named: dict[str, list[str | None]] = {
         "target": [options.target],
         "prediction": [options.prediction],
         "proba": list((options.proba or {}).values()),
