@@ -132,7 +132,6 @@ def s3_bucket(tmp_path_factory):
         *f"{weed} server -s3 -dir=. -ip={LOOPBACK} -ip.bind={LOOPBACK}".split(),
         *(f"-{name}={port}" for name, port in ports.items()),
         *("-master.telemetry=false", "-s3.port.iceberg=0"),
-        *("-master.electionTimeout=1s", "-master.heartbeatInterval=100ms"),
         *("-master.volumeSizeLimitMB=64", "-volume.max=64", "-volume.preStopSeconds=0"),
     ]
     with pytest.MonkeyPatch.context() as patch, (folder / "log").open("w") as log:

@@ -139,6 +139,7 @@ def _survey(side: Side, names: Collection[str]) -> _Survey:
         survey.empty_rows += empty_rows
         for name in seen:
             survey.seen[name] |= seen[name]
+    side.words |= {name: seen.word for name, seen in survey.seen.items() if seen.word}
     return survey
 
 

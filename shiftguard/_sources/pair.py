@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Collection
 from dataclasses import replace
 from typing import Any
@@ -10,7 +11,7 @@ import pandas as pd
 
 from shiftguard._compare import run
 from shiftguard._options import Options
-from shiftguard._results import Findings
+from shiftguard._results import Findings, Reason
 from shiftguard._sources.matching import reconcile
 from shiftguard._sources.opening import as_source
 from shiftguard._sources.sampling import Lottery
@@ -18,6 +19,7 @@ from shiftguard._sources.scoring import cover_every_row
 from shiftguard._sources.side import Side
 from shiftguard._sources.spark import SparkSide, SparkSource
 from shiftguard._table.schema import check_named_columns
+from shiftguard._words import quoted
 
 
 def compare_sources(
@@ -42,7 +44,18 @@ def compare_sources(
         )
     if options.key is None and not all(side.source.is_ordered for side in sides):
         cautions.append("A database keeps no row order. Give key= to join per-row results back.")
-    return replace(findings, warnings=(*findings.warnings, *cautions))
+    problems = tuple(_with_culprit(problem, sides) for problem in findings.problems)
+    return replace(findings, problems=problems, warnings=(*findings.warnings, *cautions))
+
+
+def _with_culprit(problem: Reason, sides: tuple[Side, Side]) -> Reason:
+    """One cell can turn a column of a large file into text without being in the sample."""
+    if problem.code != "type_changed":
+        return problem
+    words = [side.words[name] for side in sides for name in problem.columns if name in side.words]
+    if len(words) != 1 or not re.search(r"such as `[-+\d.,]+`", problem.message):
+        return problem
+    return replace(problem, message=f"{problem.message} One cell reads {quoted(words[0])}.")
 
 
 def _open_side(table: Any, options: Options) -> Side:

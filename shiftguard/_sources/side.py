@@ -68,6 +68,8 @@ class Side:
         self._held: list[pd.DataFrame] | None = None
         #: Known once the sample is drawn.
         self.rows = 0
+        #: {column: a cell that is not a number}, which the sample may lack.
+        self.words: dict[str, str] = {}
         first = self._read_first(most)
         self.head = next((chunk for chunk in first if len(chunk)), first[0]).head(100).copy()
         names = [str(name) for chunk in first for name in chunk.columns]

@@ -106,7 +106,7 @@ class SparkSide(Side):
                 added = pa.array(values(recipe(to_frame(batch))))
                 yield batch.select(kept).append_column(name, added)
 
-        return self.source.frame.mapInArrow(extend, schema)
+        return _map_batches(self.source.frame, extend, schema)
 
     def _read_first(self, most: float) -> list[pd.DataFrame]:
         return [to_frame(self.source.frame.limit(20).toArrow())]
@@ -134,7 +134,14 @@ def _on_executors(frame: Any, function: Callable[[Batches], Iterator[Any]]) -> A
         for result in function(batches):
             yield pa.record_batch({"result": [pickle.dumps(result)]})
 
-    return frame.mapInArrow(packed, "result binary")
+    return _map_batches(frame, packed, "result binary")
+
+
+def _map_batches(frame: Any, function: Callable[[Batches], Batches], schema: Any) -> Any:
+    """`mapInArrow`, which by itself takes a dot in a name for a field of a struct."""
+    names = frame.columns
+    plain = frame.toDF(*(f"c{position}" for position in range(len(names))))
+    return plain.mapInArrow(lambda bs: function(b.rename_columns(names) for b in bs), schema)
 
 
 def _quoted(name: str) -> str:

@@ -89,8 +89,9 @@ class Seen:
     is_padded: bool = False
     #: A cell such as 1,234, whose value depends on the decimal mark.
     ambiguous: str | None = None
-    #: About how many cells of text are not plain numbers.
+    #: About how many cells of text are not plain numbers, and one of them.
     words: int = 0
+    word: str | None = None
 
     @property
     def is_text(self) -> bool:
@@ -104,6 +105,7 @@ class Seen:
             self.is_padded or other.is_padded,
             self.ambiguous or other.ambiguous,
             self.words + other.words,
+            self.word or other.word,
         )
 
 
@@ -129,15 +131,20 @@ def inspect(column: pd.Series) -> Seen:
         differing = text.filter(pc.not_equal(parsed["point"], parsed["comma"]))
         ambiguous = pc.min(differing).as_py()
     fitting = frozenset(name for name, values in parsed.items() if values)
-    words = 0 if fitting & NUMBERS else _count_words(text)
-    return Seen(frozenset({"text"}), fitting, null_words, False, ambiguous, words)
+    words = text.slice(0, 0) if fitting & NUMBERS else _words(text)
+    word = words[0].as_py() if len(words) else None
+    return Seen(frozenset({"text"}), fitting, null_words, False, ambiguous, len(words), word)
 
 
-def _count_words(text: pa.Array) -> int:
-    def count(cells: pa.Array) -> int:
-        return pc.match_substring_regex(cells, r"^[+-]?\d[\d.,]*(e[+-]?\d+)?$").false_count
+def _words(text: pa.Array) -> pa.Array:
+    """The cells that are not plain numbers; all of them where most of the first are not."""
 
-    return count(text) if count(text.slice(0, 20)) < 10 else len(text)
+    def among(cells: pa.Array) -> pa.Array:
+        is_number = pc.match_substring_regex(cells, r"^[+-]?\d[\d.,]*([eE][+-]?\d+)?$")
+        return cells.filter(pc.invert(is_number))
+
+    first = among(text.slice(0, 20))
+    return among(text) if len(first) < 10 else text
 
 
 @dataclass(frozen=True)

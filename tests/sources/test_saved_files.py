@@ -208,10 +208,11 @@ def test_skipped_rows_leave_the_others_where_pandas_puts_them(tmp_path):
     assert "Empty rows of the reference are skipped: 2." in report.warnings
 
 
-def test_a_word_among_numbers_blocks_and_is_quoted(tmp_path):
-    dirty = TABLE.astype({"amount": object})
+@pytest.mark.parametrize("max_rows", [100, 5000])
+def test_a_word_among_numbers_blocks_and_is_quoted_even_if_not_drawn(tmp_path, max_rows):
+    dirty = customers(3000, seed=2).astype({"amount": object})
     dirty.loc[100, "amount"] = "about 12"
-    verdict = sg.compare(TABLE, saved(tmp_path, dirty.to_csv(index=False))).verdict
+    verdict = sg.compare(TABLE, saved(tmp_path, dirty.to_csv()), max_rows=max_rows).verdict
     assert verdict.action == "block"
     assert "about 12" in verdict.reasons[0].message
 

@@ -5,17 +5,18 @@ import pyarrow as pa
 import pytest
 
 import shiftguard as sg
+from shiftguard._sources import read_frame
 from tests.sources.samples import customers
 
 REFERENCE = customers(4000, seed=1)
-REFERENCE["vector"] = list(np.random.default_rng(1).normal(size=(4000, 3)))
+REFERENCE["image.vector"] = list(np.random.default_rng(1).normal(size=(4000, 3)))
 INCOMING = customers(3000, seed=2, older=0.6)
-INCOMING["vector"] = list(np.random.default_rng(2).normal(size=(3000, 3)))
+INCOMING["image.vector"] = list(np.random.default_rng(2).normal(size=(3000, 3)))
 INCOMING.loc[:149, "city"] = "Oslo"
 
 
 def on_spark(spark, frame):
-    return spark.createDataFrame(pa.table(frame)).repartition(2)
+    return spark.createDataFrame(pa.table(frame)).coalesce(2)
 
 
 def column(frame, name):
@@ -57,10 +58,20 @@ def test_the_executors_are_processes_of_their_own(spark):
 
 
 def test_a_small_spark_frame_meets_a_csv_and_still_gets_a_spark_frame(spark, tmp_path):
-    reference, incoming = REFERENCE.drop(columns="vector"), INCOMING.drop(columns="vector")
+    reference, incoming = (
+        REFERENCE.drop(columns="image.vector"),
+        INCOMING.drop(columns="image.vector"),
+    )
     reference.rename(columns=str.upper).to_csv(tmp_path / "a.csv", sep=";", decimal=",")
     support = sg.measure_support(tmp_path / "a.csv", on_spark(spark, incoming), key="customer")
     assert column(support.unsupported, "unsupported").tolist() == list(incoming.city == "Oslo")
+
+
+def test_spark_ml_vectors_are_vectors(spark):
+    from pyspark.ml.linalg import Vectors
+
+    vectors = spark.createDataFrame([(Vectors.sparse(3, {1: 2.0}),)], ["a.b"])
+    assert [list(cell) for cell in read_frame(vectors)["a.b"]] == [[0, 2, 0]]
 
 
 def test_an_empty_spark_frame_blocks(spark):
