@@ -136,7 +136,7 @@ def _compare(
         findings = replace(
             _with_labels(findings, labels, shift, alpha),
             warnings=(
-                *_warnings(overlap, weights, dependence),
+                *_warnings(findings, overlap, weights, dependence),
                 *(labels.warnings if labels else ()),
             ),
             overlap=overlap,
@@ -222,8 +222,16 @@ def _with_labels(
     return replace(findings, kind="covariate", kind_evidence=evidence, skipped=skipped)
 
 
-def _warnings(overlap: float, weights: Weights, dependence: str | None) -> list[str]:
+def _warnings(
+    findings: Findings, overlap: float, weights: Weights, dependence: str | None
+) -> list[str]:
     warnings = [dependence] if dependence else []
+    keys = (findings.reference_keys, findings.incoming_keys)
+    if any(key is not None and (key.hasnans or not key.is_unique) for key in keys):
+        warnings.append(
+            "The `key` column has nulls or repeats, so weights and flags cannot be joined back by "
+            "it. If it marks rows that belong together, give it as `group`."
+        )
     if overlap >= 0.05:
         warnings.append(
             f"{percent(overlap)} of the incoming rows are copies of reference rows. They "

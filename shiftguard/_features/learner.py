@@ -96,7 +96,11 @@ class _Fit:
                     break
                 continue
             self._refit(self.terms[-_SHORTLIST:])
-            if len(self.terms) >= _MAX_TERMS or self._is_separated():
+            if self._is_separated():
+                break
+            if len(self.terms) >= _MAX_TERMS:
+                sums = self.rows.histograms([self.gradient, self.curvature])
+                self._add_diffuse(*sums / self.effects[:, None])
                 break
         if 2 <= len(self.terms) <= _SHORTLIST:
             self._replace_proxies()

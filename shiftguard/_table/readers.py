@@ -5,6 +5,7 @@ Numbers are compared at float32 precision, so that float32 and float64 storage a
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -26,6 +27,14 @@ _LARGEST = float(np.finfo(np.float32).max)
 @dataclass(frozen=True)
 class NumberReader:
     is_boolean: bool = False
+    #: Set where one side was saved with fewer decimals, so that both are rounded alike.
+    decimals: int | None = None
+
+    @classmethod
+    def of(cls, sides: tuple[Cells, Cells]) -> NumberReader:
+        if all(side.kind != "number" for side in sides):
+            return cls(is_boolean=True)
+        return cls(decimals=_lost_decimals(sides[0].values, sides[1].values))
 
     def read(self, series: pd.Series) -> list[Values]:
         cells = read_cells(series)
@@ -35,7 +44,8 @@ class NumberReader:
 
     def convert(self, cells: Cells) -> list[Values]:
         with np.errstate(over="ignore"):
-            values = cells.values.astype(np.float32)
+            rounded = cells.values if self.decimals is None else cells.values.round(self.decimals)
+            values = rounded.astype(np.float32)
         if (infinite := np.isinf(values)).any():
             overflowed = infinite & np.isfinite(cells.values)
             values[overflowed] = np.copysign(_LARGEST, values[overflowed])
@@ -117,6 +127,29 @@ class VectorReader:
                 nearness = self.clusters @ along - (self.clusters**2).sum(1, keepdims=True) / 2
                 features[-1, rows] = np.where(np.isnan(length), np.nan, nearness.argmax(axis=0))
         return list(features)
+
+
+def _lost_decimals(reference: NDArray[np.float64], incoming: NDArray[np.float64]) -> int | None:
+    """The decimals that just one side was rounded to, if that is under 1% of the spread."""
+    sides = [side[np.isfinite(side)] for side in (reference, incoming)]
+    if not all(len(side) for side in sides):
+        return None
+    largest = max(float(np.abs(side).max()) for side in sides)
+    if not 1e-9 < largest < 1e9 or (spread := min(side.std() for side in sides)) == 0:
+        return None
+    for decimals in range(max(0, math.ceil(-math.log10(spread / 100))), 15):
+        if largest * 10**decimals > 2e6:  # float32 blurs it anyway
+            break
+        rounded = [
+            _is_rounded(side[:50], decimals) and _is_rounded(side, decimals) for side in sides
+        ]
+        if any(rounded):
+            return None if all(rounded) else decimals
+    return None
+
+
+def _is_rounded(values: NDArray[np.float64], decimals: int) -> bool:
+    return bool((np.abs(values - values.round(decimals)) <= 1e-7 * np.abs(values)).all())
 
 
 def _cluster_centres(points: Values) -> NDArray[np.float64]:

@@ -135,7 +135,7 @@ def align(name: str, reference: pd.Series, incoming: pd.Series, *, as_category: 
         return _read(name, CategoryReader.of(sides), sides)
     if "vector" in kinds:
         return _read(name, VectorReader.of(sides), sides)
-    return _read(name, NumberReader(is_boolean=kinds == {"boolean"}), sides)
+    return _read(name, NumberReader.of(sides), sides)
 
 
 def _read(name: str, reader: Reader, sides: tuple[Cells, Cells]) -> Aligned:
@@ -143,7 +143,8 @@ def _read(name: str, reader: Reader, sides: tuple[Cells, Cells]) -> Aligned:
     features = [np.concatenate(pair) for pair in halves]
     varying = [(values != values[0]).any() for values in features]
     if not any(varying):
-        return Aligned(name, left_out="the same in every row")
+        precision = ", to seven digits" if isinstance(reader, NumberReader) else ""
+        return Aligned(name, left_out=f"the same in every row{precision}")
     return Aligned(name, reader, features)
 
 

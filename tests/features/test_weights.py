@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 from scipy.stats import genpareto
 from sklearn.ensemble import RandomForestClassifier
@@ -30,6 +31,13 @@ def test_weights_recover_a_known_ratio(shape):
     error = np.mean([distance(w, case[2]) for w, case in zip(found, cases, strict=True)])
     assert error < 0.3 * np.abs(cases[0][2] - 1).mean()
     assert max(weights.residual_auc for weights in found) < 0.55
+
+
+def test_a_clear_shift_in_hundreds_of_columns_is_mostly_corrected():
+    rng = np.random.default_rng(0)
+    reference, incoming = (pd.DataFrame(rng.normal(mean, size=(5000, 200))) for mean in (0, 0.08))
+    log_weights = np.log(sg.estimate_weights(reference, incoming).sample_weight)
+    assert np.corrcoef(log_weights, reference.sum(axis=1))[0, 1] > 0.85
 
 
 def test_with_no_shift_weights_are_all_but_one():

@@ -49,6 +49,18 @@ def test_storage_never_changes_the_result(shifted, storage):
     assert_same(sg.compare(store(reference), store(incoming)), expected)
 
 
+@pytest.mark.parametrize("decimals", [3, 6])
+def test_fewer_decimals_on_one_side_are_no_shift_unless_they_matter(decimals):
+    reference, incoming = (side.assign(share=side.age % 9 / 7) for side in pair(3000, 0))
+    assert codes(sg.compare(reference, incoming.round(decimals))) == ["no_shift"]
+    assert codes(sg.compare(reference.round(decimals), incoming)) == ["no_shift"]
+    assert sg.compare(reference, incoming.round(1)).verdict.action == "block"
+
+
+def test_a_key_that_repeats_brings_a_warning():
+    assert "`key`" in sg.compare(*pair(200, 0), key="age").warnings[0]
+
+
 def hours(rows):
     return pd.Timestamp("2024-01-01") + pd.to_timedelta(rows, unit="h")
 
