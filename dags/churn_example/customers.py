@@ -46,7 +46,7 @@ def draw(scenario: str, seed: int) -> pd.DataFrame:
 
 def prepare(scenario: str, run_id: str, *, labelled: bool) -> dict[str, str]:
     """Write the reference if it is missing, the batch, and more rows like it to test on."""
-    seed = 2 * zlib.crc32(run_id.encode()) + 1
+    seed = 2 * (zlib.crc32(run_id.encode()) % 5_000) + 1
     if not Path(REFERENCE).exists():
         _write(draw("steady", seed=0), Path(REFERENCE))
     folder = WORK / "batches" / f"{scenario}-{seed}-{'labelled' if labelled else 'unlabelled'}"
