@@ -29,7 +29,8 @@ METHOD = """
     stronger (exp(z)). A shift is kept if it moves the metric over the whole table by at least 1.5
     standard errors of a batch. No method sees the incoming labels or is told the kind of shift.
     Errors are against the metric on the batch, in those standard errors. CBPE estimates accuracy
-    and ROC AUC only, so the figure beside it is ours on the same cases.
+    and ROC AUC only, so the figure beside it is ours on the same cases. The held-out tables are
+    not blind for one part: they showed the need for the intervals' allowance for quantile bins.
 """
 
 

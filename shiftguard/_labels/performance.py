@@ -9,6 +9,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.stats import rankdata
 
 from shiftguard._labels.inference import (
     Floats,
@@ -147,6 +148,8 @@ def _expected(study: Study, losses: Losses, shares: Shares | None) -> tuple[floa
         weights = (shares.values / sample.counts)[codes] * is_reference
         by_class = sample.class_means(errors[:, None])[:, 0]
         centred, spread = errors - by_class[codes], float(by_class @ shares.covariance @ by_class)
+        if study.outcomes is not None:
+            spread += (_sloped_weights(study, shares) @ centred[is_reference]) ** 2
     foreseen = losses.expected[is_incoming]
     influence = weights * centred
     influence[is_incoming] = (foreseen - foreseen.mean()) / len(foreseen)
@@ -169,6 +172,16 @@ def _expected(study: Study, losses: Losses, shares: Shares | None) -> tuple[floa
     is_rate = study.target.metric in _RATES
     worst = max(1.0 if is_rate else losses.actual[is_reference].max(), high)
     return min((1 - unknown) * low, value), value, max(high + unknown * (worst - high), value)
+
+
+def _sloped_weights(study: Study, shares: Shares) -> Floats:
+    """Label weights that keep rising or falling within each bin, as the true ones may."""
+    before, codes = study.sample.reference_shares, study.codes[study.is_reference]
+    middles = np.cumsum(before) - before / 2
+    slopes = np.gradient(np.log(np.clip(shares.values / before, 0.05, 20)), middles)
+    ranks = rankdata(np.asarray(study.outcomes)[study.is_reference]) / len(codes)
+    weights = np.exp(np.clip(slopes[codes] * (ranks - middles[codes]), -3, 3))
+    return weights * (shares.values / np.bincount(codes, weights))[codes]
 
 
 def _as_metric(loss: float, metric: Metric) -> float:
