@@ -203,8 +203,10 @@ def _shift_terms(rows: Rows, log_ratio: Floats) -> Floats:
 
 
 def _chance_of_incoming(terms: Floats, is_incoming: Mask) -> Floats:
-    model = LogisticRegression(C=3.0, solver="newton-cholesky")
-    return model.fit(terms, is_incoming).predict_proba(terms)[:, 1]
+    # Rows that count three times lighten the penalty, in every version of scikit-learn.
+    model = LogisticRegression(solver="newton-cholesky")
+    model.fit(terms, is_incoming, sample_weight=np.full(len(terms), 3.0))
+    return model.predict_proba(terms)[:, 1]
 
 
 def _z_scores(rows: Rows, terms: Floats, chance: Floats, candidates: Floats) -> Floats:

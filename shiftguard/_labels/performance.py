@@ -149,7 +149,7 @@ def _expected(study: Study, losses: Losses, shares: Shares | None) -> tuple[floa
         by_class = sample.class_means(errors[:, None])[:, 0]
         centred, spread = errors - by_class[codes], float(by_class @ shares.covariance @ by_class)
         if study.outcomes is not None:
-            spread += (_sloped_weights(study, shares) @ centred[is_reference]) ** 2
+            spread += float(_sloped_weights(study, shares) @ centred[is_reference]) ** 2
     foreseen = losses.expected[is_incoming]
     influence = weights * centred
     influence[is_incoming] = (foreseen - foreseen.mean()) / len(foreseen)
