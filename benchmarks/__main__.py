@@ -26,13 +26,13 @@ SECTIONS = (
     "dag_import",
     "learners",
 )
-RESULTS = Path(__file__).parent / "results"
+PAGE = Path(__file__).parents[1] / "docs" / "benchmarks.md"
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(
         prog="python -m benchmarks",
-        description="Only a run with no option writes to benchmarks/results/.",
+        description="Only a run with no option rewrites its sections of docs/benchmarks.md.",
     )
     parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(SECTIONS))
     parser.add_argument("--quick", action="store_true", help="few cases, so rough figures")
@@ -50,8 +50,15 @@ def main() -> None:
         print(section, flush=True)
         print(f"{name}: {time.process_time() - started:.0f} CPU seconds here", file=sys.stderr)
         if Scope() == SCOPE and not chosen.quick:
-            RESULTS.mkdir(exist_ok=True)
-            (RESULTS / f"{name}.md").write_text(section, encoding="utf-8")
+            _record(name, section)
+
+
+def _record(name: str, section: str) -> None:
+    """Replace what follows the section's marker, up to the next marker."""
+    marker = f"<!-- {name} -->\n"
+    before, _, rest = PAGE.read_text(encoding="utf-8").partition(marker)
+    _, next_marker, after = rest.partition("\n<!-- ")
+    PAGE.write_text(before + marker + section + next_marker + after, encoding="utf-8")
 
 
 if __name__ == "__main__":

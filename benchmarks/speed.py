@@ -16,12 +16,13 @@ import shiftguard as sg
 from benchmarks import peers
 from benchmarks.markdown import met, section, table
 from benchmarks.scope import SCOPE
-from benchmarks.tables import features
+from benchmarks.tables import features, load
 
 CLASSIFIER_PEERS = ("alibi", "deepchecks", "nannyml")
 #: Deepchecks learns from at most this many rows a side.
 DEEPCHECKS_ROWS = 10_000
 EVERY_ROW = 100_000
+TARGETS = ("what", "measured", "target", "")
 
 
 def seconds(call: Callable[[], object]) -> float:
@@ -45,10 +46,35 @@ def flights(rows: int, repeat: int) -> peers.Pair:
     return shuffled.iloc[:rows].reset_index(drop=True), kept.iloc[:rows].reset_index(drop=True)
 
 
+def half_years(rows: int, repeat: int) -> peers.Pair:
+    """A natural shift in many columns and their interactions, which is our slowest kind."""
+    shuffled = features("nyc_flights").sample(frac=1, random_state=1000 * SCOPE.seed + repeat)
+    is_early = shuffled["month"] <= 6
+    early, late = (shuffled[half].drop(columns="month") for half in (is_early, ~is_early))
+    return early.iloc[:rows].reset_index(drop=True), late.iloc[:rows].reset_index(drop=True)
+
+
 def run(quick: bool) -> str:
     repeats = {1_000: 1} if quick else {1_000: 5, 10_000: 3, EVERY_ROW: 3}
-    cases = [(rows, flights(rows, n)) for rows, count in repeats.items() for n in range(count)]
-    pairs = [flights(1_000, 99), *(pair for _, pair in cases)]
+    return section(
+        "Speed",
+        f"""
+        {features("nyc_flights").shape[1]} columns of `nyc_flights`. Median wall time from frames in
+        memory to the result, after one warm-up, each tool with its defaults and every core.
+        Deepchecks samples {DEEPCHECKS_ROWS:,} rows a side; the others use every row.
+        Measured on {machine()}.
+        """,
+        "With long flights made more common in the incoming batch:",
+        *_race(flights, repeats),
+        "The first half of the year against the second, a shift in many columns at once:",
+        *_race(half_years, repeats),
+        table(TARGETS, [_with_target(1 if quick else 5), _start_up(1 if quick else 5)]),
+    )
+
+
+def _race(draw: Callable[[int, int], peers.Pair], repeats: dict[int, int]) -> list[str]:
+    cases = [(rows, draw(rows, n)) for rows, count in repeats.items() for n in range(count)]
+    pairs = [draw(1_000, 99), *(pair for _, pair in cases)]
     timed = {
         f"`{call.__name__}`": [seconds(partial(call, *pair)) for pair in pairs]
         for call in (sg.measure_shift, sg.compare)
@@ -70,17 +96,15 @@ def run(quick: bool) -> str:
         ),
     )
     targets = [row for rows in repeats if SCOPE.peers for row in _targets(medians, rows)]
-    return section(
-        "Speed",
-        f"""
-        {pairs[0][0].shape[1]} columns of `nyc_flights`, with long flights made more common in the
-        incoming batch. Median wall time from frames in memory to the result, after one warm-up,
-        each tool with its defaults and every core. Deepchecks samples {DEEPCHECKS_ROWS:,} rows a
-        side; the others use every row. Measured on {machine()}.
-        """,
-        times,
-        table(["what", "measured", "target", ""], [*targets, _start_up(1 if quick else 5)]),
-    )
+    return [times, table(TARGETS, targets)]
+
+
+def _with_target(repeats: int) -> list[str]:
+    rows = load("adult").drop(columns="split").sample(20_000, random_state=SCOPE.seed)
+    call = partial(sg.compare, rows[:10_000], rows[10_000:], target="income")
+    taken = median([seconds(call) for _ in range(repeats + 1)][1:])
+    what = "`compare` with a target, `adult`, 10,000 rows a side by 15 columns"
+    return [what, f"{taken:.2f} s", "about 3 s", met(taken <= 3)]
 
 
 def _targets(medians: dict[str, dict[int, float]], rows: int) -> list[list[str]]:
