@@ -89,5 +89,5 @@ def import_extra(module: str, extra: str, purpose: str) -> ModuleType:
         return import_module(module)
     except ImportError:
         raise InputError(
-            f"{purpose} needs {module}. Install it with: pip install 'shiftguard[{extra}]'"
+            f"{purpose} needs {module}. In shiftguard's checkout, run: pip install '.[{extra}]'"
         ) from None

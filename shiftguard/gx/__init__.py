@@ -6,7 +6,9 @@ Importing this module registers them, and lets GX open the saved suites that hol
 from importlib.util import find_spec
 
 if find_spec("great_expectations") is None:
-    raise ImportError("shiftguard.gx needs Great Expectations: pip install 'shiftguard[gx]'")
+    raise ImportError(
+        "shiftguard.gx needs Great Expectations. In shiftguard's checkout, run: pip install '.[gx]'"
+    )
 
 from shiftguard.gx._expectations import (
     ExpectBatchToBeSupportedByReference,

@@ -132,7 +132,7 @@ def test_a_missing_extra_is_named_with_its_command(module, table, extra, monkeyp
     monkeypatch.chdir(tmp_path)
     monkeypatch.setitem(sys.modules, module, None)
     (tmp_path / "a.xlsx").touch()
-    with pytest.raises(sg.InputError, match=rf"pip install 'shiftguard\[{extra}\]'"):
+    with pytest.raises(sg.InputError, match=rf"pip install '\.\[{extra}\]'"):
         read_frame(table)
 
 
