@@ -160,8 +160,13 @@ def _corrections(policy: Policy, findings: Findings, shift: Shift) -> Iterator[R
         label = max(
             priors.incoming, key=lambda y: _move(before.get(y, 0), priors.incoming[y].value)
         )
+        moved = (
+            "The target moved: the range"
+            if findings._classes_are_ranges
+            else "Class shares changed:"
+        )
         message = (
-            f"Class shares changed: {quoted(label)} went from {percent(before.get(label, 0))} to "
+            f"{moved} {quoted(label)} went from {percent(before.get(label, 0))} to "
             f"{percent(priors.incoming[label].value)}; the limit is a change of "
             f"{percent(policy.max_prior_change)}."
         )

@@ -255,3 +255,7 @@ class Findings:
     #: The `key` column of each side, named and indexed as in the input.
     reference_keys: Series | None = field(default=None, repr=False)
     incoming_keys: Series | None = field(default=None, repr=False)
+
+    @property
+    def _classes_are_ranges(self) -> bool:
+        return self.performance is not None and self.performance.metric in ("mae", "rmse")

@@ -235,7 +235,7 @@ def _priors(report: Report, entries: int) -> Section | None:
     sentences = [f"The incoming batch's shares are {_METHODS.get(priors.method, priors.method)}."]
     if not priors.identifiable:
         sentences.append("The features barely tell the classes apart, so do not rely on them.")
-    binned = report.performance is not None and report.performance.metric in ("mae", "rmse")
+    binned = report._classes_are_ranges
     return Section(
         "priors",
         "Shares of the target's ranges" if binned else "Class shares",
@@ -294,7 +294,7 @@ def _weights(report: Report, entries: int) -> Section | None:
         return None
     if weights.basis != "label" and shift is not None and shift.p_value >= report.policy.alpha:
         return None
-    basis = "its class" if weights.basis == "label" else "its features"
+    basis = "its label" if weights.basis == "label" else "its features"
     start = "" if shift is None else f"it was {shift.auc.value:.3f}, and "
     sentences = [
         f"With each reference row weighted by {basis}, the AUC is {weights.residual_auc:.3f}: "

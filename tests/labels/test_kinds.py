@@ -46,6 +46,7 @@ def test_a_continuous_target_is_weighted_by_quantile_bins():
     weighted = np.average(reference.y, weights=report.weights.sample_weight)
     assert abs(weighted - incoming.y.mean()) < abs(reference.y.mean() - incoming.y.mean()) / 4
     assert list(report.priors.reference.values()) == pytest.approx([0.2] * 5, abs=0.001)
+    assert report.verdict.reasons[0].message.startswith("The target moved: the range")
 
 
 @pytest.mark.parametrize(("truth", "assume"), [("label", "covariate"), ("covariate", "label")])
