@@ -42,8 +42,9 @@ def run(quick: bool) -> str:
         f"""
         The Parquet tables are generated: a key, 12 real, 4 whole and 4 text columns, with one
         column shifted. Each is compared in a fresh process that also saves the report, the
-        weights and the flags; memory is that process's peak resident size. No peer weights rows
-        that do not fit in memory. The wide tables are normal numbers with one column shifted.
+        weights and the flags. Time is the median of three such runs, and memory the highest
+        resident size that any reached. No peer weights rows that do not fit in memory.
+        The wide tables are normal numbers with one column shifted.
         The sources hold a sample of `nyc_flights`, of which half is drawn to learn from.
         Measured on {machine()}.
         """,
@@ -91,9 +92,15 @@ def measure(paths: list[Path], copies: int = 1) -> list[dict[str, Any]]:
     return [json.loads(worker.communicate()[0]) for worker in workers]
 
 
+def _middle_of_three(paths: list[Path]) -> dict[str, Any]:
+    """The run of median time, with the highest peak of memory that any run reached."""
+    runs = sorted((measure(paths)[0] for _ in range(3)), key=lambda done: done["seconds"])
+    return runs[1] | {"bytes": max(done["bytes"] for done in runs)}
+
+
 def _rows(folder: Path, rows: int) -> list[list[str]]:
-    (tenth,) = measure(write_pair(folder, rows // 10))
-    (whole,) = measure(write_pair(folder, rows))
+    tenth = _middle_of_three(write_pair(folder, rows // 10))
+    whole = _middle_of_three(write_pair(folder, rows))
     written = pq.read_metadata(folder / "out0" / "weights.parquet").num_rows
     ratio = whole["seconds"] / tenth["seconds"]
     return [
