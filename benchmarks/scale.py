@@ -7,6 +7,7 @@ import subprocess
 import sys
 import tempfile
 from functools import partial
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
@@ -92,10 +93,12 @@ def measure(paths: list[Path], copies: int = 1) -> list[dict[str, Any]]:
     return [json.loads(worker.communicate()[0]) for worker in workers]
 
 
-def _middle_of_three(paths: list[Path]) -> dict[str, Any]:
-    """The run of median time, with the highest peak of memory that any run reached."""
-    runs = sorted((measure(paths)[0] for _ in range(3)), key=lambda done: done["seconds"])
-    return runs[1] | {"bytes": max(done["bytes"] for done in runs)}
+def _middle_of_three(paths: list[Path], copies: int = 1) -> dict[str, Any]:
+    """The run of median time, by its slowest copy, with the highest memory that any reached."""
+    runs = [measure(paths, copies) for _ in range(3)]
+    by_time = itemgetter("seconds")
+    slowest = sorted((max(run, key=by_time) for run in runs), key=by_time)
+    return slowest[1] | {"bytes": max(done["bytes"] for run in runs for done in run)}
 
 
 def _rows(folder: Path, rows: int) -> list[list[str]]:
@@ -146,10 +149,7 @@ def _columns(most: int) -> list[list[str]]:
 
 def _side_by_side(folder: Path, rows: int) -> list[str]:
     paths = write_pair(folder, rows)
-    alone, together = (
-        np.median([max(done["seconds"] for done in measure(paths, copies)) for _ in range(3)])
-        for copies in (1, 2)
-    )
+    alone, together = (_middle_of_three(paths, copies)["seconds"] for copies in (1, 2))
     return [
         f"two comparisons at once, {rows:,} rows a side",
         f"{together:.2f} s against {alone:.2f} s alone: {together / alone:.1f} times",
