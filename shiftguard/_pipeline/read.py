@@ -19,7 +19,7 @@ from shiftguard._sources.frames import ArrowSource, PandasSource
 from shiftguard._sources.opening import opened
 from shiftguard._sources.spark import SparkSource
 from shiftguard._table.matching import reconcile
-from shiftguard._table.sampling import Lottery
+from shiftguard._table.sampling import Sampler
 from shiftguard._table.schema import check_named_columns
 from shiftguard._table.side import Side
 from shiftguard._table.spark_side import SparkSide
@@ -105,7 +105,7 @@ def _draw(sides: tuple[Side, Side], options: Options, alpha: float) -> Inputs:
     def draw(side: Side, role: str) -> Drawn:
         columns = tuple(name for name in side.columns if name in used)
         return Drawn(
-            side, side.sample(Lottery(options.max_rows, columns, f"{role} {options.seed}"))
+            side, side.sample(Sampler(options.max_rows, columns, f"{role} {options.seed}"))
         )
 
     drawn = draw(sides[0], "reference"), draw(sides[1], "incoming")

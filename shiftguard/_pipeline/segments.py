@@ -17,7 +17,7 @@ from shiftguard._core.results.findings import Findings, Segment
 from shiftguard._core.results.labels import Label
 from shiftguard._core.results.segments import Presence, segment_alpha
 from shiftguard._pipeline.read import Drawn, Inputs
-from shiftguard._table.sampling import Lottery
+from shiftguard._table.sampling import Sampler
 from shiftguard._table.segments import Name, positions_by_segment, split
 
 #: Each segment costs one comparison, so this many take a minute or two.
@@ -46,7 +46,7 @@ def judge_segments(inputs: Inputs, findings: Findings, compare: Compare) -> Find
         return findings
     values = _values(inputs, column)
     (reference, reference_rows), (incoming, incoming_rows) = (
-        split(drawn.side, drawn.sample, column, values, _lottery(inputs, drawn, role))
+        split(drawn.side, drawn.sample, column, values, _sampler(inputs, drawn, role))
         for drawn, role in ((inputs.reference, "reference"), (inputs.incoming, "incoming"))
     )
     presences = _presences(inputs, column, list(values), reference_rows, incoming_rows)
@@ -81,11 +81,11 @@ def _typed(cell: Any, name: str) -> Label:
     return name
 
 
-def _lottery(inputs: Inputs, drawn: Drawn, role: str) -> Lottery:
+def _sampler(inputs: Inputs, drawn: Drawn, role: str) -> Sampler:
     options = inputs.options
     columns = tuple(name for name in drawn.sample.columns if name not in options.ignore)
     columns = tuple(dict.fromkeys([*columns, str(options.segment)]))
-    return Lottery(options.max_rows, columns, f"{role} {options.seed}")
+    return Sampler(options.max_rows, columns, f"{role} {options.seed}")
 
 
 def _without_rows(findings: Findings) -> dict[str, Any]:

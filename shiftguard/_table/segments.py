@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 from shiftguard._sources.base import joined
 from shiftguard._table.cells import read_as_text
 from shiftguard._table.hashing import Hashes
-from shiftguard._table.sampling import Lottery, in_order, rows_with
+from shiftguard._table.sampling import Sampler, in_order, rows_with
 from shiftguard._table.side import Side
 
 #: A segment's value as text, so that 1 and 1.0 are one segment. None stands for null.
@@ -39,7 +39,7 @@ def positions_by_segment(column: pd.Series) -> dict[Name, NDArray[np.intp]]:
 
 
 def split(
-    side: Side, sample: pd.DataFrame, column: str, names: Collection[Name], lottery: Lottery
+    side: Side, sample: pd.DataFrame, column: str, names: Collection[Name], sampler: Sampler
 ) -> tuple[dict[Name, pd.DataFrame], Counter[Name]]:
     """For each of `names` that the table holds: a sample of its rows, and how many it has."""
     positions = positions_by_segment(sample[column])
@@ -47,33 +47,33 @@ def split(
     if len(sample) == side.rows:
         return frames, Counter({name: len(frame) for name, frame in frames.items()})
 
-    lottery = replace(lottery, size=min(lottery.size, _OWN_SAMPLE_ROWS))
-    thin = {name for name in names if len(positions.get(name, ())) < lottery.size}
+    sampler = replace(sampler, size=min(sampler.size, _OWN_SAMPLE_ROWS))
+    thin = {name for name in names if len(positions.get(name, ())) < sampler.size}
     counts: Counter[Name] = Counter()
     prints: dict[Name, list[Hashes]] = defaultdict(list)
-    for found, hashed in side.map(partial(_census, column, set(names), thin, lottery)):
+    for found, hashed in side.map(partial(_census, column, set(names), thin, sampler)):
         counts.update(found)
         for name, more in hashed.items():
             prints[name].append(more)
-    winners = {
-        name: lottery.winners([np.unique(np.concatenate(parts), return_counts=True)])[0]
+    chosen = {
+        name: sampler.choose([np.unique(np.concatenate(parts), return_counts=True)])[0]
         for name, parts in prints.items()
     }
-    if winners:
-        wanted = pd.Index(np.unique(np.concatenate(list(winners.values()))))
-        rows = joined(list(side.map(partial(rows_with, wanted, lottery=lottery))))
+    if chosen:
+        wanted = pd.Index(np.unique(np.concatenate(list(chosen.values()))))
+        rows = joined(list(side.map(partial(rows_with, wanted, sampler=sampler))))
         rows = rows[~rows.index.duplicated()]
-        frames |= {name: in_order(drawn, rows) for name, drawn in winners.items()}
+        frames |= {name: in_order(drawn, rows) for name, drawn in chosen.items()}
     return frames, counts
 
 
 def _census(
-    column: str, names: set[Name], thin: set[Name], lottery: Lottery, chunk: pd.DataFrame
+    column: str, names: set[Name], thin: set[Name], sampler: Sampler, chunk: pd.DataFrame
 ) -> tuple[dict[Name, int], dict[Name, Hashes]]:
     """A chunk's count of each segment, and the fingerprints of the rows of the thin ones."""
     positions = positions_by_segment(chunk[column])
     counts = {name: len(rows) for name, rows in positions.items() if name in names}
     if not (hashed := thin & positions.keys()):
         return counts, {}
-    prints = lottery.fingerprints(chunk)
+    prints = sampler.fingerprints(chunk)
     return counts, {name: prints[positions[name]] for name in hashed}

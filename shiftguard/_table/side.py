@@ -16,7 +16,7 @@ from shiftguard._core.errors import SourceError
 from shiftguard._sources.base import Chunks, Source, joined
 from shiftguard._sources.frames import PandasSource
 from shiftguard._table.cells import read_cells
-from shiftguard._table.sampling import Lottery, draw
+from shiftguard._table.sampling import Sampler, draw
 from shiftguard._table.spellings import Reading
 
 T = TypeVar("T")
@@ -115,16 +115,16 @@ class Side:
         """Apply a function to each chunk, where the chunk lives."""
         return map(function, self.chunks())
 
-    def sample(self, lottery: Lottery) -> pd.DataFrame:
+    def sample(self, sampler: Sampler) -> pd.DataFrame:
         """Every row in its order, or a uniform sample where there are too many."""
         if self._held is not None:
             frame = self.whole()
             self.rows = len(frame)
         else:
-            frame, self.rows = draw(self.chunks, lottery)
-            if self.rows <= lottery.size:  # It was over the limit only by its empty rows.
+            frame, self.rows = draw(self.chunks, sampler)
+            if self.rows <= sampler.size:  # It was over the limit only by its empty rows.
                 frame = self.whole()
-        if len(frame) != min(self.rows, lottery.size):
+        if len(frame) != min(self.rows, sampler.size):
             raise self.changed()
         return frame
 

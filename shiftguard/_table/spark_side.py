@@ -22,7 +22,7 @@ from shiftguard._sources.spark import (
     map_batches,
     on_executors,
 )
-from shiftguard._table.sampling import Lottery, in_order
+from shiftguard._table.sampling import Sampler, in_order
 from shiftguard._table.side import Divisors, Score, Scored, Side
 
 T = TypeVar("T")
@@ -38,22 +38,20 @@ class SparkSide(Side):
         recipe = self.recipe
         return on_executors(self.source.frame, lambda batch: function(recipe(to_frame(batch))))
 
-    def sample(self, lottery: Lottery) -> pd.DataFrame:
+    def sample(self, sampler: Sampler) -> pd.DataFrame:
         self.rows = self.source.frame.count()
-        if self.rows <= lottery.size:
+        if self.rows <= sampler.size:
             return self.recipe(to_frame(collected(self.source.frame)))
         printed = self._with_columns(
-            {_PRINT: "long"}, lambda chunk: {_PRINT: lottery.fingerprints(chunk).view("int64")}
+            {_PRINT: "long"}, lambda chunk: {_PRINT: sampler.fingerprints(chunk).view("int64")}
         )
-        winners = _winners(printed.groupBy(_PRINT).count(), lottery)
-        wanted = [(number,) for number in np.unique(winners).view(np.int64).tolist()]
+        chosen = _chosen(printed.groupBy(_PRINT).count(), sampler)
+        wanted = [(number,) for number in np.unique(chosen).view(np.int64).tolist()]
         hinted = printed.sparkSession.createDataFrame(wanted, f"{_PRINT} long").hint("broadcast")
         rows = collected(printed.join(hinted, _PRINT, "semi").dropDuplicates([_PRINT]))
         prints = pd.Index(rows[_PRINT].to_numpy().view(np.uint64))
-        sample = in_order(
-            winners, self.recipe(to_frame(rows.drop_columns(_PRINT))).set_axis(prints)
-        )
-        if len(sample) < lottery.size:
+        sample = in_order(chosen, self.recipe(to_frame(rows.drop_columns(_PRINT))).set_axis(prints))
+        if len(sample) < sampler.size:
             raise self.changed()
         return sample
 
@@ -110,17 +108,17 @@ class SparkSide(Side):
         return [to_frame(collected(self.source.frame.limit(20)))]
 
 
-def _winners(census: Any, lottery: Lottery) -> Any:
-    """Each partition runs the lottery on its rows, and Spark picks the lowest of all."""
+def _chosen(census: Any, sampler: Sampler) -> Any:
+    """Each partition finds its lowest ranks, and Spark picks the lowest of all."""
 
     def lowest(batches: Batches) -> Batches:
-        prints, tickets = lottery.winners(
+        prints, ranks = sampler.choose(
             (batch[0].to_numpy().view(np.uint64), batch[1].to_numpy()) for batch in batches
         )
-        # Spark's integers are signed; flipping the top bit keeps the tickets' order.
-        signed = (tickets ^ np.uint64(1 << 63)).view(np.int64)
-        yield pa.record_batch({"print": prints.view(np.int64), "ticket": signed})
+        # Spark's integers are signed; flipping the top bit keeps the ranks' order.
+        signed = (ranks ^ np.uint64(1 << 63)).view(np.int64)
+        yield pa.record_batch({"print": prints.view(np.int64), "rank": signed})
 
-    entries = census.mapInArrow(lowest, "print long, ticket long")
-    lowest_first = entries.orderBy("ticket").limit(lottery.size)
-    return collected(lowest_first).sort_by("ticket")[0].to_numpy().view(np.uint64)
+    entries = census.mapInArrow(lowest, "print long, rank long")
+    lowest_first = entries.orderBy("rank").limit(sampler.size)
+    return collected(lowest_first).sort_by("rank")[0].to_numpy().view(np.uint64)

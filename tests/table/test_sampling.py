@@ -7,7 +7,7 @@ from scipy import stats
 
 import shiftguard as sg
 from shiftguard._sources.base import Source
-from shiftguard._table.sampling import Lottery, draw
+from shiftguard._table.sampling import Sampler, draw
 from tests.sources.samples import customers
 
 
@@ -15,7 +15,7 @@ def drawn(frame, size, salt="0", chunk=700):
     def chunks():
         return (frame.iloc[start : start + chunk] for start in range(0, len(frame), chunk))
 
-    return draw(chunks, Lottery(size, tuple(frame.columns), salt))[0]
+    return draw(chunks, Sampler(size, tuple(frame.columns), salt))[0]
 
 
 @given(
