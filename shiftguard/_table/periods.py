@@ -1,10 +1,13 @@
-"""Cut a history into periods of time, or into runs of rows."""
+"""Cut time into periods, and a history into periods or runs of rows."""
 
 from __future__ import annotations
 
+from dataclasses import dataclass
+from typing import Any
+
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from shiftguard._core.durations import Step
 from shiftguard._core.errors import InputError
@@ -12,6 +15,80 @@ from shiftguard._core.phrases import listed, quoted
 from shiftguard._table.dates import to_timestamps
 
 MAX_PERIODS = 10_000
+
+Times = NDArray[np.datetime64]
+
+_WEEK = 7 * 86_400
+#: Every month has this many days, so a monthly period can start on any of them.
+_SHORTEST_MONTH = np.timedelta64(28, "D")
+
+
+@dataclass(frozen=True)
+class Grid:
+    """Periods of one length, numbered from the one that starts at `origin`.
+
+    All times are wall-clock times with no zone (see `wall_clock`), so a day runs from midnight
+    to midnight even when the clocks change. A period includes its start, and not its end.
+    """
+
+    step: Step
+    origin: np.datetime64
+
+    @classmethod
+    def starting_at(cls, step: Step, start: Any) -> Grid:
+        """The grid whose period 0 begins at `start`, a time with no zone."""
+        origin = pd.Timestamp(start).to_datetime64().astype("M8[us]")
+        if step[1] == "M" and origin - origin.astype("M8[M]") >= _SHORTEST_MONTH:
+            raise InputError(
+                f"Periods of months cannot start on {origin.astype('M8[D]')}, since some months "
+                "lack that day. Start them on one of the first 28."
+            )
+        return cls(step, origin)
+
+    @classmethod
+    def around(cls, step: Step, time: Any) -> Grid:
+        """The grid whose period 0 holds `time`, counted from its midnight, Monday or New Year."""
+        day = pd.Timestamp(time).to_datetime64().astype("M8[D]")
+        if step[1] == "W":
+            day = np.busday_offset(day, 0, roll="backward", weekmask="Mon")
+        grid = cls.starting_at(step, day.astype("M8[Y]") if step[1] == "M" else day)
+        return cls(step, grid.starts(grid.number(time))[()])
+
+    def numbers(self, times: ArrayLike) -> NDArray[np.int64]:
+        """The period of each time. None may be missing."""
+        moments = np.asarray(times, "M8[us]")
+        if self.step[1] != "M":
+            return (moments - self.origin) // self._length
+        month = self.origin.astype("M8[M]")
+        months = (moments - (self.origin - month)).astype("M8[M]") - month
+        return months.astype(np.int64) // self.step[0]
+
+    def starts(self, numbers: ArrayLike) -> Times:
+        """When each period begins. It ends where the next one begins."""
+        counts = np.asarray(numbers, np.int64)
+        if self.step[1] != "M":
+            return np.asarray(self.origin + counts * self._length)
+        month = self.origin.astype("M8[M]")
+        return np.asarray(month + counts * self.step[0] + (self.origin - month))
+
+    def number(self, time: Any) -> int:
+        return int(self.numbers(pd.Timestamp(time).to_datetime64()))
+
+    def start(self, number: int) -> pd.Timestamp:
+        return pd.Timestamp(self.starts(number)[()])
+
+    def end(self, number: int) -> pd.Timestamp:
+        return self.start(number + 1)
+
+    @property
+    def _length(self) -> np.timedelta64:
+        count, unit = self.step
+        return np.timedelta64(count * (_WEEK if unit == "W" else 1), "s")
+
+
+def wall_clock(times: pd.Series) -> Times:
+    """What a clock in the column's own zone showed at each of these timestamps."""
+    return times.dt.tz_localize(None).to_numpy("M8[us]")
 
 
 def split(
@@ -30,7 +107,9 @@ def split(
     if unit == "rows":
         numbers = np.arange(len(ordered)) // count
     else:
-        origin, numbers = _period_numbers(ordered, step)
+        clock = wall_clock(ordered)
+        grid = Grid.around(step, clock.min())
+        numbers = grid.numbers(clock)
     present = np.unique(numbers)
     if len(present) > MAX_PERIODS:
         raise InputError(
@@ -43,24 +122,9 @@ def split(
         ends = np.minimum((present + 1) * count, len(ordered))
         labels = [f"rows {n * count + 1}-{end}" for n, end in zip(present, ends, strict=True)]
     else:
-        starts = origin + present * count * (7 if unit == "W" else 1)
-        labels = pd.DatetimeIndex(starts.astype("M8[s]")).astype(str).tolist()
+        labels = pd.DatetimeIndex(grid.starts(present)).astype(str).tolist()
     grouped = ordered.index.to_series().groupby(numbers)
     return {label: g.to_numpy() for label, (_, g) in zip(labels, grouped, strict=True)}, skipped
-
-
-def _period_numbers(ordered: pd.Series, step: Step) -> tuple[np.datetime64, NDArray[np.int64]]:
-    """Where the first period starts, and each row's period. Days are those of the column's zone."""
-    count, unit = step
-    clock = ordered.dt.tz_localize(None).to_numpy()
-    midnight = clock.min().astype("M8[D]")
-    if unit == "W":
-        monday = np.busday_offset(midnight, 0, roll="backward", weekmask="Mon")
-        return monday, (clock.astype("M8[D]") - monday).astype(np.int64) // (7 * count)
-    ticks = clock.astype(f"M8[{unit}]")
-    origin = midnight.astype("M8[s]" if unit == "s" else "M8[Y]").astype(ticks.dtype)
-    numbers = (ticks - origin).astype(np.int64) // count
-    return origin + numbers.min() * count, numbers - numbers.min()
 
 
 def _times(history: pd.DataFrame, time: str | None, *, need_dates: bool) -> pd.Series:

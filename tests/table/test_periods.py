@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from shiftguard import InputError
 from shiftguard._core.durations import parse_every
-from shiftguard._table.periods import split
+from shiftguard._table.periods import Grid, split
 
 DAYS = pd.Series(pd.date_range("2024-01-03 06:00", periods=100, freq="D"))
 
@@ -120,3 +120,25 @@ def test_an_unclear_every_is_refused_with_examples(every):
 def test_times_that_cannot_be_cut_are_refused_with_the_cause(times, every, cause):
     with pytest.raises(InputError, match=cause):
         cut(times, every)
+
+
+@given(
+    st.lists(st.integers(-(10**9), 10**9), min_size=1, max_size=30),
+    st.sampled_from(["90min", "D", "7D", "2W", "M", "Q", "Y"]),
+    st.sampled_from(["2024-01-01", "2023-11-28 06:30"]),
+)
+def test_a_grid_puts_each_time_between_its_periods_start_and_end(seconds, every, start):
+    grid = Grid.starting_at(parse_every(every), start)
+    times = np.datetime64("2020-01-01", "us") + np.array(seconds, "m8[s]")
+    numbers = grid.numbers(times)
+    assert ((grid.starts(numbers) <= times) & (times < grid.starts(numbers + 1))).all()
+    assert (grid.numbers(grid.starts(numbers)) == numbers).all()
+    assert grid.start(0) == pd.Timestamp(start)
+
+
+def test_months_start_on_the_same_day_and_hour_which_every_month_must_have():
+    grid = Grid.starting_at(parse_every("M"), "2024-01-15 06:00")
+    assert grid.end(1) == pd.Timestamp("2024-03-15 06:00")
+    assert grid.number("2024-01-15 05:59") == -1
+    with pytest.raises(InputError, match="first 28"):
+        Grid.starting_at(parse_every("M"), "2024-01-31")
