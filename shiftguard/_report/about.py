@@ -11,6 +11,7 @@ from typing import Any
 from shiftguard._core.files import redact
 from shiftguard._core.phrases import quoted
 from shiftguard._report.data import ReportData
+from shiftguard._report.escaping import printable
 
 _NAME_CHARACTERS = 200
 #: A reference that changes this often, and before most runs, rolls: nobody promoted it.
@@ -29,6 +30,13 @@ def about(report: ReportData) -> list[tuple[str, str]]:
         "Incoming": _table(report, "incoming", _version(report, "incoming")),
     }
     return [(label, text) for label, text in known.items() if text]
+
+
+def links(report: ReportData) -> dict[str, str]:
+    """The pages that the report leads to, by their labels."""
+    given = report.metadata.get("links")
+    pairs = given.items() if isinstance(given, Mapping) else ()
+    return {printable(label, 60): address for label, address in pairs if isinstance(address, str)}
 
 
 def reference_version(report: ReportData) -> str | None:

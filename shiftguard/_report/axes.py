@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import math
+import re
 import unicodedata
 import xml.etree.ElementTree as ET
 from collections.abc import Callable
+from itertools import accumulate
 
 import leather
 
@@ -57,6 +59,26 @@ def thin_labels(drawing: ET.Element, font_size: float) -> None:
             taken.append((middle, half))
         else:
             label.text = ""
+
+
+def fitted(label: str, ems: float) -> str:
+    """The label, cut short if it is wider than so many times the font's size."""
+    if _width(label) <= ems:
+        return label
+    widths = accumulate(map(_width, label))
+    return label[: sum(width + _WIDE <= ems for width in widths)] + "…"
+
+
+def left_edge(drawing: ET.Element, font_size: float) -> float:
+    """Where the left axis's widest label begins. leather gives all characters one width."""
+    axis = drawing.find(".//g[@class='axis left']")
+    assert axis is not None
+    shifts = (each.get("transform", "") for each in drawing.iter() if axis in each.iter())
+    origin = sum(float(x) for shift in shifts for x in re.findall(r"translate\(([-\d.]+)", shift))
+    return origin + min(
+        float(label.attrib["x"]) - _width(label.text or "") * font_size
+        for label in axis.iter("text")
+    )
 
 
 def _width(text: str) -> float:

@@ -8,7 +8,7 @@ from __future__ import annotations
 import re
 import xml.etree.ElementTree as ET
 from collections.abc import Mapping, Sequence
-from itertools import pairwise
+from itertools import groupby, pairwise
 from typing import Any
 
 import leather
@@ -17,7 +17,7 @@ from markupsafe import Markup
 from shiftguard._core.phrases import percent
 from shiftguard._core.results.features import Profile
 from shiftguard._core.results.verdict import Estimate
-from shiftguard._report.axes import RoundScale, thin_labels
+from shiftguard._report.axes import RoundScale, fitted, left_edge, thin_labels
 from shiftguard._report.escaping import printable
 from shiftguard._report.outline import Course
 
@@ -29,6 +29,8 @@ _FONT_SIZES = {_WIDTH: 11.5, _TIMELINE_WIDTH: 15}
 _BREADTH = {"reference": 1.0, "incoming": 0.5, "reweighted": 1.0}
 _WEIGHT_EDGES = [2 ** (step / 2 + 0.25) for step in range(-7, 7)]
 _WEIGHT_TICKS = {1: "1/8", 3: "1/4", 5: "1/2", 7: "1", 9: "2", 11: "4", 13: "8"}
+#: The room for one label on an axis: about 16 digits, or 9 Chinese characters.
+_LABEL_EMS = 10
 _WEIGHTS_DRAWN = 200_000
 _LONG_DECIMAL = re.compile(r'( [xy][12]?="-?\d+\.\d)\d+(?=")')
 
@@ -77,7 +79,7 @@ class _Course(_Layer):
 
     def __init__(self, points: Sequence[tuple[int, Estimate, str, str]], course: Course):
         super().__init__("course")
-        self.points, self.limit, self.breaks = points, course.limit, course.breaks
+        self.points, self.limits, self.breaks = points, course.limits, course.breaks
 
     def to_svg(self, width: float, height: float, xs: Any, ys: Any, series: Any, _: Any) -> Any:
         def x(place: float) -> str:
@@ -92,13 +94,20 @@ class _Course(_Layer):
         middle = [f"{x(place)},{y(each.value)}" for place, each, *_ in self.points]
         ET.SubElement(group, "polygon", points=" ".join(upper + lower))
         ET.SubElement(group, "polyline", points=" ".join(middle))
-        if self.limit is not None:
-            ET.SubElement(group, "path", d=f"M0,{y(self.limit)}H{width}")
+        steps, start = [], 0
+        for limit, alike in groupby(self.limits):
+            stop = start + len(list(alike))
+            if limit is not None:
+                steps.append(f"M{x(start - 0.5)},{y(limit)}H{x(stop - 0.5)}")
+            start = stop
+        if steps:
+            ET.SubElement(group, "path", {"class": "limit", "d": "".join(steps)})
         for place in self.breaks:
             edge = x(place - 0.5)
             ET.SubElement(group, "path", {"class": "promotion", "d": f"M{edge},0V{height}"})
-        radius = "3.5" if len(self.points) <= 60 else "2"
+        small = 3.5 if len(self.points) <= 60 else 2
         for place, each, action, title in self.points:
+            radius = str(small + 2 * (action == "block"))  # Not told by its colour alone.
             dot = ET.SubElement(group, "circle", cx=x(place), cy=y(each.value), r=radius)
             dot.set("class", action)
             ET.SubElement(dot, "title").text = title
@@ -116,7 +125,7 @@ def profile_chart(profile: Profile, *, reweighted: bool) -> Markup:
         places = _spread(count)
         if labels[-1] == "null":  # Off the scale, so no reader could guess it.
             places[-1] = count - 1
-        ticks = {place: printable(labels[place], 15) for place in places}
+        ticks = {place: fitted(labels[place], _LABEL_EMS) for place in places}
     else:
         ticks = None
     return _bars(layers, labels, ticks, f"Distribution of {printable(profile.column, 80)}")
@@ -143,7 +152,7 @@ def weights_chart(sample_weight: Any) -> Markup | None:
 
 def course_chart(course: Course) -> Markup | None:
     """One measure over the periods that have it."""
-    periods, limit, form = course.periods, course.limit, course.form
+    periods, form = course.periods, course.form
     points = [
         (place, each, action, f"{printable(period, 80)}: {form(each.value)}, {action}")
         for place, (period, each, action) in enumerate(
@@ -154,12 +163,12 @@ def course_chart(course: Course) -> Markup | None:
     if not points:
         return None
     span = [end for _, each, *_ in points for end in (each.low, each.high)]
-    span += [] if limit is None else [limit]
+    span += [limit for limit in course.limits if limit is not None]
     chart = leather.Chart()
     chart.set_x_scale(leather.Ordinal([str(place) for place in range(len(periods))]))
     chart.add_x_axis(
         [str(place) for place in _spread(len(periods))],
-        lambda place, *_: printable(periods[int(place)], 16),
+        lambda place, *_: fitted(printable(periods[int(place)]), _LABEL_EMS),
     )
     scale = RoundScale(min(span), max(span))
     chart.set_y_scale(scale)
@@ -188,7 +197,7 @@ def _bars(
         chart.set_y_axis(scale.axis(percent))
     else:
         chart.set_y_scale(leather.Ordinal(cells[::-1]))
-        chart.add_y_axis(tick_formatter=lambda cell, *_: printable(labels[int(cell)], 15))
+        chart.add_y_axis(tick_formatter=lambda cell, *_: fitted(labels[int(cell)], _LABEL_EMS))
         chart.set_x_scale(scale)
         chart.set_x_axis(scale.axis(percent))
     for name, shares in layers.items():
@@ -215,7 +224,8 @@ def _svg(chart: Any, width: int, height: int, title: str) -> Markup:
         for name in ("fill", "stroke", "font-family", "font-size"):
             element.attrib.pop(name, None)
     margin = width // 20  # leather's, and above it room for a legend that is not drawn.
-    view = f"{margin} {margin - 8} {width - margin} {height - 2 * margin + 14}"
+    left = min(margin, left_edge(drawing, _FONT_SIZES[width]))
+    view = f"{left:.0f} {margin - 8} {width - left:.0f} {height - 2 * margin + 14}"
     root = ET.Element("svg", {"viewBox": view, "role": "img", "aria-label": title})
     root.append(drawing)
     return Markup(_LONG_DECIMAL.sub(r"\1", ET.tostring(root, encoding="unicode")))

@@ -2,11 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 
 from shiftguard._core.phrases import number
 from shiftguard._core.results.verdict import Estimate
+
+#: The links at the top of a page, as {label: a relative or web address, or None for no link}.
+Links = Mapping[str, str | None]
+#: In a table, the columns under these names hold a state, and sentences.
+STATE_COLUMNS = ("Action", "State")
+PROSE_COLUMNS = ("Why", "What changed", "Checked")
 
 
 @dataclass(frozen=True)
@@ -39,10 +45,24 @@ class Course:
     estimates: Sequence[Estimate | None]
     #: Each dot's colour: an action, or "past" for a period that was not judged.
     actions: Sequence[str]
-    limit: float | None = None
+    #: The limit that each period was held to. None for a period that had none.
+    limits: Sequence[float | None] = ()
     form: Callable[[float], str] = number
     #: The positions of the periods that begin on a new reference.
     breaks: Sequence[int] = ()
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One line of a timeline: a try of a run, or a person's answer to it."""
+
+    period: str
+    #: An action, or error, waiting, rejected, timed out, allowed or promoted.
+    state: str
+    text: str = ""
+    link: str | None = None
+    #: When it happened, where that is not the period's own time.
+    time: str = ""
 
 
 @dataclass(frozen=True)
@@ -82,6 +102,9 @@ class Summary:
     override: str = ""
     figures: Sequence[Figure] = ()
     sections: Sequence[Section] = ()
+    nav: Links = field(default_factory=dict)
+    #: When the page was written, for a page whose copies go out of date.
+    written: str = ""
 
 
 def interval(estimate: Estimate, form: Callable[[float], str]) -> str:
@@ -90,3 +113,8 @@ def interval(estimate: Estimate, form: Callable[[float], str]) -> str:
 
 def more_in_json(total: int, shown: int) -> str:
     return f"report.json lists {total - shown:,} more." if total > shown else ""
+
+
+def in_use(limit: float) -> float | None:
+    """The limit on a share or an AUC, or None where it is so high that it is switched off."""
+    return limit if limit < 1 else None

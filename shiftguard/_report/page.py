@@ -15,10 +15,11 @@ from shiftguard._core.results.features import Region
 from shiftguard._core.results.verdict import Estimate
 from shiftguard._policy.policy import LIMITS
 from shiftguard._report import charts, escaping
+from shiftguard._report.about import links
 from shiftguard._report.classes import classes_to_show
 from shiftguard._report.data import ReportData
 from shiftguard._report.escaping import code
-from shiftguard._report.outline import Gauge, Section
+from shiftguard._report.outline import PROSE_COLUMNS, STATE_COLUMNS, Gauge, Links, Section
 from shiftguard._report.sections.features import changed_columns
 from shiftguard._report.summary import summarise
 
@@ -30,7 +31,8 @@ _EXAMPLE_ROWS = 5
 _EXAMPLE_COLUMNS = 8
 
 
-def report_html(report: ReportData, *, notebook: bool = False) -> str:
+def report_html(report: ReportData, *, notebook: bool = False, nav: Links | None = None) -> str:
+    """`nav` takes the place of the links in the report's metadata."""
     changed = changed_columns(report)
     summary = summarise(report, _ENTRIES)
     drawings: dict[str, Sequence[Gauge | float]] = {
@@ -50,7 +52,7 @@ def report_html(report: ReportData, *, notebook: bool = False) -> str:
     return render(
         "report.html.jinja",
         notebook=notebook,
-        summary=replace(summary, sections=sections),
+        summary=replace(summary, sections=sections, nav=links(report) if nav is None else nav),
         has_changes=bool(changed),
         profiles=[
             (code(name), charts.profile_chart(profiles[name], reweighted=weighted))
@@ -87,6 +89,7 @@ def _environment() -> Environment:
         place=_place,
         course_chart=charts.course_chart,
     )
+    environment.globals.update(PROSE_COLUMNS=PROSE_COLUMNS, STATE_COLUMNS=STATE_COLUMNS)
     return environment
 
 
@@ -150,7 +153,7 @@ def _all_columns(report: ReportData) -> Section:
     return Section(
         "all-columns",
         f"All {total:,} columns" if total == len(rows) else f"{len(rows):,} of {total:,} columns",
-        header=("Column", "Share", "Distance", "p", "Nulls", "Change"),
+        header=("Column", "Share", "Distance", "p", "Nulls", "What changed"),
         numeric=(1, 2, 3, 4),
         rows=rows,
     )

@@ -4,45 +4,102 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from shiftguard._core.phrases import counted, number
+from shiftguard._core.phrases import counted, number, percent
 from shiftguard._core.results.backtest import STRATEGIES, Backtest
 from shiftguard._core.results.verdict import Estimate
 from shiftguard._report.outline import Course, Section
+
+_RIVALS = ("always", "never")
+#: With the best and the worst period set aside, fewer than this leave no interval worth giving.
+_FEWEST_PERIODS = 6
+#: A loss within this share of another is not worth choosing between.
+_NEGLIGIBLE = 0.005
 
 
 def backtest_section(backtest: Backtest, periods: Sequence[str], actions: Sequence[str]) -> Section:
     """`periods` and `actions` are those of the latest periods, which are the ones drawn."""
     totals = backtest.totals
-    said = (
+    sentences = [
         f"The model's {backtest.loss} on each period, when trained only on earlier ones. Lower is "
         f"better. The gate blocked {counted(backtest.blocks, 'period')}."
-    )
-    worst = max(filter(None, totals.values()), default=1.0)
+    ]
+    if broken := _sound(backtest).count(False):
+        sentences.append(f"No strategy is scored on the {counted(broken, 'broken period')}.")
     return Section(
         "backtest",
         "Backtest",
-        [said],
+        sentences,
         header=("Strategy", f"Mean {backtest.loss}"),
         numeric=(1,),
         rows=[
             (STRATEGIES[name].capitalize(), "not scored" if loss is None else number(loss, 4))
             for name, loss in totals.items()
         ],
-        drawings=[(loss or 0.0) / worst for loss in totals.values()],
         courses=[
             Course(
-                f"Loss that the gate saved, against {STRATEGIES[other]}",
+                f"Loss that the gate saved, against {STRATEGIES[rival]}",
                 periods,
-                _savings(backtest, other)[-len(periods) :],
+                [
+                    None if saved is None else Estimate(saved, saved, saved)
+                    for saved in _savings(backtest, rival)[-len(periods) :]
+                ],
                 actions,
-                limit=0.0,
+                limits=[0.0] * len(periods),
             )
-            for other in ("never", "always")
+            for rival in _RIVALS
         ],
     )
 
 
-def _savings(backtest: Backtest, other: str) -> list[Estimate | None]:
-    pairs = zip(backtest.losses[other], backtest.losses["gate"], strict=True)
-    saved = [None if loss is None or gated is None else loss - gated for loss, gated in pairs]
-    return [None if each is None else Estimate(each, each, each) for each in saved]
+def conclusion(backtest: Backtest) -> str:
+    """Whether obeying the gate paid, in words that no single period can reverse."""
+    scored = sum(saved is not None for saved in _savings(backtest, "always"))
+    if scored < _FEWEST_PERIODS:
+        return (
+            f"The backtest has {counted(scored, 'sound period')} with labels, and a conclusion "
+            f"takes {_FEWEST_PERIODS}. Replay a longer history."
+        )
+    said = " and ".join(_against(backtest, rival) for rival in _RIVALS)
+    return (
+        f"Obeying the gate did {said}. That is by the {backtest.loss} of "
+        f"{counted(scored, 'sound period')}, with the best and the worst left out."
+    )
+
+
+def _against(backtest: Backtest, rival: str) -> str:
+    saving, name = _typical_saving(backtest, rival), STRATEGIES[rival]
+    if max(abs(saving.low), abs(saving.high)) < _NEGLIGIBLE:
+        return f"as well as {name}"
+    if saving.low <= 0 <= saving.high:
+        return f"neither clearly better nor worse than {name}"
+    return f"{percent(abs(saving.value))} {'better' if saving.value > 0 else 'worse'} than {name}"
+
+
+def _typical_saving(backtest: Backtest, rival: str) -> Estimate:
+    """The share of the rival's loss that the gate saved, without the two most extreme periods.
+
+    The interval is Tukey and McLaughlin's for a trimmed mean.
+    """
+    import numpy as np
+    from scipy.special import stdtrit
+
+    periods = zip(_savings(backtest, rival), backtest.losses[rival], backtest.rows, strict=True)
+    scored = np.array(sorted(each for each in periods if each[0] is not None), dtype=float)
+    saved, loss, rows = scored[1:-1].T
+    mean, scale = np.average(saved, weights=rows), np.average(loss, weights=rows) or 1.0
+    deviations = (np.clip(scored[:, 0], saved[0], saved[-1]) - mean) * scored[:, 2]
+    error = np.sqrt(deviations @ deviations * len(saved) / (len(saved) - 1)) / rows.sum()
+    margin = stdtrit(len(saved) - 1, 0.975) * error
+    return Estimate(mean / scale, (mean - margin) / scale, (mean + margin) / scale)
+
+
+def _savings(backtest: Backtest, rival: str) -> list[float | None]:
+    """None for a period that is broken, or that some strategy could not score."""
+    by_period = zip(_sound(backtest), *backtest.losses.values(), strict=True)
+    is_scored = [is_sound and None not in losses for is_sound, *losses in by_period]
+    periods = zip(backtest.losses[rival], backtest.losses["gate"], is_scored, strict=True)
+    return [(loss or 0.0) - (gated or 0.0) if counts else None for loss, gated, counts in periods]
+
+
+def _sound(backtest: Backtest) -> Sequence[bool]:
+    return getattr(backtest, "sound", ()) or [True] * len(backtest.periods)

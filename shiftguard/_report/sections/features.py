@@ -32,8 +32,8 @@ def columns_section(report: ReportData, entries: int) -> Section | None:
         return None
     return Section(
         "columns",
-        "What changed",
-        header=("Column", "Share of shift", "Change"),
+        "The columns that changed",
+        header=("Column", "Share of shift", "What changed"),
         numeric=(1,),
         rows=[(code(c.name), percent(c.share), c.description) for c in changed[:entries]],
         footnote=more_in_json(len(changed), entries),

@@ -65,7 +65,7 @@ def ordinary_section(report: ReportData, entries: int) -> Section | None:
             course.title,
             f"{course.form(min(past.periods))} to {course.form(max(past.periods))}",
             course.form(past.batch),
-            "none" if course.limit is None else course.form(course.limit),
+            "none" if course.limits[-1] is None else course.form(course.limits[-1]),
         )
         for past, course in zip(ordinary.past, courses, strict=True)
     ]
@@ -86,6 +86,6 @@ def _course(past: PastValues, limits: Policy, action: str) -> Course:
         [*(f"period {place}" for place in range(1, count + 1)), "this batch"],
         [Estimate(value, value, value) for value in (*past.periods, past.batch)],
         [*["past"] * count, action],
-        limit,
+        [limit] * (count + 1),
         form,
     )
