@@ -1,4 +1,4 @@
-"""Eight real streams, each as batches in time order with the rows that came just before them."""
+"""Ten real streams, each as batches in time order with the rows that came just before them."""
 
 from __future__ import annotations
 
@@ -97,6 +97,7 @@ def _with_time(name: str, table: pd.DataFrame) -> pd.DataFrame:
 _HOTEL_LEAKS = ("required_car_parking_spaces", "assigned_room_type")
 _FLIGHT_LEAKS = ("arr_time", "air_time", "time_hour")
 _BIKE_LEAKS = ("casual", "registered", "dteday")
+_COVID_LEAKS = ("col_rec_tat", "rec_ver_tat")
 
 STREAMS = (
     Stream("hotel_bookings", "arrival_date", "is_canceled", "classification", 14, 12, _HOTEL_LEAKS),
@@ -104,6 +105,8 @@ STREAMS = (
     Stream("nyc_flights", "date", "arr_delay", "regression", 2, 14, _FLIGHT_LEAKS),
     Stream("bike_hourly", "timestamp", "cnt", "regression", 14, 12, _BIKE_LEAKS),
     Stream("noaa_weather", "day_index", "rain", "classification", 90, 16),
+    Stream("minneapolis_stops", "time", "searched", "classification", 7, 12),
+    Stream("covid_tests", "time", "positive", "classification", 1, 28, _COVID_LEAKS),
     Stream("metro_traffic", "date_time", "traffic_volume", "regression", 14, 26, is_held_out=True),
     Stream("elec2", "row", "class", "classification", 336, 16, is_held_out=True),
     Stream(

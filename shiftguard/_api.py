@@ -90,11 +90,14 @@ def compare(
         InputError: The call is wrong, or a file is not a table. A retry would not help.
         SourceError: A table could not be reached. A retry may succeed.
     """
-    options = _options(locals())
-    limits = as_policy(policy)
-    findings = run(reference, incoming, options, limits.alpha)
-    notes = (*findings.warnings, *unknown_columns(limits, findings))
-    return Report.from_findings(replace(findings, warnings=notes), limits)
+    return compare_with(reference, incoming, _options(locals()), as_policy(policy))
+
+
+def compare_with(reference: Any, incoming: Any, options: Options, policy: Policy) -> Report:
+    """`compare`, for callers in this package that hold their options already."""
+    findings = run(reference, incoming, options, policy.alpha)
+    notes = (*findings.warnings, *unknown_columns(policy, findings))
+    return Report.from_findings(replace(findings, warnings=notes), policy)
 
 
 def measure_shift(

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, fields, replace
-from datetime import timedelta
+from datetime import datetime, timedelta
 from numbers import Integral
 from typing import Any, Literal, get_args
 
@@ -74,6 +74,11 @@ class Options:
     model: Any = None
     #: Called with a few words as each step starts.
     progress: Callable[[str], None] | None = None
+    #: The start and end of the batch's period, where a gate knows them. They have a zone where
+    #: the `time` column has one.
+    span: tuple[datetime, datetime] | None = None
+    #: {column: the time at which it changed for good}. Its past begins there.
+    since: Mapping[str, datetime] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         if self.n_jobs == -1:  # scikit-learn's way to ask for every CPU
@@ -135,6 +140,8 @@ class Options:
 OPTIONS: dict[str, Option] = {
     each.name: each.metadata["option"] for each in fields(Options) if each.metadata
 }
+#: Those that `compare` takes as arguments. Only a gate gives the others.
+ARGUMENTS = (*OPTIONS, "model", "progress")
 
 
 def _checked(name: str, option: Option, value: Any) -> Any:

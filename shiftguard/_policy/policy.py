@@ -33,6 +33,7 @@ _RANGES = {
     "min_effective_rows": (0.0, math.inf),
     "min_rows": (0.0, math.inf),
     "max_lag": (0.0, math.inf),
+    "max_faulty": (0.0, 0.5),
 }
 _COLUMN_MEASURES = {
     "distance": 1,
@@ -93,6 +94,7 @@ class Policy:
     min_rows: int = 50
     column_limits: Mapping[str, Mapping[str, float]] = field(default_factory=dict, hash=False)
     max_lag: Any = 0
+    max_faulty: float = 0.0
     chosen: frozenset[str] = field(default=frozenset(), compare=False, repr=False)
 
     def __new__(cls, **given: Any) -> Policy:
@@ -189,7 +191,7 @@ class Policy:
 
 LIMITS = tuple(each.name for each in fields(Policy) if each.name != "chosen")
 #: The limits of format version 1.
-_FIRST_LIMITS = frozenset(LIMITS) - {"max_lag"}
+_FIRST_LIMITS = frozenset(LIMITS) - {"max_lag", "max_faulty"}
 
 
 def switched_off(policy: Policy) -> list[str]:

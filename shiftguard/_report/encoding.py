@@ -27,7 +27,7 @@ FORMAT_VERSION = 1
 
 #: Fields that are saved in files of their own.
 _ATTACHED = frozenset(
-    {"sample_weight", "training_weight", "function", "unsupported"}
+    {"sample_weight", "training_weight", "function", "unsupported", "faulty"}
     | {"reference_keys", "incoming_keys"}
 )
 _BY_CLASS = ("reference", "incoming", "class_weight")

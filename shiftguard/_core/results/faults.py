@@ -4,6 +4,10 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
 
+from shiftguard._core.results.evidence import PastValues as PastValues
+from shiftguard._core.results.evidence import Selector
+from shiftguard._core.results.verdict import Reason
+
 #: With fewer past periods, the largest value seen says too little about the next.
 FEWEST_PERIODS = 6
 
@@ -42,13 +46,18 @@ class Mark:
 
 
 @dataclass(frozen=True)
-class PastValues:
-    """One measure in each past period, oldest first, and in this batch."""
+class Quarantine:
+    """Faulty rows that were set aside under `max_faulty`. The verdict is on the other rows."""
 
-    measure: str
-    column: str | None
-    periods: tuple[float, ...]
-    batch: float
+    rows: int
+    share: float
+    #: Why they are faulty. Each would have blocked the batch.
+    reasons: tuple[Reason, ...]
+    #: A SQL condition that selects them all, where there is one. Quotes values.
+    rule: str | None = None
+    #: What `_table.selectors.select` takes to find them again. None where no rule can, and
+    #: under values=False.
+    selectors: tuple[Selector, ...] | None = field(default=None, repr=False)
 
 
 @dataclass(frozen=True)
@@ -67,6 +76,10 @@ class Ordinary:
     calendar: tuple[str, ...] = ()
     #: {column: how many past periods look broken in it}. Those periods widen no limit.
     broken_periods: dict[str, int] = field(default_factory=dict)
+    #: When each of the periods starts, as a reader would write it. Quotes values.
+    starts: tuple[str, ...] = field(default=(), repr=False)
+    #: The columns that differ from period to period by far more than chance.
+    seasonal: tuple[str, ...] = field(default=(), repr=False)
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
+from shiftguard._core.results.evidence import Profile as Profile
 from shiftguard._core.results.verdict import Estimate
 
 if TYPE_CHECKING:
@@ -90,15 +91,3 @@ class Support:
     unsupported: Series = field(default=None, repr=False)
     #: The share in regions that are not of nulls. None in a report that was saved without it.
     unsupported_apart_from_nulls: Estimate | None = None
-
-
-@dataclass(frozen=True)
-class Profile:
-    """One column's distribution over a few cells, for plotting. `cells` quote values."""
-
-    column: str
-    ordered: bool
-    cells: tuple[str, ...]
-    reference: tuple[float, ...]
-    incoming: tuple[float, ...]
-    reweighted: tuple[float, ...]

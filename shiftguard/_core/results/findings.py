@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
-from shiftguard._core.results.faults import Dates, Lag, Mark, Ordinary
+from shiftguard._core.results.faults import Dates, Lag, Mark, Ordinary, Quarantine
 from shiftguard._core.results.features import Profile, Shift, Support
 from shiftguard._core.results.labels import Concept, Kind, Label, Performance, Priors
 from shiftguard._core.results.segments import UNJUDGED, Presence
@@ -55,6 +55,13 @@ class Findings:
     checks: dict[str, str] = field(default_factory=dict, repr=False)
     #: Signs of a fault. The policy says which of them block.
     marks: tuple[Mark, ...] = field(default=(), repr=False)
+    #: One boolean per incoming row, true where it is at fault. A fault of the whole batch marks
+    #: every row. None in a summary read from a dict.
+    faulty: Series = field(default=None, repr=False)
+    #: How many rows `faulty` marks. None in a report from before there was such a mask.
+    faulty_rows: int | None = field(default=None, repr=False)
+    #: The faulty rows that were set aside, if any were.
+    quarantine: Quarantine | None = None
     #: What the reference's past periods taught. None without `time=`.
     ordinary: Ordinary | None = None
     #: The batch's first and last time. None without `time=`.

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import NoReturn
 
 from shiftguard._core.errors import InputError
+from shiftguard._core.results.evidence import Evidence
 
 
 class Action(StrEnum):
@@ -44,7 +45,7 @@ class Estimate:
 
 @dataclass(frozen=True)
 class Reason:
-    """One finding behind a verdict. Only `message` can quote values from the data."""
+    """One finding behind a verdict. Its `message`, `rule` and `evidence` quote values."""
 
     code: str
     message: str
@@ -52,6 +53,9 @@ class Reason:
     limit: float | None = None
     action: Action = Action.BLOCK
     columns: tuple[str, ...] = ()
+    #: A SQL condition that selects the rows at fault, where there is one.
+    rule: str | None = None
+    evidence: Evidence | None = field(default=None, repr=False, compare=False)
 
 
 @dataclass(frozen=True)
