@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import fields
 from functools import wraps
 from inspect import Parameter, signature
 from typing import Any
 
-from shiftguard._core.options import OPTIONS, Options
+from shiftguard._core.options import ARGUMENTS, OPTIONS, Options
 from shiftguard.airflow._templates import number
 
-_DEFAULTS = {each.name: each.default for each in fields(Options) if each.name != "progress"}
+_DEFAULTS = {name: getattr(Options, name) for name in ARGUMENTS if name != "progress"}
 #: Airflow stores a templated field with the DAG, so one that may hold an estimator is left out.
 TEMPLATED = tuple(name for name in OPTIONS if name != "classifier")
 
