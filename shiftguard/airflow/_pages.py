@@ -13,20 +13,14 @@ from dataclasses import dataclass
 from typing import Any
 from urllib.parse import unquote, urlsplit
 
-from airflow.models import xcom
-from airflow.utils.session import create_session
-from sqlalchemy import func
-
 from shiftguard._core.errors import ShiftguardError, SourceError
 from shiftguard._core.files import exists, join, read_bytes
 from shiftguard._monitoring import overview
+from shiftguard.airflow._discovery import MayRead, output_dirs, pushed
 from shiftguard.airflow._gate import run_folder
 from shiftguard.airflow._link import DATA_DOCS_KEY, FOLDER_KEY, page_path
 from shiftguard.airflow._locations import in_storage
-from shiftguard.airflow._sdk import XCom, airflow_is
 
-#: Whether the user may read a DAG, by its id.
-MayRead = Callable[[str], bool]
 Query = Mapping[str, str]
 
 # No page runs a script. One whose file a task chose also gets an origin of its own.
@@ -35,7 +29,6 @@ _STORED = "sandbox; default-src 'none'; style-src 'unsafe-inline'; img-src data:
 _RENDERED = _STORED.replace("sandbox", "sandbox allow-same-origin")
 # GX takes its style sheets and icons from other sites.
 _DATA_DOCS = _STORED.replace("style-src", "font-src https:; style-src https:")
-_XCOMS: Any = xcom.XComModel if airflow_is(3) else XCom
 
 log = logging.getLogger(__name__)
 
@@ -148,29 +141,13 @@ def _home(query: Query) -> Any:
 
 
 def _tasks_by_root(may_read: MayRead) -> dict[str, set[tuple[str, ...]]]:
-    """{an `output_dir`: the DAG and task ids that last wrote there}."""
-    task = (_XCOMS.dag_id, _XCOMS.task_id, _XCOMS.map_index)
-    with create_session() as session:
-        folders = session.query(*task, _XCOMS.value).filter(_XCOMS.key == FOLDER_KEY)
-        newest = func.row_number().over(partition_by=task, order_by=_XCOMS.timestamp.desc())
-        ranked = folders.add_columns(newest.label("place")).subquery()
-        rows = session.query(ranked).filter(ranked.c.place == 1).all()
-    readable = set(filter(may_read, {row.dag_id for row in rows}))
     found: dict[str, set[tuple[str, ...]]] = defaultdict(set)
-    for row in rows:
-        if row.dag_id in readable:
-            folder = str(XCom.deserialize_value(row))
-            root, matched, _ = folder.rpartition(f"/{row.dag_id}/{row.task_id}/")
-            if matched:
-                found[root].add((row.dag_id, row.task_id))
+    for task, root in output_dirs(may_read).items():
+        found[root].add(task)
     return found
 
 
 def _pushed(key: str, query: Query) -> str | None:
     task: dict[str, Any] = {name: query[name] for name in ("dag_id", "run_id", "task_id")}
     index = query.get("map_index", "")
-    task["map_index"] = int(index) if index.isdecimal() else -1
-    # In Airflow 3 `XCom.get_one` works only inside a task.
-    with create_session() as session:
-        row = session.query(_XCOMS.value).filter_by(key=key, **task).first()
-    return None if row is None else str(XCom.deserialize_value(row))
+    return pushed(key, **task, map_index=int(index) if index.isdecimal() else -1)
