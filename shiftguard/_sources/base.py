@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import unicodedata
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Generator, Iterable, Sequence
+from datetime import datetime
 from importlib import import_module
 from types import ModuleType
 from typing import Self
@@ -15,6 +15,8 @@ import pyarrow as pa
 from shiftguard._core.errors import InputError
 from shiftguard._core.options import MAX_COLUMNS
 from shiftguard._core.phrases import listed, quoted
+from shiftguard._sources.names import folded as folded
+from shiftguard._sources.ranges import TimeRange
 
 Chunks = Generator[pd.DataFrame, None, None]
 
@@ -40,6 +42,8 @@ class Source(ABC):
     is_sampled = False
     #: For such a sample, once it is read: how many rows it was drawn from.
     population: int | None = None
+    #: Of a narrowed source: its time column is known to be typed, with no need to read a row.
+    has_typed_times = False
 
     @abstractmethod
     def chunks(self) -> Chunks:
@@ -56,6 +60,14 @@ class Source(ABC):
     def sampled(self, most: int) -> Source:
         """What a comparison reads that learns from `most` rows: all, unless `is_sampled`."""
         return self
+
+    def narrowed(self, span: TimeRange) -> Source:
+        """At least the rows in the range, and as few others as it can cheaply tell."""
+        return self
+
+    def recent_starts(self, span: TimeRange, rows: int) -> list[datetime]:
+        """Times from which the range may hold its newest `rows` rows, latest first. Only hints."""
+        return []
 
     def close(self) -> None:  # noqa: B027
         """Free any rows that were kept for later passes."""
@@ -93,11 +105,6 @@ def joined(chunks: Sequence[pd.DataFrame]) -> pd.DataFrame:
     if len(filled) == 1:
         return filled[0]
     return pd.concat(filled).infer_objects()
-
-
-def folded(name: object) -> str:
-    """A column's name without what saving it may change: case, padding and Unicode form."""
-    return unicodedata.normalize("NFKC", str(name)).strip(" \t\ufeff").casefold()
 
 
 def check_names(names: Iterable[object], table: str, show: Callable[..., str] = quoted) -> None:

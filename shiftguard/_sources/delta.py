@@ -9,6 +9,7 @@ import json
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from datetime import datetime
 from importlib.util import find_spec
 from typing import Any
 from urllib.parse import unquote
@@ -21,6 +22,7 @@ from shiftguard._core.files import filesystem, is_local, names_in, shown
 from shiftguard._sources.base import Chunks, Source, import_extra, to_frame
 from shiftguard._sources.files import FileSource
 from shiftguard._sources.folders import Part
+from shiftguard._sources.ranges import TimeRange, arrow_storage, in_utc, latest_first, storage_of
 from shiftguard._sources.snapshots import Wanted, reading
 from shiftguard._sources.spool import Spool
 
@@ -173,13 +175,39 @@ class _Scanned(Source):
 
     is_ordered = False
 
-    def __init__(self, table: Any, name: str) -> None:
+    def __init__(self, table: Any, name: str, predicate: str | None = None) -> None:
+        self._predicate = predicate
         self.name, self.version = name, str(table.version())
         self.pinned = f"#version={self.version}"
         self._table, self._spool = table, Spool(self._scan, name)
 
     def chunks(self) -> Chunks:
         return self._spool.chunks()
+
+    def narrowed(self, span: TimeRange) -> Source:
+        if not hasattr(self._table, "scan"):
+            return self
+        schema = pa.schema(self._table.schema().to_arrow())
+        name = span.column_among(schema.names, self.name)
+        if (storage := arrow_storage(schema.field(name).type)) is None:
+            return self
+        # The engine takes no bound parameters, and reads an ISO text in the column's own type.
+        column = '"' + name.replace('"', '""') + '"'
+        conditions = [
+            f"{column} {sign} '{bound.isoformat()}'"
+            for sign, bound in zip((">=", "<"), span.bounds(storage), strict=True)
+            if bound is not None
+        ]
+        return _Scanned(self._table, self.name, " AND ".join(conditions) or None)
+
+    def recent_starts(self, span: TimeRange, rows: int) -> list[datetime]:
+        with reading(self.name, ()):
+            if not self._table.file_uris():
+                return []
+            files = pa.table(self._table.get_add_actions(flatten=True))
+        known = {f"min.{span.column}", f"partition.{span.column}"} & set(files.column_names)
+        firsts = {first for name in known for first in files[name].to_pylist()}
+        return latest_first(map(in_utc, filter(storage_of, firsts)), span)
 
     def close(self) -> None:
         self._spool.close()
@@ -189,7 +217,7 @@ class _Scanned(Source):
 
         with reading(self.name, (DeltaProtocolError,)):
             if hasattr(self._table, "scan"):
-                rows = pa.RecordBatchReader.from_stream(self._table.scan())
+                rows = pa.RecordBatchReader.from_stream(self._table.scan(predicate=self._predicate))
             elif _maps_columns(self._table.metadata().configuration):
                 raise InputError(f"{self.name} maps its columns' names. Upgrade deltalake.")
             else:

@@ -6,6 +6,7 @@ A failure to fetch bytes is a SourceError; bytes that are not a table are an Inp
 from __future__ import annotations
 
 import bz2
+import copy
 import gzip
 import io
 import lzma
@@ -14,7 +15,7 @@ import zipfile
 import zlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
-from datetime import date
+from datetime import date, datetime
 from functools import partial
 from typing import IO, Any
 
@@ -25,8 +26,11 @@ from shiftguard._core.errors import InputError, ShiftguardError
 from shiftguard._core.files import is_local, reaching
 from shiftguard._core.phrases import cell
 from shiftguard._sources import formats, grids
-from shiftguard._sources.base import Chunks, Source, folded, numbered
+from shiftguard._sources.base import Chunks, Source, numbered
 from shiftguard._sources.folders import Part, packing
+from shiftguard._sources.names import folded
+from shiftguard._sources.partitions import folder_extent, parts_in_range
+from shiftguard._sources.ranges import Extent, TimeRange, latest_first
 from shiftguard._sources.totals import without_totals
 
 _READERS = {
@@ -75,6 +79,9 @@ class FileSource(Source):
         self.is_text_file = self._format in ("CSV", "JSON Lines")
         #: The paths of the parts in which a whole pass found no totals.
         self._checked: set[str] = set()
+        self._span: TimeRange | None = None
+        #: What the footers have shown so far, by path and time column.
+        self._extents: dict[tuple[str, str], list[Extent] | None] = {}
 
     def chunks(self) -> Chunks:
         if self._columns is not None:
@@ -99,6 +106,26 @@ class FileSource(Source):
         values = {name: list(cells.dropna().unique()) for name, cells in folders.items()}
         return {n: texts for n, texts in values.items() if any(map(_NOT_TEXT.fullmatch, texts))}
 
+    def narrowed(self, span: TimeRange) -> Source:
+        source = copy.copy(self)
+        parts = parts_in_range(self._parts, span, partial(self._statistics, span))
+        # With no row in the range, one file still gives the columns.
+        source._parts, source._span = parts or self._parts[-1:], span
+        return source
+
+    def recent_starts(self, span: TimeRange, rows: int) -> list[datetime]:
+        extents = [each for part in self._parts if (each := folder_extent(part.partitions))]
+        if not extents:
+            extents = [each for part in self._parts for each in self._statistics(span, part) or ()]
+        return latest_first((first for first, _ in extents), span)
+
+    def _statistics(self, span: TimeRange, part: Part) -> list[Extent] | None:
+        key = part.path, span.column
+        if part.format == "Parquet" and key not in self._extents:
+            with _explained(part):
+                self._extents[key] = formats.time_extents(self._file(part), span)
+        return self._extents.get(key)
+
     def _read_as_listed(self, columns: list[str]) -> Chunks:
         """An older file may lack a column, or hold one that the table has since dropped."""
         if not self._parts:
@@ -118,11 +145,13 @@ class FileSource(Source):
                     if heads_only:
                         break
 
+    def _file(self, part: Part) -> formats.File:
+        opener, is_remote = partial(self._open, part), not is_local(self._system)
+        return formats.File(part.name, opener, is_remote, self._sheet, self._span)
+
     def _read(self, part: Part) -> Chunks:
-        is_remote = not is_local(self._system)
-        file = formats.File(part.name, partial(self._open, part), is_remote, self._sheet)
-        try:
-            chunks = _READERS[part.format](file)
+        with _explained(part):
+            chunks = _READERS[part.format](self._file(part))
             if self.is_untyped and part.path not in self._checked:
                 chunks = without_totals(chunks, part.name)
             for chunk in chunks:
@@ -132,16 +161,6 @@ class FileSource(Source):
                     chunk[name] = pd.Timestamp(value) if isinstance(value, date) else value
                 yield chunk
             self._checked.add(part.path)
-        except ShiftguardError:
-            raise
-        except (*_DAMAGE, *_PACKING_DAMAGE) as error:
-            if isinstance(error, UnicodeError) or "invalid UTF8" in str(error):
-                raise InputError(f"{part.name} is not UTF-8 text. Save it as UTF-8.") from None
-            cause = cell(str(error).rstrip("."), 200)
-            raise InputError(
-                f"{part.name} is cut short, corrupt, or not {part.format}: {cause}. "
-                "Export it again."
-            ) from None
 
     @contextmanager
     def _open(self, part: Part) -> Iterator[IO[bytes]]:
@@ -150,6 +169,21 @@ class FileSource(Source):
         with stored:
             file: Any = io.BufferedReader(_Fetched(stored, part.name))
             yield _UNPACKERS[packed](file) if (packed := packing(part.path)) else file
+
+
+@contextmanager
+def _explained(part: Part) -> Iterator[None]:
+    try:
+        yield
+    except ShiftguardError:
+        raise
+    except (*_DAMAGE, *_PACKING_DAMAGE) as error:
+        if isinstance(error, UnicodeError) or "invalid UTF8" in str(error):
+            raise InputError(f"{part.name} is not UTF-8 text. Save it as UTF-8.") from None
+        cause = cell(str(error).rstrip("."), 200)
+        raise InputError(
+            f"{part.name} is cut short, corrupt, or not {part.format}: {cause}. Export it again."
+        ) from None
 
 
 class _Fetched(io.RawIOBase):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import io
 import json
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass
 from typing import IO, Any
 
@@ -14,6 +14,7 @@ import pyarrow.parquet as pq
 
 from shiftguard._core.errors import InputError
 from shiftguard._sources.base import Chunks, check_names, chunk_rows, numbered, to_frame
+from shiftguard._sources.ranges import Extent, TimeRange, in_utc, storage_of
 
 _JSON_CHUNK_CHARACTERS = 8 << 20
 
@@ -25,6 +26,8 @@ class File:
     open: Callable[[], AbstractContextManager[IO[bytes]]]
     is_remote: bool
     sheet: str | None
+    #: Row groups with no time in this range need not be read.
+    span: TimeRange | None = None
 
 
 def read_parquet(file: File) -> Chunks:
@@ -45,12 +48,36 @@ def read_parquet(file: File) -> Chunks:
         # pandas saves a range of row labels as its bounds, which Arrow applies only to a whole.
         index = (schema.pandas_metadata or {}).get("index_columns") or [None]
         bounds = index[0] if isinstance(index[0], dict) else {"start": 0, "step": 1}
-        yield from numbered(_row_groups(parquet), bounds["start"], bounds["step"])
+        yield from numbered(_row_groups(parquet, file.span), bounds["start"], bounds["step"])
 
 
-def _row_groups(parquet: pq.ParquetFile) -> Chunks:
+def time_extents(file: File, span: TimeRange) -> list[Extent] | None:
+    """The times of each row group, from a Parquet file's footer. None unless it has them all."""
+    with file.open() as stream:
+        extents = _time_extents(pq.read_metadata(stream), span)
+    known = [extent for extent in extents if extent is not None]
+    return known if len(known) == len(extents) else None
+
+
+def _time_extents(metadata: pq.FileMetaData, span: TimeRange) -> list[Extent | None]:
+    paths = [metadata.schema.column(place).path for place in range(metadata.num_columns)]
+    extents: list[Extent | None] = [None] * metadata.num_row_groups
+    if (name := span.find_column(paths)) is None:
+        return extents
+    for number in range(metadata.num_row_groups):
+        known = metadata.row_group(number).column(paths.index(name)).statistics
+        with suppress(ValueError, OverflowError):  # A year that Python cannot hold.
+            if known is not None and known.has_min_max and storage_of(known.min):
+                extents[number] = in_utc(known.min), in_utc(known.max)
+    return extents
+
+
+def _row_groups(parquet: pq.ParquetFile, span: TimeRange | None) -> Chunks:
     yield to_frame(parquet.schema_arrow.empty_table())  # The names, at the cost of the footer.
-    for number in range(parquet.num_row_groups):
+    extents = _time_extents(parquet.metadata, span) if span else [None] * parquet.num_row_groups
+    for number, extent in enumerate(extents):
+        if span and extent and not span.overlaps(extent):
+            continue
         group = parquet.metadata.row_group(number)
         values = sum(group.column(column).num_values for column in range(group.num_columns))
         rows = chunk_rows(max(8 * values, group.total_byte_size) / max(group.num_rows, 1))

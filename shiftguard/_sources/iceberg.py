@@ -2,16 +2,27 @@
 
 from __future__ import annotations
 
+import copy
 import re
 from collections import Counter
 from collections.abc import Iterator
+from datetime import datetime
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from shiftguard._core.errors import InputError
 from shiftguard._core.files import is_local, names_in
 from shiftguard._sources.base import Chunks, Source, check_names, import_extra, numbered, to_frame
+from shiftguard._sources.ranges import (
+    Storage,
+    TimeRange,
+    arrow_storage,
+    in_utc,
+    latest_first,
+    storage_of,
+)
 from shiftguard._sources.snapshots import Wanted, reading, split_wanted
 
 SCHEME = "iceberg://"
@@ -24,17 +35,53 @@ _WRONG = (ValueError, NotImplementedError)
 class IcebergSource(Source):
     def __init__(self, table: Any, name: str, wanted: Wanted) -> None:
         self.name = name
+        self._tasks: list[Any] | None = None
         with reading(name, _WRONG):
             snapshot = _choose_snapshot(table, name, wanted)
             # The present is read in the present schema, which may be newer than the snapshot.
             self._scan = table.scan(snapshot_id=None if wanted == Wanted() else snapshot)
-            self._tasks = list(self._scan.plan_files())
         if snapshot is not None:
             self.version, self.pinned = str(snapshot), f"#snapshot={snapshot}"
 
     def chunks(self) -> Chunks:
         with reading(self.name, _WRONG):
             yield from numbered(map(to_frame, self._batches()))
+
+    def narrowed(self, span: TimeRange) -> Source:
+        from pyiceberg.expressions import GreaterThanOrEqual, LessThan
+
+        field, storage = self._time_field(span)
+        if storage is None:
+            return self
+        source = copy.copy(self)
+        source._tasks = None
+        tests: tuple[Any, Any] = GreaterThanOrEqual, LessThan
+        with reading(self.name, _WRONG):
+            for test, bound in zip(tests, span.bounds(storage), strict=True):
+                if bound is not None:
+                    source._scan = source._scan.filter(test(field.name, bound.isoformat()))
+        return source
+
+    def recent_starts(self, span: TimeRange, rows: int) -> list[datetime]:
+        field, storage = self._time_field(span)
+        if storage is None:
+            return []
+        with reading(self.name, _WRONG):
+            lows = [(task.file.lower_bounds or {}).get(field.field_id) for task in self._files()]
+        # Iceberg writes a bound as a little-endian count of days or microseconds since 1970.
+        counts = [int.from_bytes(low, "little", signed=True) for low in lows if low]
+        firsts = np.array(counts, "M8[D]" if storage == "date" else "M8[us]").tolist()
+        return latest_first(map(in_utc, filter(storage_of, firsts)), span)
+
+    def _time_field(self, span: TimeRange) -> tuple[Any, Storage | None]:
+        schema = self._scan.projection()
+        name = span.column_among([field.name for field in schema.fields], self.name)
+        return schema.find_field(name), arrow_storage(schema.as_arrow().field(name).type)
+
+    def _files(self) -> list[Any]:
+        if self._tasks is None:
+            self._tasks = list(self._scan.plan_files())
+        return self._tasks
 
     def _batches(self) -> Iterator[pa.Table | pa.RecordBatch]:
         from pyiceberg.io.pyarrow import ArrowScan
@@ -44,7 +91,7 @@ class IcebergSource(Source):
         yield schema.as_arrow().empty_table()
         reader = ArrowScan(scan.table_metadata, scan.io, schema, scan.row_filter)
         # Given all its files, pyiceberg would read ahead until the whole table is in memory.
-        for task in self._tasks:
+        for task in self._files():
             yield from reader.to_record_batches([task])
 
 

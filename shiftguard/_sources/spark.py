@@ -2,21 +2,26 @@
 
 from __future__ import annotations
 
+import copy
+import operator
 import pickle
 import re
 from collections.abc import Callable, Iterator
+from datetime import datetime
 from typing import Any, TypeVar
 
 import pyarrow as pa
 
 from shiftguard._core.errors import InputError
 from shiftguard._sources.base import Chunks, Source, check_names, numbered, to_frame
+from shiftguard._sources.ranges import Storage, TimeRange, in_utc, latest_first
 
 T = TypeVar("T")
 Batches = Iterator[pa.RecordBatch]
 
 #: Arrow carries intervals of days and seconds, but not those that count months.
 _MONTHS = re.compile(r"(^|[<:,])interval( year| month|[>,]|$)")
+_STORAGES: dict[str, Storage] = {"date": "date", "timestamp": "zoned", "timestamp_ntz": "naive"}
 
 
 class SparkSource(Source):
@@ -46,10 +51,34 @@ class SparkSource(Source):
         yield to_frame(no_rows(self.frame))
         yield from numbered(on_executors(self.frame, to_frame, is_large=True))
 
+    def narrowed(self, span: TimeRange) -> SparkSource:
+        from pyspark.sql.functions import lit
+
+        name = span.column_among(self.frame.columns, self.name)
+        kind = self.frame.schema[name].dataType
+        if (storage := _STORAGES.get(kind.typeName())) is None:
+            return self
+        source = copy.copy(self)
+        for test, bound in zip((operator.ge, operator.lt), span.bounds(storage), strict=True):
+            if bound is not None:
+                # Given as text, a time is not moved into the zone of Python's process.
+                inside = test(source.frame[backticked(name)], lit(bound.isoformat()).cast(kind))
+                source.frame = source.frame.where(inside)
+        return source
+
+    def recent_starts(self, span: TimeRange, rows: int) -> list[datetime]:
+        if (source := self.narrowed(span)) is self:
+            return []
+        times = source.frame[backticked(span.column_among(self.frame.columns, self.name))]
+        newest = source.frame.select(times).dropna().orderBy(times.desc()).limit(rows)
+        return latest_first(map(in_utc, collected(newest)[0].to_pylist()), span)[-1:]
+
 
 def no_rows(frame: Any) -> pa.Table:
     from pyspark.sql.pandas.types import to_arrow_schema
 
+    if hasattr(type(frame), "toArrow"):  # From Spark 4, whose `to_arrow_schema` keeps changing.
+        return frame.limit(0).toArrow()
     return to_arrow_schema(frame.schema).empty_table()
 
 

@@ -7,10 +7,14 @@ from __future__ import annotations
 
 import math
 import uuid
-from contextlib import ExitStack
+from collections.abc import Callable, Generator, Iterable
+from contextlib import ExitStack, closing, suppress
+from dataclasses import replace
+from datetime import datetime
+from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import pandas as pd
 
@@ -19,8 +23,11 @@ from shiftguard._core.files import redact
 from shiftguard._core.phrases import cell
 from shiftguard._sources import sql_errors, statements
 from shiftguard._sources.base import Chunks, Source, check_names, import_extra
+from shiftguard._sources.ranges import TimeRange, in_utc, storage_of
 from shiftguard._sources.spool import Spool
 from shiftguard._sources.table import Table
+
+T = TypeVar("T")
 
 #: Python objects are far larger than their values, and one cell may be a long vector.
 _FIRST_ROWS = 500
@@ -30,15 +37,17 @@ _CHUNK_VALUES = 500_000
 class SqlSource(Source):
     is_ordered = False
 
-    def __init__(self, table: Table, most: int | None = None) -> None:
+    def __init__(self, table: Table, most: int | None = None, name: str | None = None) -> None:
         """With `most`, the database draws about that many rows, and sends no others."""
-        self.name = str(table)
+        self.name = name or str(table)
         self.is_sampled = table.sample
         self._sql = import_extra("sqlalchemy", "sql", f"Reading {self.name}")
         self._table, self._most = table, most
+        self._params = dict(table.params or {})
         self._password: str | None = None
+        self._time_columns: dict[str, tuple[str, object]] = {}
         self._samples: dict[int, SqlSource] = {}
-        self.spool = Spool(self._run, self.name)
+        self.spool = Spool(partial(self._run, self._read), self.name)
 
     def chunks(self) -> Chunks:
         return self.spool.chunks()
@@ -46,19 +55,69 @@ class SqlSource(Source):
     def sampled(self, most: int) -> Source:
         if not self.is_sampled or self._most is not None:
             return self
-        return self._samples.setdefault(most, SqlSource(self._table, most))
+        return self._samples.setdefault(most, SqlSource(self._table, most, self.name))
 
     def close(self) -> None:
         for source in (self, *self._samples.values()):
             source.spool.close()
 
-    def _run(self) -> Chunks:
+    def narrowed(self, span: TimeRange) -> Source:
+        table, storage = self._ask(partial(self._in_range, span))
+        if storage is None:
+            return self
+        source = SqlSource(table, name=self.name)
+        source.has_typed_times = storage != "sqlite"
+        return source
+
+    def recent_starts(self, span: TimeRange, rows: int) -> list[datetime]:
+        def newest(connection: Any) -> list[datetime]:
+            name = self._time_column(span, connection)[0]
+            table, storage = self._in_range(span, connection)
+            if storage is None:
+                return []
+            statement = statements.times(table, connection.dialect, name, rows, newest=True)
+            found = connection.execute(statement, self._params).scalars().all()
+            with suppress(IndexError, ValueError):  # No row, or text that is no ISO date.
+                last = found[-1]
+                return [in_utc(last if storage_of(last) else datetime.fromisoformat(str(last)))]
+            return []
+
+        return self._ask(newest)
+
+    def _in_range(self, span: TimeRange, connection: Any) -> tuple[Table, str | None]:
+        """The narrowed table and how it stores times, or the whole table and None."""
+        name, example = self._time_column(span, connection)
+        storage: Any = "sqlite" if connection.dialect.name == "sqlite" else storage_of(example)
+        if storage is None:
+            return self._table, None
+        span = replace(span, column=name)
+        return statements.in_range(self._table, connection.dialect, span, storage), storage
+
+    def _time_column(self, span: TimeRange, connection: Any) -> tuple[str, object]:
+        """Its name and one value. A query has no declared types, but its values show them."""
+        if span.column not in self._time_columns:
+            table, dialect = self._table, connection.dialect
+            with closing(connection.execute(statements.no_rows(table, dialect), self._params)) as r:
+                name = span.column_among(list(r.keys()), self.name)
+            value = connection.execute(statements.times(table, dialect, name, 1), self._params)
+            self._time_columns[span.column] = name, value.scalar()
+        return self._time_columns[span.column]
+
+    def _ask(self, question: Callable[[Any], T]) -> T:
+        (answer,) = self._run(lambda connection, _: [question(connection)])
+        return answer
+
+    def _read(self, connection: Any, stack: ExitStack) -> Chunks:
+        return self._fetch(*self._execute(connection, stack))
+
+    def _run(self, work: Callable[[Any, ExitStack], Iterable[T]]) -> Generator[T, None, None]:
+        """Do some work on a connection, and explain its failure."""
         dialect = None
         try:
             with ExitStack() as stack:
                 connection = self._connect(stack)
                 dialect = connection.dialect.name
-                yield from self._fetch(*self._execute(connection, stack))
+                yield from work(connection, stack)
             return
         except (ShiftguardError, MemoryError):
             raise
@@ -100,7 +159,7 @@ class SqlSource(Source):
             return statements.whole(table, dialect)
         draw = statements.random_number(dialect, self.name)
         counting = statements.count(table, dialect)
-        rows = connection.execute(counting, dict(table.params or {})).scalar()
+        rows = connection.execute(counting, self._params).scalar()
         if rows <= self._most:
             return statements.whole(table, dialect)
         self.population = int(rows)
@@ -110,7 +169,7 @@ class SqlSource(Source):
 
     def _execute(self, connection: Any, stack: ExitStack) -> tuple[Any, list[str]]:
         """A cursor over the rows, and their columns' names."""
-        statement, params = self._statement(connection), dict(self._table.params or {})
+        statement, params = self._statement(connection), self._params
         raw = connection.connection
         if connection.dialect.driver == "mysqlconnector":
             # SQLAlchemy has this driver hold a whole result in memory, whatever it is asked.

@@ -1,10 +1,12 @@
-"""The SQL that reads a `Table`: whole, counted, or sampled by the database."""
+"""The SQL that reads a `Table`: whole, in a range of time, counted, or sampled by the database."""
 
 from __future__ import annotations
 
-from typing import Any
+from dataclasses import replace
+from typing import Any, Literal
 
 from shiftguard._core.errors import InputError
+from shiftguard._sources.ranges import ZONE_MARGIN, Storage, TimeRange
 from shiftguard._sources.table import Table
 
 #: A number drawn uniformly from 0 to 1, anew for each row. TABLESAMPLE would not do: most
@@ -17,6 +19,7 @@ _RANDOM = {
 }
 #: These dialects split "catalog.schema" themselves.
 _SPLIT_SCHEMAS = ("snowflake", "mssql", "bigquery", "duckdb")
+_ISO_DATE_GLOB = "[0-9][0-9][0-9][0-9]-[0-9][0-9]-[0-9][0-9]*"
 
 
 def whole(table: Table, dialect: Any) -> Any:
@@ -33,6 +36,50 @@ def count(table: Table, dialect: Any) -> Any:
     import sqlalchemy as sql
 
     return sql.select(sql.func.count()).select_from(_rows(table, dialect))
+
+
+def no_rows(table: Table, dialect: Any) -> Any:
+    """The columns' names, at no cost where a database bills by the bytes that it reads."""
+    import sqlalchemy as sql
+
+    return sql.select(sql.text("*")).select_from(_rows(table, dialect)).where(sql.text("1 = 0"))
+
+
+def times(table: Table, dialect: Any, name: str, most: int, *, newest: bool = False) -> Any:
+    """So many values of a column that are not null: any, or the greatest."""
+    import sqlalchemy as sql
+
+    column = sql.column(name)
+    some = sql.select(column).select_from(_rows(table, dialect)).where(column.isnot(None))
+    return (some.order_by(column.desc()) if newest else some).limit(most)
+
+
+def in_range(
+    table: Table, dialect: Any, span: TimeRange, storage: Storage | Literal["sqlite"]
+) -> Table:
+    """The table, less rows that lie outside the range. Its bounds are bound parameters."""
+    import sqlalchemy as sql
+
+    column = sql.column(span.column)
+    start: Any
+    end: Any
+    if storage == "sqlite":
+        # SQLite holds times as text. Only ISO dates sort by time, and a zone may follow them.
+        start, end = (day and str(day) for day in span.widened(2 * ZONE_MARGIN).bounds("date"))
+        kind = sql.String()
+    else:
+        start, end = span.bounds(storage)
+        kind = sql.Date() if storage == "date" else sql.DateTime(timezone=storage == "zoned")
+    conditions = [column.isnot(None)]
+    if start is not None:
+        conditions.append(column >= sql.bindparam("shiftguard_start", start, kind))
+    if end is not None:
+        conditions.append(column < sql.bindparam("shiftguard_end", end, kind))
+    inside = sql.and_(*conditions)
+    if storage == "sqlite":
+        inside = sql.or_(inside, column.op("NOT GLOB")(_ISO_DATE_GLOB))
+    rows = sql.select(sql.text("*")).select_from(_rows(table, dialect))
+    return replace(table, table=None, query=rows.where(inside))
 
 
 def random_number(dialect: Any, name: str) -> str:
@@ -66,7 +113,7 @@ def _rows(table: Table, dialect: Any) -> Any:
     if isinstance(query, sql.sql.expression.TextClause):
         query = query.columns()
     if query is not None:
-        return query if isinstance(query, sql.sql.FromClause) else query.subquery("given")
+        return query if isinstance(query, sql.sql.FromClause) else query.subquery()
     *outer, name = table.table.split(".") if isinstance(table.table, str) else table.table or ()
     schema = ".".join(part or "" for part in outer)
     if len(outer) > 1 and dialect.name not in _SPLIT_SCHEMAS:

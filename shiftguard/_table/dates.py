@@ -5,6 +5,8 @@ from __future__ import annotations
 import re
 import warnings
 from contextlib import suppress
+from dataclasses import dataclass
+from datetime import date
 from typing import Any
 
 import numpy as np
@@ -24,52 +26,175 @@ _DATE = re.compile(
     (?:[T\ ,]+\d\d?:\d\d.*)?""",
     re.IGNORECASE | re.VERBOSE,
 )
+#: Weeks, quarters and months that name no day, in lower case.
+_PERIOD = re.compile(
+    rf"""(?=.*\b(?:19|20)\d\d(?:\b|[wq]))
+    (?: (?P<year>\d{{4}})[-/\ ]?
+        (?: w(?P<week>\d\d?)(?:-(?P<weekday>[1-7]))? | q(?P<quarter>[1-4]) | (?P<month>{_MONTH})
+          | (?<=/)(?P<number>\d\d) )
+      | (?: w(?P<week_first>\d\d?) | q(?P<quarter_first>[1-4]) | (?P<month_first>{_MONTH})
+          | (?P<number_first>\d\d)(?=/) )
+        [-/,\ ]+(?P<year_last>\d{{4}}) )""",
+    re.VERBOSE,
+)
+_LONGEST_PERIOD = len("September, 2024")
+_MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 _EPOCH_SECONDS = (6.3e8, 4.1e9)  # 1990 to 2099
 TICKS_PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 #: The unit of numbers such as 20240131.
 DIGITS = "YYYYMMDD"
 #: In seconds.
 YEAR = 365.25 * 86_400
+#: Numbers are still dates if a few rows hold others, or if the others are only a few
+#: placeholders, such as 0 and 99991231.
+_STRAY_SHARE, _PLACEHOLDERS = 0.02, 3
 
 
 def spells_dates(labels: NDArray[np.object_]) -> bool:
     """Whether most of these strings are dates, judged by 50 of them."""
-    sample = labels[:: len(labels) // 50 + 1]
-    dates = sum(_DATE.fullmatch(label[:60].strip()) is not None for label in sample)
+    sample = [label[:60].strip() for label in labels[:: len(labels) // 50 + 1]]
+    dates = sum(bool(_DATE.fullmatch(label) or _period_start(label)) for label in sample)
     return dates > 0.8 * len(sample)
 
 
 def date_unit(numbers: NDArray[np.float64]) -> str | None:
-    """How these numbers could all be dates: as `DIGITS`, or in a unit of time since 1970."""
-    low, high = numbers.min(), numbers.max()
-    if low >= 19000101 and high <= 21001231:
-        day, month = numbers % 100, numbers // 100 % 100
-        is_date = (day % 1 == 0) & (day >= 1) & (day <= 31) & (month >= 1) & (month <= 12)
-        return DIGITS if is_date.all() else None
-    for unit, ticks in TICKS_PER_SECOND.items():
-        if _EPOCH_SECONDS[0] <= low / ticks and high / ticks <= _EPOCH_SECONDS[1]:
+    """How these rows' numbers are dates, but for strays: as `DIGITS`, or in a unit since 1970."""
+    numbers = numbers[np.isfinite(numbers)]
+    if len(numbers) == 0 or numbers.max() < 19000101:
+        return None
+    for unit in (DIGITS, *TICKS_PER_SECOND):
+        strays = numbers[~are_dates(numbers, unit)]
+        if len(strays) <= _STRAY_SHARE * len(numbers):
+            return unit
+        if len(strays) < len(numbers) / 2 and len(pd.unique(strays)) <= _PLACEHOLDERS:
             return unit
     return None
+
+
+def are_dates(numbers: NDArray[np.float64], unit: str) -> NDArray[np.bool_]:
+    if unit != DIGITS:
+        seconds = numbers / TICKS_PER_SECOND[unit]
+        return (seconds >= _EPOCH_SECONDS[0]) & (seconds <= _EPOCH_SECONDS[1])
+    digits = np.where((numbers >= 19000101) & (numbers <= 21001231), numbers, 0)
+    day, month = digits % 100, digits // 100 % 100
+    return (day % 1 == 0) & (day >= 1) & (day <= 31) & (month >= 1) & (month <= 12)
+
+
+@dataclass(frozen=True)
+class TimeFormat:
+    """How a column's numbers or text stand for times. It reads every part of the column alike."""
+
+    #: For numbers. With None, they are not dates.
+    unit: str | None = None
+    day_first: bool = False
+
+    @classmethod
+    def of(cls, column: pd.Series) -> TimeFormat:
+        """Raises InputError unless the column holds dates that can be read in one way only."""
+        codes, values = _distinct(column)
+        if values.dtype.kind == "M" or values.empty:
+            return cls()
+        numbers = _as_numbers(values).to_numpy(np.float64, na_value=np.nan)
+        if np.isnan(numbers).mean() > 0.5:
+            text = _as_text(values)
+            found = cls(day_first=_known_order(text))
+            if parse_dates(text, day_first=found.day_first).notna().any():
+                return found
+        elif unit := date_unit(numbers[codes[codes >= 0]]):
+            return cls(unit)
+        raise InputError(
+            f"{quoted(column.name)} holds {cell(values.iloc[0])}, which is not a date. "
+            "Write its dates as 2024-01-31."
+        )
+
+    def read(self, column: pd.Series) -> pd.Series:
+        """Timestamps, and NaT for a cell that is no date. Written ones are taken to UTC."""
+        if column.dtype.name.startswith("datetime"):
+            return column
+        codes, values = _distinct(column)
+        if values.dtype.kind != "M" and self.unit is not None:
+            values = _dates_among(_as_numbers(values), self.unit)
+        elif values.dtype.kind != "M":
+            values = parse_dates(_as_text(values), day_first=self.day_first)
+        return values.reindex(codes).set_axis(column.index)
+
+
+def format_examples(column: pd.Series) -> pd.Series:
+    """A few of a column's cells, which show `TimeFormat.of` all that the whole column would."""
+    cells = column.dropna().reset_index(drop=True)
+    spread = cells.iloc[:: len(cells) // 1000 + 1]
+    if cells.dtype.kind in "Miuf":
+        return spread
+    distinct = cells.drop_duplicates()
+    leading = _as_text(distinct).str.slice(0, 6)
+    shows_order = leading.str.match(r"\d\d?[./-]") & ~leading.duplicated()
+    return pd.concat([spread, distinct[shows_order]], ignore_index=True)
 
 
 def to_timestamps(column: pd.Series) -> pd.Series:
     """The column as timestamps, or as numbers if it holds numbers that are not dates.
 
-    Typed times keep their zone, and written ones are taken to UTC. A blank is no time.
+    Typed times keep their zone, and written ones are taken to UTC. A blank is no time, and nor is
+    a placeholder among dates held as numbers.
 
     Raises:
-        InputError: A cell is not a date, or the dates could be read in two ways.
+        InputError: Some text is not a date, or the dates could be read in two ways.
     """
     if column.dtype.name.startswith("datetime"):
         return column
+    codes, values = _distinct(column)
+    if values.dtype.kind != "M":
+        numbers = _as_numbers(values)
+        if values.dtype.kind not in "iuf" and (numbers.isna() & (_as_text(values) != "")).any():
+            values = _from_text(_as_text(values))
+        else:
+            unit = date_unit(numbers.to_numpy(np.float64, na_value=np.nan)[codes[codes >= 0]])
+            values = numbers if unit is None else _dates_among(numbers, unit)
+    return values.reindex(codes).set_axis(column.index)
+
+
+def read_times(column: pd.Series, like: pd.Series | None = None) -> tuple[NDArray[Any], bool]:
+    """The column as numbers, and whether they are timestamps, in seconds since 1970.
+
+    `like` holds more of the same column. One day's dates may not show whether the day comes first.
+    """
+    if like is not None and column.dtype.kind == like.dtype.kind == "O":
+        both = pd.concat([like.drop_duplicates(), column], ignore_index=True)
+        times, are_timestamps = read_times(both)
+        return times[len(both) - len(column) :], are_timestamps
+    stamps = to_timestamps(column)
+    if stamps.dtype.kind != "M":
+        numbers = stamps.to_numpy(np.float64, na_value=np.nan)
+        return np.where(np.isfinite(numbers), numbers, np.nan), False
+    moments = pd.DatetimeIndex(pd.to_datetime(stamps, utc=True)).as_unit("us")
+    return np.where(moments.isna(), np.nan, moments.asi8 / 1e6), True
+
+
+def _distinct(column: pd.Series) -> tuple[NDArray[np.intp], pd.Series]:
+    """Each row's place among the distinct values, or -1 for a null, and those values."""
     codes, distinct = pd.factorize(column)
+    if isinstance(column.dtype, np.dtype | pd.StringDtype) and column.dtype != object:
+        return codes, pd.Series(distinct, name=column.name)
     # By way of a list, categories and Arrow's types become the plain ones.
     values = pd.Series(list(distinct), name=column.name)
-    if isinstance(values.dtype, pd.PeriodDtype):
-        values = values.dt.start_time
-    elif values.dtype.kind != "M":
-        values = _from_numbers_or_text(values)
-    return values.reindex(codes).set_axis(column.index)
+    return codes, values.dt.start_time if isinstance(values.dtype, pd.PeriodDtype) else values
+
+
+def _as_text(values: pd.Series) -> pd.Series:
+    return values.astype(str).str.strip()
+
+
+def _as_numbers(values: pd.Series) -> pd.Series:
+    """NaN for text that is not a number."""
+    if values.dtype.kind in "iuf":
+        return values
+    text = _as_text(values)
+    return pd.to_numeric(text.where(text != ""), errors="coerce")
+
+
+def _dates_among(numbers: pd.Series, unit: str) -> pd.Series:
+    is_date = are_dates(numbers.to_numpy(np.float64, na_value=np.nan), unit)
+    return _from_numbers(numbers[is_date], unit).reindex(numbers.index)
 
 
 def seconds_of(values: NDArray[Any], unit: str | None) -> NDArray[np.float64]:
@@ -92,17 +217,6 @@ def _written_moments(text: NDArray[np.object_]) -> NDArray[np.datetime64]:
     return parse_dates(pd.Series(text)).dt.tz_localize(None).to_numpy()
 
 
-def _from_numbers_or_text(values: pd.Series) -> pd.Series:
-    if values.dtype.kind not in "iuf":
-        text = values.astype(str).str.strip()
-        values = pd.to_numeric(text.where(text != ""), errors="coerce")
-        if (values.isna() & (text != "")).any():
-            return _from_text(text)
-    present = values.dropna().to_numpy(np.float64)
-    unit = date_unit(present) if len(present) else None
-    return values if unit is None else _from_numbers(values, unit)
-
-
 def _from_numbers(numbers: pd.Series, unit: str) -> pd.Series:
     """NaT for a number that is no date in this unit."""
     if unit == DIGITS:
@@ -111,13 +225,17 @@ def _from_numbers(numbers: pd.Series, unit: str) -> pd.Series:
     return pd.to_datetime(numbers, unit=unit, errors="coerce")
 
 
-def _from_text(text: pd.Series) -> pd.Series:
-    if _is_day_first(text) is None:
+def _known_order(text: pd.Series) -> bool:
+    if (day_first := is_day_first(text)) is None:
         raise InputError(
             f"The dates in {quoted(text.name)} do not show whether the day or the month comes "
             "first. Write them as 2024-01-31."
         )
-    dates = parse_dates(text)
+    return day_first
+
+
+def _from_text(text: pd.Series) -> pd.Series:
+    dates = parse_dates(text, day_first=_known_order(text))
     if (unread := dates.isna() & (text != "")).any():
         raise InputError(
             f"{quoted(text.name)} holds {cell(text[unread].iloc[0])}, which is not a date. "
@@ -126,8 +244,8 @@ def _from_text(text: pd.Series) -> pd.Series:
     return dates
 
 
-def parse_dates(text: pd.Series) -> pd.Series:
-    """Written dates in UTC, and NaT for other text. The month is first unless a day shows not."""
+def parse_dates(text: pd.Series, *, day_first: bool | None = None) -> pd.Series:
+    """Written dates in UTC, and NaT for other text. By default the cells show the order."""
 
     def parse(cells: pd.Series, **how: Any) -> pd.Series:
         return pd.to_datetime(cells, utc=True, errors="coerce", **how).dt.as_unit("us")
@@ -135,11 +253,13 @@ def parse_dates(text: pd.Series) -> pd.Series:
     dates = parse(text, format="ISO8601")
     if not dates.hasnans:
         return dates
-    rest = text[dates.isna()]
-    rest = rest[rest.str.contains(r"\d\D+\d", na=False)]
+    rest = text[dates.isna()].dropna()
+    starts = rest[rest.str.len() <= _LONGEST_PERIOD].map(_period_start).dropna()
+    dates = dates.fillna(parse(starts, format="ISO8601"))
+    rest = rest[rest.str.contains(r"\d\D+\d") & dates[rest.index].isna()]
     if rest.empty:
         return dates
-    day_first = bool(_is_day_first(rest))
+    day_first = bool(is_day_first(rest) if day_first is None else day_first)
     with warnings.catch_warnings(action="ignore"):
         # The first cell's format for all is a hundred times quicker than a guess for each.
         dates = dates.fillna(parse(rest, dayfirst=day_first))
@@ -147,7 +267,24 @@ def parse_dates(text: pd.Series) -> pd.Series:
         return dates.fillna(parse(rest, format="mixed", dayfirst=day_first))
 
 
-def _is_day_first(text: pd.Series) -> bool | None:
+def _period_start(label: str) -> str | None:
+    """The first day of a week, a quarter or a month, such as 2024-W10, Q1 2024 or Mar 2024."""
+    if (match := _PERIOD.fullmatch(label.lower())) is None:
+        return None
+    found = match.groupdict()
+    year = int(found["year"] or found["year_last"])
+    with suppress(ValueError):  # No such week or month.
+        if week := found["week"] or found["week_first"]:
+            return str(date.fromisocalendar(year, int(week), int(found["weekday"] or 1)))
+        if quarter := found["quarter"] or found["quarter_first"]:
+            return str(date(year, 3 * int(quarter) - 2, 1))
+        if name := found["month"] or found["month_first"]:
+            return str(date(year, _MONTHS.index(name[:3]) + 1, 1))
+        return str(date(year, int(found["number"] or found["number_first"]), 1))
+    return None
+
+
+def is_day_first(text: pd.Series) -> bool | None:
     """None where the order matters, and the dates show neither order or both."""
     leading = pd.Series(text.str.slice(0, 6).unique(), dtype=object)
     parts = leading.str.extract(r"^(\d{1,2})[./-](\d{1,2})[./-]").dropna().astype(int)

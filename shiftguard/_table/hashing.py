@@ -17,7 +17,7 @@ import pandas as pd
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from shiftguard._sources.base import folded
+from shiftguard._sources.names import folded
 from shiftguard._table.spellings import as_text
 
 Hashes = NDArray[np.uint64]

@@ -61,7 +61,7 @@ def find_marker(name: str, reference: Cells, incoming: Cells) -> Marker | None:
 
 def usual_date_unit(cells: Cells) -> str | None:
     """The unit in which these numbers are dates, but for a few such as a 0 for "never"."""
-    return date_unit(_middle(cells.finite)) if cells.bounds[1] >= 19000101 else None
+    return date_unit(cells.finite)
 
 
 def _middle(numbers: Floats) -> Floats:

@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Collection, Iterable
 
 from shiftguard._core.options import Options
-from shiftguard._sources.base import folded
+from shiftguard._sources.names import folded
 
 _UNNAMED = re.compile(r"|Unnamed: \d+(\.\d+)?|__index_level_\d+__")
 
