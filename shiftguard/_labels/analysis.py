@@ -10,11 +10,6 @@ from shiftguard._core.options import Options
 from shiftguard._core.phrases import quoted
 from shiftguard._core.results.labels import Concept, Kind, Performance, Priors
 from shiftguard._core.results.verdict import Reason
-from shiftguard._labels.batch_priors import (
-    estimated_priors,
-    labels_speak_for_batch,
-    priors_from_labels,
-)
 from shiftguard._labels.classes import (
     NULL,
     UNSEEN,
@@ -23,8 +18,6 @@ from shiftguard._labels.classes import (
     UnseenLabels,
     distinct_labels,
 )
-from shiftguard._labels.concept import compare_relation, concept_obstacle
-from shiftguard._labels.kind import LabelShift, judge_label_shift, name_shift
 from shiftguard._labels.labelled import (
     LEAST_ROWS,
     LEAST_UNITS,
@@ -32,12 +25,19 @@ from shiftguard._labels.labelled import (
     LabelledRows,
     labelled_rows,
 )
-from shiftguard._labels.metrics import LOSS_NAMES
 from shiftguard._labels.models import Models, fit_models
-from shiftguard._labels.outputs import moved_outputs
-from shiftguard._labels.past import learned_limits, past_periods, widened_performance
-from shiftguard._labels.performance import measure_performance, split_loss_change
-from shiftguard._labels.shares import by_em
+from shiftguard._labels.past.estimates import learned_limits, past_periods, widened_performance
+from shiftguard._labels.shares.matching import by_em
+from shiftguard._labels.steps.batch_priors import (
+    estimated_priors,
+    labels_speak_for_batch,
+    priors_from_labels,
+)
+from shiftguard._labels.steps.concept import compare_relation, concept_obstacle
+from shiftguard._labels.steps.kind import LabelShift, judge_label_shift, name_shift
+from shiftguard._labels.steps.metrics import LOSS_NAMES
+from shiftguard._labels.steps.outputs import moved_outputs
+from shiftguard._labels.steps.performance import measure_performance, split_loss_change
 from shiftguard._labels.target import Target, batch_problems, check_options, read_target
 
 __all__ = ["LabelFindings", "analyse", "check_options"]

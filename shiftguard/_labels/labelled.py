@@ -12,7 +12,6 @@ import pandas as pd
 from shiftguard._core.options import Options
 from shiftguard._core.results.features import Shift
 from shiftguard._labels.classes import NULL, Classes, numbers
-from shiftguard._labels.features import Features
 from shiftguard._labels.inference import (
     Floats,
     Ints,
@@ -22,7 +21,8 @@ from shiftguard._labels.inference import (
     normalised,
     thinned,
 )
-from shiftguard._labels.shares import Sample
+from shiftguard._labels.learners.features import Features
+from shiftguard._labels.shares.matching import Sample
 from shiftguard._labels.target import Target, read_probabilities
 from shiftguard._table.binned import BinnedTable
 

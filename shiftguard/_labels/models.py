@@ -6,12 +6,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from shiftguard._labels.base_models import discriminant, forest
-from shiftguard._labels.features import mid_ranks
 from shiftguard._labels.inference import Floats, Ints, Mask, Numbers
 from shiftguard._labels.labelled import LabelledRows
-from shiftguard._labels.stacking import calibrated, conditional_mean, softmax_blend
-from shiftguard._labels.text_scores import text_means, text_probabilities
+from shiftguard._labels.learners.base_models import discriminant, forest
+from shiftguard._labels.learners.features import mid_ranks
+from shiftguard._labels.learners.stacking import calibrated, conditional_mean, softmax_blend
+from shiftguard._labels.learners.text_scores import text_means, text_probabilities
 from shiftguard._table.hashing import mix
 
 

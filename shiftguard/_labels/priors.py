@@ -14,7 +14,6 @@ from shiftguard._core.options import Options
 from shiftguard._core.results.labels import Priors
 from shiftguard._core.results.verdict import Estimate
 from shiftguard._labels.classes import NULL, UNSEEN, Classes, numbers
-from shiftguard._labels.features import Features
 from shiftguard._labels.inference import (
     Floats,
     critical_value,
@@ -22,9 +21,10 @@ from shiftguard._labels.inference import (
     normalised,
     p_value_of_equal_means,
 )
+from shiftguard._labels.learners.features import Features
+from shiftguard._labels.learners.stacking import bends, calibrated, class_probabilities
 from shiftguard._labels.scores import by_class
-from shiftguard._labels.shares import Sample, Shares, by_confusion, by_em
-from shiftguard._labels.stacking import bends, calibrated, class_probabilities
+from shiftguard._labels.shares.matching import Sample, Shares, by_confusion, by_em
 
 
 def estimate_priors(

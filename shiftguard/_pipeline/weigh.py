@@ -1,9 +1,9 @@
-"""Fit the weight function, give every row of the reference its weight, and save the function."""
+"""Fit the weight function, and give every row of the reference its weight."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from functools import cache, partial
+from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -13,11 +13,9 @@ from shiftguard._core.results.weights import Basis, Weights
 from shiftguard._pipeline.read import Inputs
 from shiftguard._shift.domain import Domain
 from shiftguard._shift.scorer import Scorer
-from shiftguard._shift.term_model import TermModel
 from shiftguard._table.side import Scored
 from shiftguard._weights.carried import own_weights
 from shiftguard._weights.function import FeatureRatio, LabelRatio, WeightFunction
-from shiftguard._weights.serialising import classes_within, from_bytes, to_bytes
 from shiftguard._weights.strength import Trial, choose_strength
 from shiftguard._weights.weights import (
     Floats,
@@ -97,7 +95,8 @@ def weigh_rows(
         function=replace(function, means=_means(scored.totals)) if is_kept else None,
         function_state="kept" if is_kept else "other_classifier",
     )
-    return Weighed(weights, scored.keys, on_sample, tail_cautions(weights, on_sample))
+    cautions = tail_cautions(weights, on_sample) if strength.power else []
+    return Weighed(weights, scored.keys, on_sample, cautions)
 
 
 def _score_reference(
@@ -175,26 +174,3 @@ def _means(sums: Floats) -> dict[str, float]:
         "sample_weight": totals.whole / totals.own,
         "training_weight": totals.training / totals.own,
     }
-
-
-def function_bytes(function: WeightFunction) -> bytes:
-    return to_bytes(function, _saved_classes())
-
-
-def with_saved_function(weights: Weights, data: bytes) -> Weights:
-    """A function that cannot be read must not keep the rest of a report from opening."""
-    try:
-        function = from_bytes(data, _saved_classes())
-    except ValueError:
-        function = None
-    if isinstance(function, WeightFunction):
-        return replace(weights, function=function)
-    return replace(weights, function_state="unreadable")
-
-
-@cache
-def _saved_classes() -> dict[str, type]:
-    from shiftguard._labels.classes import LabelWeigher
-
-    # The last two stand behind protocols, which no annotation leads through.
-    return classes_within([WeightFunction, TermModel, LabelWeigher])

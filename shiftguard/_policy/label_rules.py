@@ -3,18 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 from shiftguard._core.phrases import number, numbers, p_value, percent, quoted
 from shiftguard._core.results.findings import Findings
 from shiftguard._core.results.labels import METRIC_NAMES, Concept, Performance, Priors
 from shiftguard._core.results.verdict import Action, Reason
 
-if TYPE_CHECKING:
-    from shiftguard._policy.policy import Policy
-
-
-_TRAIN_WEIGHTED = "Train on the reference with `training_weight`."
 _UPDATE = "Update the model on the incoming labels: weights cannot mend this."
 LABEL_NEXT_STEPS = {
     "predictions_moved": (
@@ -27,13 +22,36 @@ LABEL_NEXT_STEPS = {
         "Weights cannot mend this. Update the model on labelled rows of this batch: those that it "
         "has, or else a random sample of a few hundred, labelled for the purpose."
     ),
-    "observed_loss": _TRAIN_WEIGHTED,
-    "expected_loss": _TRAIN_WEIGHTED,
-    "prior_change": _TRAIN_WEIGHTED,
 }
 
 
-def label_reasons(policy: Policy, findings: Findings) -> Iterator[Reason]:
+class Limits(Protocol):
+    """The limits of a policy that these rules read."""
+
+    @property
+    def alpha(self) -> float: ...
+    @property
+    def max_prior_change(self) -> float: ...
+    @property
+    def max_concept_size(self) -> float: ...
+    @property
+    def max_expected_loss(self) -> float | None: ...
+
+
+def reweight_next_step(findings: Findings) -> str:
+    """What to do about a real shift. It promises a correction only where one is advised."""
+    strength = findings.weights and findings.weights.training_strength
+    if strength is None:  # A report from before there were training weights.
+        return "Train on the reference with `sample_weight`."
+    if strength == 0:
+        return (
+            "Train as usual: no weights are expected to help, so `training_weight` changes "
+            "nothing. To evaluate a model for this batch, weight the reference by `sample_weight`."
+        )
+    return "Train on the reference with `training_weight`."
+
+
+def label_reasons(policy: Limits, findings: Findings) -> Iterator[Reason]:
     """Every reason that the labels give. One whose action is `pass` overrides the shift's size."""
     priors, weights = findings.priors, findings.weights
     by_label = weights is not None and weights.basis == "label"
@@ -53,7 +71,7 @@ def label_reasons(policy: Policy, findings: Findings) -> Iterator[Reason]:
 
 
 def _judge_model(
-    policy: Policy, findings: Findings, performance: Performance, *, is_shifted: bool
+    policy: Limits, findings: Findings, performance: Performance, *, is_shifted: bool
 ) -> Reason | None:
     is_set = policy.max_expected_loss is not None
     limit = policy.max_expected_loss if is_set else performance.ordinary_loss
@@ -109,7 +127,7 @@ def _course(performance: Performance, value: float) -> str:
     return "from {} to {}".format(*numbers(performance.reference, value))
 
 
-def _concept_shift(policy: Policy, findings: Findings) -> Iterator[Reason]:
+def _concept_shift(policy: Limits, findings: Findings) -> Iterator[Reason]:
     concept, limit = findings.concept, policy.max_concept_size
     if concept is not None and concept.p_value < policy.alpha and concept.size > limit:
         message = (
@@ -120,7 +138,7 @@ def _concept_shift(policy: Policy, findings: Findings) -> Iterator[Reason]:
         yield Reason("concept_shift", message, concept.size, limit, Action.UPDATE)
 
 
-def _prior_change(policy: Policy, findings: Findings, priors: Priors) -> Iterator[Reason]:
+def _prior_change(policy: Limits, findings: Findings, priors: Priors) -> Iterator[Reason]:
     if priors.largest_change > policy.max_prior_change:
         before = priors.reference
         label = max(

@@ -23,8 +23,8 @@ _WEIGHT_COLUMNS = ("sample_weight", "training_weight")
 
 def writers(report: ReportData, parts: Parts) -> Iterator[tuple[str, Callable[[IO[bytes]], Any]]]:
     """The name of each file that this report has, and what writes it. Writes any parts."""
-    from shiftguard._pipeline.weigh import function_bytes
     from shiftguard._report.rows import write_columns
+    from shiftguard._report.saved_function import function_bytes
 
     page, weights, support = report_html(report).encode(), report.weights, report.support
     yield PAGE, lambda file: file.write(page)
@@ -46,8 +46,8 @@ def attach(
     report: AnyReport, read: Callable[[str], bytes | None], read_parts: Callable[[Any], Any]
 ) -> AnyReport:
     """The report with its per-row results. `read` gives None for a file that was not saved."""
-    from shiftguard._pipeline.weigh import with_saved_function
     from shiftguard._report.rows import read_columns
+    from shiftguard._report.saved_function import with_saved_function
 
     in_parts = json.loads(read(LISTING) or "{}")
 

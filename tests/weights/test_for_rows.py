@@ -1,11 +1,13 @@
 import json
+from dataclasses import fields
 
 import numpy as np
 import pandas as pd
 import pytest
 
 import shiftguard as sg
-from shiftguard._pipeline.weigh import function_bytes, with_saved_function
+from shiftguard._report.saved_function import SCHEMA, function_bytes, with_saved_function
+from shiftguard._table.kinds.base import Kind
 from tests.batches import customers, tilted
 from tests.weights.test_weights import RATIOS
 
@@ -172,3 +174,9 @@ def test_a_tampered_function_builds_nothing_and_says_so(shifted, report, value):
     weights = with_saved_function(sg.Report.from_dict(report.to_dict()).weights, data)
     with pytest.raises(sg.InputError, match="damaged"):
         weights.for_rows(shifted[0])
+
+
+def test_the_schema_holds_every_field_of_every_part_and_every_kind_of_column():
+    for part, stored in SCHEMA.values():
+        assert stored.split() == [field.name for field in fields(part) if field.init]
+    assert set(Kind.__subclasses__()) <= {part for part, _ in SCHEMA.values()}

@@ -13,11 +13,11 @@ import numpy as np
 
 from shiftguard._core.results.labels import HIGHER_IS_BETTER, Performance
 from shiftguard._core.results.verdict import Estimate
-from shiftguard._labels.concept import compare_relation, concept_obstacle
 from shiftguard._labels.inference import Floats, Ints, critical_value, thinned
 from shiftguard._labels.labelled import LabelledRows, with_every_class
 from shiftguard._labels.models import Models, fit_models
-from shiftguard._labels.performance import measure_performance
+from shiftguard._labels.steps.concept import compare_relation, concept_obstacle
+from shiftguard._labels.steps.performance import measure_performance
 
 #: The latest periods are checked, with the models refitted a few times. Both bound the time.
 _MOST_PERIODS, _REFITS = 12, 4

@@ -24,9 +24,9 @@ from shiftguard._labels.inference import (
     variance,
 )
 from shiftguard._labels.labelled import LabelledRows
-from shiftguard._labels.metrics import EXPANDED, as_metric, expanded_losses
 from shiftguard._labels.models import Models, Scores
-from shiftguard._labels.shares import Shares
+from shiftguard._labels.shares.matching import Shares
+from shiftguard._labels.steps.metrics import EXPANDED, as_metric, expanded_losses
 
 _LEAST_PROBABILITY = np.finfo(float).eps
 #: With no past periods to learn from, a loss may ordinarily grow by this share. Like the limit on

@@ -6,9 +6,9 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from shiftguard._labels.base_models import discriminant, forest, ridge
-from shiftguard._labels.features import Features
 from shiftguard._labels.inference import Floats, Ints, Mask, normalised, thinned
+from shiftguard._labels.learners.base_models import discriminant, forest, ridge
+from shiftguard._labels.learners.features import Features
 
 _FOLDS = 3
 _FIT_CELLS = 60_000

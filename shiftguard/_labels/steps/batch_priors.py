@@ -22,9 +22,9 @@ from shiftguard._labels.inference import (
     variance,
 )
 from shiftguard._labels.labelled import LabelledRows
-from shiftguard._labels.past import Period, widened_shares
+from shiftguard._labels.past.estimates import Period, widened_shares
 from shiftguard._labels.priors import as_priors, counted_priors
-from shiftguard._labels.shares import Shares
+from shiftguard._labels.shares.matching import Shares
 
 #: With fewer of the incoming rows labelled, the count of each class is not the last word.
 _NEARLY_ALL = 0.9

@@ -8,8 +8,6 @@ import numpy as np
 
 from shiftguard._core.phrases import p_value, percent
 from shiftguard._core.results.labels import Kind
-from shiftguard._labels.concept import Relation
-from shiftguard._labels.features import NULL_RANK, mid_ranks
 from shiftguard._labels.inference import (
     Floats,
     degrees_of_freedom,
@@ -19,7 +17,9 @@ from shiftguard._labels.inference import (
     variance,
 )
 from shiftguard._labels.labelled import LabelledRows, with_every_class
-from shiftguard._labels.shares import Sample, Shares, by_confusion, by_em
+from shiftguard._labels.learners.features import NULL_RANK, mid_ranks
+from shiftguard._labels.shares.matching import Sample, Shares, by_confusion, by_em
+from shiftguard._labels.steps.concept import Relation
 
 #: Beside another shift, a smaller change in the relation does not give its name to the whole.
 _LEAST_CONCEPT_SIZE = 0.02

@@ -14,7 +14,6 @@ import numpy as np
 from scipy import special
 from sklearn.linear_model import LogisticRegression
 
-from shiftguard._labels.features import mid_ranks
 from shiftguard._labels.inference import (
     Floats,
     Ints,
@@ -26,8 +25,9 @@ from shiftguard._labels.inference import (
     variance,
 )
 from shiftguard._labels.labelled import LEAST_ROWS, LEAST_UNITS, LabelledRows
+from shiftguard._labels.learners.features import mid_ranks
+from shiftguard._labels.learners.stacking import class_probabilities, conditional_mean
 from shiftguard._labels.models import Scores, trimmed
-from shiftguard._labels.stacking import class_probabilities, conditional_mean
 
 _MAX_TERMS = 30
 #: Per side. More rows would only find changes far too small to act on.

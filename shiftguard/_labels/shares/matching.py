@@ -25,7 +25,7 @@ from shiftguard._labels.inference import (
     sum_by,
     variance,
 )
-from shiftguard._labels.simplex import posterior
+from shiftguard._labels.shares.simplex import posterior
 
 #: With a standard error past this, a 95% interval spans most of 0 to 1.
 _UNIDENTIFIED_ERROR = 0.2

@@ -14,8 +14,8 @@ from sklearn import config_context
 from sklearn.tree import ExtraTreeClassifier, ExtraTreeRegressor
 
 from shiftguard._core.threads import map_threads
-from shiftguard._labels.features import NULL_RANK, Features, Singles
 from shiftguard._labels.inference import Floats, Ints, Mask, Numbers, thinned
+from shiftguard._labels.learners.features import NULL_RANK, Features, Singles
 from shiftguard._table.hashing import mix
 
 #: The limits on rows and terms bound the time on large tables.

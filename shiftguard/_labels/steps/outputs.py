@@ -14,9 +14,9 @@ from scipy import special
 from shiftguard._core.options import Options
 from shiftguard._core.phrases import listed
 from shiftguard._core.results.verdict import Reason
-from shiftguard._labels.features import standard_scores
 from shiftguard._labels.inference import Floats, normalised, p_value_of_equal_means
 from shiftguard._labels.labelled import LabelledRows
+from shiftguard._labels.learners.features import standard_scores
 from shiftguard._labels.models import Models
 
 #: In standard deviations. Room for out-of-fold outputs on one side and a refitted model's on the

@@ -1,0 +1,1 @@
+"""The record: how weights, priors and the expected metric fared in past periods."""

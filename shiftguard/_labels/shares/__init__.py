@@ -1,0 +1,1 @@
+"""The shares of the classes under label shift, from scores alone."""

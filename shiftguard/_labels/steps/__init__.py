@@ -1,0 +1,1 @@
+"""One question about the labels in each file. `analysis` runs them."""
