@@ -23,9 +23,12 @@ class Broken:
     batch: pd.DataFrame
     #: A reason must name one of these. Empty where the fault is the whole batch's.
     columns: tuple[str, ...] = ()
+    #: The rows that were broken, where a rule on their values can tell them.
+    rows: np.ndarray | None = None
 
 
-Fault = Callable[[Stream, pd.DataFrame, pd.DataFrame, Generator], Broken]
+#: Gives None where the stream has no column that such a fault could strike.
+Fault = Callable[[Stream, pd.DataFrame, pd.DataFrame, Generator], Broken | None]
 
 
 @cache
@@ -36,18 +39,20 @@ def quantities(stream: Stream) -> list[str]:
     return [name for name in names if numbers[name].nunique() >= 15]
 
 
-def _choose(stream: Stream, batch: pd.DataFrame, rng: Generator, count: int = 1) -> list[str]:
+def choose(stream: Stream, batch: pd.DataFrame, rng: Generator, count: int = 1) -> list[str]:
     """Columns in which a fault would change most rows: zero is the same in any unit."""
     names = [name for name in quantities(stream) if (batch[name].fillna(0) != 0).mean() > 0.5]
-    return rng.choice(names, count, replace=False).tolist()
+    return rng.choice(names, count, replace=False).tolist() if len(names) >= count else []
 
 
-def _in_rows(share: float, change: Callable[[pd.Series, Generator], object]) -> Fault:
+def in_rows(
+    share: float, change: Callable[[pd.Series, Generator], object], *, has_rule: bool = False
+) -> Fault:
     def plant(stream: Stream, _: pd.DataFrame, batch: pd.DataFrame, rng: Generator) -> Broken:
-        (name,) = _choose(stream, batch, rng)
-        values = batch[name].astype(float)
-        changed = values.mask(rng.random(len(batch)) < share, change(values, rng))
-        return Broken(batch.assign(**{name: changed}), (name,))
+        (name,) = choose(stream, batch, rng)
+        values, rows = batch[name].astype(float), rng.random(len(batch)) < share
+        changed = values.mask(rows, change(values, rng))
+        return Broken(batch.assign(**{name: changed}), (name,), rows if has_rule else None)
 
     return plant
 
@@ -56,8 +61,10 @@ def _converted(values: pd.Series, rng: Generator) -> pd.Series:
     return values * rng.choice(FACTORS)
 
 
-def _swapped(stream: Stream, _: pd.DataFrame, batch: pd.DataFrame, rng: Generator) -> Broken:
-    first, second = _choose(stream, batch, rng, 2)
+def _swapped(stream: Stream, _: pd.DataFrame, batch: pd.DataFrame, rng: Generator) -> Broken | None:
+    if not (names := choose(stream, batch, rng, 2)):
+        return None
+    first, second = names
     return Broken(batch.assign(**{first: batch[second], second: batch[first]}), (first, second))
 
 
@@ -75,7 +82,7 @@ def _stale(stream: Stream, reference: pd.DataFrame, batch: pd.DataFrame, _: Gene
     return Broken(old.assign(**{stream.time: old[stream.time] - (times.max() - times.min())}))
 
 
-def _labels(change: Callable[[pd.Series, Generator], object]) -> Fault:
+def of_labels(change: Callable[[pd.Series, Generator], object]) -> Fault:
     def plant(stream: Stream, _: pd.DataFrame, batch: pd.DataFrame, rng: Generator) -> Broken:
         changed = change(batch[stream.target], rng)
         return Broken(batch.assign(**{stream.target: changed}), (stream.target,))
@@ -84,12 +91,12 @@ def _labels(change: Callable[[pd.Series, Generator], object]) -> Fault:
 
 
 FAULTS: dict[str, Fault] = {
-    "sentinel in 25%": _in_rows(0.25, lambda values, rng: -9999.0),
-    "other units in 25%": _in_rows(0.25, _converted),
-    "other units in all": _in_rows(1, _converted),
-    "stuck": _in_rows(1, lambda values, rng: values.dropna().iloc[0]),
-    "default in 40%": _in_rows(0.4, lambda values, rng: values.quantile(0.5, "lower")),
-    "nulls in 30%": _in_rows(0.3, lambda values, rng: np.nan),
+    "sentinel in 25%": in_rows(0.25, lambda values, rng: -9999.0, has_rule=True),
+    "other units in 25%": in_rows(0.25, _converted),
+    "other units in all": in_rows(1, _converted),
+    "stuck": in_rows(1, lambda values, rng: values.dropna().iloc[0]),
+    "default in 40%": in_rows(0.4, lambda values, rng: values.quantile(0.5, "lower")),
+    "nulls in 30%": in_rows(0.3, lambda values, rng: np.nan, has_rule=True),
     "swapped": _swapped,
     "broken join": _misjoined,
     "loaded twice": lambda stream, reference, batch, rng: Broken(pd.concat([batch, batch])),
@@ -97,6 +104,6 @@ FAULTS: dict[str, Fault] = {
     "stale": _stale,
 }
 LABEL_FAULTS: dict[str, Fault] = {
-    "labels shuffled": _labels(lambda labels, rng: rng.permutation(labels.to_numpy())),
-    "labels stuck": _labels(lambda labels, rng: labels.iloc[0]),
+    "labels shuffled": of_labels(lambda labels, rng: rng.permutation(labels.to_numpy())),
+    "labels stuck": of_labels(lambda labels, rng: labels.iloc[0]),
 }
