@@ -155,6 +155,8 @@ class ReferenceExpectation(_WithOptions, ABC):
             judgement = self._judge(report)
             result_format = parse_result_format(self._get_result_format(runtime_configuration))
             extra = self._extra_results(comparison, result_format)
+            if (policy := str(report.policy.to_dict())) not in comparison.pages:
+                comparison.pages[policy] = _docs.packed(report.to_html())
         except Exception as error:
             return {"success": False, "exception_info": exception_info(error)}
         summary = report.to_dict()
@@ -165,6 +167,7 @@ class ReferenceExpectation(_WithOptions, ABC):
                 {**asdict(reason), "action": str(reason.action), "columns": list(reason.columns)}
                 for reason in judgement.failures
             ],
+            "page": comparison.pages[policy],
         }
         result = {"observed_value": judgement.observed_value, "details": details, **extra}
         return {"success": not judgement.failures, "result": result}
@@ -188,4 +191,4 @@ class ReferenceExpectation(_WithOptions, ABC):
     @classmethod
     @renderer(renderer_type=LegacyDiagnosticRendererType.UNEXPECTED_TABLE)
     def _diagnostic_unexpected_table_renderer(cls, result: Any = None, **_: Any) -> Any:
-        return _docs.tables(result)
+        return [*_docs.tables(result), *_docs.full_report(result)]

@@ -6,8 +6,10 @@ plain cell. So everything goes into those, escaped here.
 
 from __future__ import annotations
 
+import base64
 import html
 import re
+import zlib
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -88,6 +90,28 @@ def tables(result: Any) -> list[Any]:
     return blocks
 
 
+def packed(page: str) -> str:
+    """The report's page, small enough to be kept in a result.
+
+    Data Docs are built from stored results, often on another machine, so a file would get lost.
+    """
+    return base64.b64encode(zlib.compress(page.encode())).decode()
+
+
+def full_report(result: Any) -> list[Any]:
+    """The page in a frame that unfolds. The frame keeps its styles and GX's apart."""
+    if (stored := details_of(result).get("page")) is None:
+        return []
+    page = _escape(zlib.decompress(base64.b64decode(stored)).decode()).replace("\n", "&#10;")
+    return [
+        _markup(
+            '<details class="mt-3"><summary class="text-primary">Full report</summary>'
+            '<iframe title="Full report" sandbox loading="lazy" '
+            f'style="width:100%;height:80vh;border:0" srcdoc="{page}"></iframe></details>'
+        )
+    ]
+
+
 def details_of(result: Any) -> Mapping[str, Any]:
     return (result.result or {}).get("details") or {}
 
@@ -108,7 +132,11 @@ def _limit(name: str, arguments: Mapping[str, Any]) -> Any:
         if isinstance(policy, str):
             return f"{name} of {policy}"
         is_chosen = is_suite_parameter(policy) or name in policy.get("chosen", policy)
-        if arguments.get("time") and not is_chosen:
+        reference = arguments["reference"]
+        has_past = arguments.get("time") or (
+            isinstance(reference, Mapping) and "window" in reference
+        )
+        if has_past and not is_chosen:
             return "the limit learned from past periods"
         limit = policy if is_suite_parameter(policy) else policy.get(name, getattr(Policy, name))
     if is_suite_parameter(limit):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import traceback
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from great_expectations.execution_engine import (
@@ -22,7 +22,7 @@ from shiftguard._core.options import OPTIONS
 from shiftguard._report.report import Report
 from shiftguard._sources.opening import open_source
 from shiftguard._sources.table import Table
-from shiftguard.gx._references import batch_source, reference_source, variables
+from shiftguard.gx._references import batch_source, reference_source, variables, window_time
 
 METRIC = "table.shiftguard_comparison"
 
@@ -32,6 +32,8 @@ class Comparison:
     report: Report
     #: The batch as a source, from which to fetch unexpected rows.
     batch: Any
+    #: The report's packed page under each policy, for the expectations that share it.
+    pages: dict[str, str] = field(default_factory=dict)
 
 
 def exception_info(error: Exception, secrets: Mapping[str, str] | None = None) -> dict[str, Any]:
@@ -61,6 +63,9 @@ def _compare(engine: Any, domain: Any, values: Any) -> Comparison | dict[str, An
         # Opened here, so that the rows of its one execution outlive the comparison.
         batch = open_source(batch) if isinstance(batch, Table) else batch
         source = reference_source(reference, engine, domain)
+        time = window_time(reference, engine, domain)
+        if time is not None and time not in options.get("ignore", ()):
+            options.setdefault("time", time)
         return Comparison(
             compare(source, batch, policy={"alpha": values["alpha"]}, **options), batch
         )

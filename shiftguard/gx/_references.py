@@ -9,6 +9,8 @@ import os
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
+from datetime import timedelta
 from typing import Any
 
 from great_expectations.core.batch_definition import BatchDefinition
@@ -18,10 +20,11 @@ from great_expectations.execution_engine import SqlAlchemyExecutionEngine
 from shiftguard._core.errors import InputError, SourceError
 from shiftguard._core.files import redact, shown
 from shiftguard._sources.table import Table
+from shiftguard.gx import _spans
+from shiftguard.gx._spans import Span
 
 _VARIABLE = re.compile(r"\$\{(\w+)\}")
-_BATCH_KEYS = ("data_source", "asset", "batch_definition", "batch_parameters", "previous")
-_PERIODS = ("year", "month", "day")
+_BATCH_KEYS = ("data_source", "asset", "batch_definition", "batch_parameters", "previous", "window")
 _BORROWED_ID = "shiftguard-reference"
 
 
@@ -56,6 +59,12 @@ def storable_reference(reference: Any) -> str | dict[str, Any]:
         )
     if unknown := [key for key in reference if key not in _BATCH_KEYS]:
         raise InputError(f"reference has unknown keys {unknown}. Use: {', '.join(_BATCH_KEYS)}.")
+    if "window" in reference:
+        if len(reference) > 1:
+            raise InputError("'window' stands alone, as in {'window': '52W'}.")
+        window = reference["window"]
+        _spans.window_length(window)
+        return {"window": f"{window.days}D" if isinstance(window, timedelta) else window}
     if "previous" in reference:
         steps = reference["previous"]
         if len(reference) > 1 or not isinstance(steps, int) or steps < 1:
@@ -68,6 +77,8 @@ def storable_reference(reference: Any) -> str | dict[str, Any]:
 def describe_reference(reference: Any) -> str:
     if not isinstance(reference, Mapping):
         return str(reference)
+    if window := reference.get("window"):
+        return f"the {window} before the batch"
     if steps := reference.get("previous"):
         return "the previous batch" if steps == 1 else f"the batch {steps} before this one"
     names = " / ".join(str(reference[key]) for key in _BATCH_KEYS[:3] if key in reference)
@@ -87,25 +98,23 @@ def batch_source(engine: Any, domain: Mapping[str, Any]) -> Any:
 
 
 def reference_source(reference: Any, engine: Any, domain: Mapping[str, Any]) -> Any:
-    """The reference as a source. One that is a GX batch takes the same row condition."""
+    """The reference as a source. One that comes from GX takes the batch's row condition."""
     if isinstance(reference, str):
         values = variables(reference, engine, domain)
         return _VARIABLE.sub(lambda found: values[found[1]], reference)
-    incoming = _current_batch(engine, domain)
     try:
-        batch = _find_batch(reference, incoming)
+        return _from_context(reference, _current_batch(engine, domain), domain)
     except NoAvailableBatchesError:
         raise SourceError(f"GX has no rows for {describe_reference(reference)}.") from None
     except LookupError as error:
         raise InputError(f"Cannot find {describe_reference(reference)}: {error}") from None
-    same_split = batch.batch_request.partitioner == incoming.batch_request.partitioner
-    if batch.id == incoming.id and same_split:
-        raise InputError(
-            "The reference is the batch itself, so the comparison could never fail. With no "
-            "batch_parameters GX takes the latest batch; {'previous': 1} takes the one before."
-        )
-    with _borrowed(batch.data.execution_engine, batch.data) as owner:
-        return batch_source(owner, {**domain, "batch_id": _BORROWED_ID})
+
+
+def window_time(reference: Any, engine: Any, domain: Mapping[str, Any]) -> str | None:
+    """The column that dates the rows, where the reference is a window that was cut by one."""
+    if not (isinstance(reference, Mapping) and "window" in reference):
+        return None
+    return _spans.date_column(_current_batch(engine, domain).batch_request.partitioner)
 
 
 def variables(location: str, engine: Any, domain: Mapping[str, Any]) -> dict[str, str]:
@@ -126,38 +135,74 @@ def _context(batch: Any) -> Any:
     return batch.datasource._data_context
 
 
-def _find_batch(reference: Mapping[str, Any], incoming: Any) -> Any:
+def _from_context(reference: Mapping[str, Any], incoming: Any, domain: Mapping[str, Any]) -> Any:
+    asset, partitioner = incoming.data_asset, incoming.batch_request.partitioner
     parameters = dict(reference.get("batch_parameters") or {})
     if "batch_definition" in reference:
         source_name = reference.get("data_source", incoming.datasource.name)
         source = _context(incoming).data_sources.get(source_name)
-        asset = source.get_asset(reference.get("asset", incoming.data_asset.name))
-        return asset.get_batch_definition(reference["batch_definition"]).get_batch(parameters)
-    if "previous" in reference:
-        parameters = _earlier_period(incoming, reference["previous"])
-    asset, partitioner = incoming.data_asset, incoming.batch_request.partitioner
-    return asset.get_batch(asset.build_batch_request(parameters, partitioner=partitioner))
+        asset = source.get_asset(reference.get("asset", asset.name))
+        partitioner = asset.get_batch_definition(reference["batch_definition"]).partitioner
+    for name in reference.keys() & {"window", "previous"}:
+        if (own := Span.of(incoming.metadata)) is None:
+            raise InputError(f"'{name}' needs a yearly, monthly or daily batch definition.")
+        if name == "window":
+            return _between(own.window_before(reference[name]), asset, partitioner, domain)
+        parameters = _earlier_batch(own, reference[name], asset, partitioner)
+    if _spans.missing_parts(parameters, asset, partitioner) and (span := Span.of(parameters)):
+        if _name(asset) == _name(incoming.data_asset) and span.overlaps(Span.of(incoming.metadata)):
+            raise InputError(
+                f"The reference, {describe_reference(reference)}, holds the batch itself. Name an "
+                "earlier time, or take the rows before the batch, as in {'window': '52W'}."
+            )
+        asset.build_batch_request(parameters, partitioner=partitioner)  # Refuses unknown keys.
+        return _between(span, asset, partitioner, domain)
+    batch = asset.get_batch(asset.build_batch_request(parameters, partitioner=partitioner))
+    if batch.id == incoming.id and partitioner == incoming.batch_request.partitioner:
+        raise InputError(
+            "The reference is the batch itself, so the comparison could never fail. With no "
+            "batch_parameters GX takes the latest batch; {'previous': 1} takes the one before."
+        )
+    return _rows(batch, domain)
 
 
-def _earlier_period(batch: Any, steps: int) -> dict[str, Any]:
-    names = [name for name in _PERIODS if batch.metadata.get(name) is not None]
-    if not names:
-        raise InputError("{'previous': N} needs a yearly, monthly or daily batch definition.")
+def _name(asset: Any) -> tuple[str, str]:
+    return asset.datasource.name, asset.name
 
-    def period(identifiers: Mapping[str, Any]) -> tuple[int, ...]:
-        return tuple(int(identifiers[name]) for name in names)
 
-    request = batch.data_asset.build_batch_request(partitioner=batch.batch_request.partitioner)
-    earlier = {
-        # A file goes by its path: GX versions disagree on whether its dates are text or numbers.
-        period(each): {name: each[name] for name in (["path"] if "path" in each else names)}
-        for each in batch.data_asset.get_batch_identifiers_list(request)
-        # Rows with no date form a partition of their own.
-        if all(each[name] is not None for name in names) and period(each) < period(batch.metadata)
-    }
+def _earlier_batch(own: Span, steps: int, asset: Any, partitioner: Any) -> dict[str, Any]:
+    batches = _spans.dated_batches(asset, partitioner)
+    earlier = list({span: each for span, each in batches if span.start < own.start}.values())
     if len(earlier) < steps:
         raise InputError(f"There are only {len(earlier)} batches before this one to compare with.")
-    return earlier[sorted(earlier)[-steps]]
+    return earlier[-steps]
+
+
+def _between(span: Span, asset: Any, partitioner: Any, domain: Mapping[str, Any]) -> Any:
+    """The span's rows. Where batches are files, all the rows of each file that reaches into it."""
+    if (column := _spans.date_column(partitioner)) is None:
+        requests = [
+            asset.build_batch_request(parameters, partitioner=partitioner)
+            for days, parameters in _spans.dated_batches(asset, partitioner)
+            if span.overlaps(days)
+        ]
+        if not requests:
+            raise NoAvailableBatchesError
+        return _spans.stacked([_rows(asset.get_batch(each), domain) for each in requests])
+    whole = _rows(asset.get_batch(asset.build_batch_request()), domain)
+    if isinstance(whole, Table):
+        import sqlalchemy as sa
+
+        within = span.condition(lambda part: sa.extract(part, sa.column(column)))
+        return replace(whole, query=whole.query.where(within))
+    from pyspark.sql import functions
+
+    return whole.where(span.condition(lambda part: getattr(functions, part)(column)))
+
+
+def _rows(batch: Any, domain: Mapping[str, Any]) -> Any:
+    with _borrowed(batch.data.execution_engine, batch.data) as owner:
+        return batch_source(owner, {**domain, "batch_id": _BORROWED_ID})
 
 
 @contextmanager

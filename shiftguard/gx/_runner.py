@@ -17,6 +17,7 @@ from shiftguard._core.errors import InputError, SourceError
 from shiftguard._core.files import redact
 from shiftguard.gx._docs import details_of, error_of
 from shiftguard.gx._guard import is_guard
+from shiftguard.gx._spans import missing_parts
 
 FORMAT_VERSION = 1
 
@@ -98,6 +99,8 @@ def run_checkpoint(
         stored = {
             each.id: _stored(context, each.suite) for each in checkpoint.validation_definitions
         }
+        for each in checkpoint.validation_definitions:
+            _require_whole_date(each.data, batch_parameters or {})
         result = checkpoint.run(dict(batch_parameters or {}), dict(expectation_parameters or {}))
     except Exception as error:
         kind = SourceError if _is_unreachable(error) else InputError
@@ -122,6 +125,15 @@ def run_checkpoint(
                 raise SourceError(each["message"].removeprefix("SourceError: "))
     success = not any(each["error"] or each["severity"] in gating for each in failures)
     return CheckpointRun(success, level, result, _data_docs(context, result))
+
+
+def _require_whole_date(definition: Any, parameters: Mapping[str, Any]) -> None:
+    if missing := missing_parts(parameters, definition.data_asset, definition.partitioner):
+        raise InputError(
+            f"batch definition {definition.name!r} also needs the {' and the '.join(missing)}, or "
+            "GX would check only the last batch that matches. Name the whole date, or use a "
+            "batch definition of longer periods."
+        )
 
 
 def _data_docs(context: Any, result: Any) -> str | None:

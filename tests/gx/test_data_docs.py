@@ -84,6 +84,11 @@ def test_pages_read_as_sentences_and_hostile_names_stay_text(project, tmp_path, 
         assert "The share of each class of left must be within 5 points" in texts[-1]
         assert "must call for an action milder than block" in texts[-1]
         assert f"Where left != {VALUE}, the batch must match" in texts[-1]
+    page.get_by_text("Full report").first.click()
+    report = page.frame_locator("iframe").first
+    assert report.locator("h1").inner_text().startswith("BLOCK")
+    assert VALUE in report.locator("main").text_content()
+    assert report.locator("svg").count() and not report.locator("img, script").count()
     suite, validation = texts
     assert "AUC above parameter limit" in suite
     for shown in (
