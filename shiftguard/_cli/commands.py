@@ -20,9 +20,9 @@ from shiftguard._monitoring.history import (
     as_utc,
     previous_run,
     read_history,
-    record_override,
+    read_run,
+    record_answer,
     record_run,
-    recorded_time,
 )
 from shiftguard._policy.freshness import as_of_run
 from shiftguard._policy.policy import Policy
@@ -42,7 +42,7 @@ def compare(arguments: Namespace) -> int:
     # A slip in these should not cost a whole comparison.
     time = as_utc(arguments.run_time)
     if arguments.history is not None and arguments.run_id and arguments.run_time is None:
-        time = recorded_time(arguments.history, arguments.run_id) or time
+        time = run.time if (run := read_run(arguments.history, arguments.run_id)) else time
     if arguments.allow is not None:
         signed(arguments.allow, arguments.by)
     with screen.progress(quiet=arguments.quiet) as announce:
@@ -116,17 +116,19 @@ def replay(arguments: Namespace) -> int:
 
 
 def history(arguments: Namespace) -> int:
-    from shiftguard._monitoring.overview import report_links
+    from shiftguard._monitoring.gate_status import read_gate
     from shiftguard._monitoring.replay import replay_of_runs
+    from shiftguard._monitoring.site import page_links
 
     runs = read_history(arguments.history)
-    links = [] if arguments.out is None else report_links(runs, arguments.out)
+    link = page_links(read_gate(arguments.history, runs=0), arguments.out or ".", {}, set())
+    links = [link(run, "report.html") for run in runs]
     return _timeline(replay_of_runs(runs), arguments, links)
 
 
 def overview(arguments: Namespace) -> int:
-    from shiftguard._monitoring.overview import read_gates, write_overview
-    from shiftguard._report.gates import overview_dict, summarise_gates
+    from shiftguard._monitoring.overview import overview_dict, read_gates, summarise_gates
+    from shiftguard._monitoring.site import write_overview
 
     gates, values = read_gates(arguments.root, runs=arguments.runs), arguments.values
     if not gates:
@@ -168,7 +170,10 @@ def allow(arguments: Namespace) -> int:
         history = join(_absolute(folder).rsplit("/", 2)[0], "history")
     try:
         if isinstance(history, str):
-            record_override(history, report)
+            run_id = str(report.metadata.get("run_id"))
+            record_answer(
+                history, "allowed", run_id=run_id, reason=arguments.reason, by=arguments.by
+            )
     except ShiftguardError as error:
         screen.note(f"shiftguard: warning: the timeline will not show this. {error}")
     screen.write(

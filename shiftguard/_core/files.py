@@ -6,8 +6,10 @@ Storage that cannot be reached raises SourceError, with no credentials in the me
 from __future__ import annotations
 
 import hashlib
+import io
 import json
 import os
+import posixpath
 import re
 import shutil
 import tempfile
@@ -49,6 +51,33 @@ def join(folder: Location, *names: str) -> Location:
     if hasattr(folder, "joinpath"):
         return folder.joinpath(*names)
     return "/".join((_text(folder).rstrip("/"), *names))
+
+
+def relative(location: Location, start: Location) -> str | None:
+    """The way from a folder to a location, which holds when both are moved. None across stores."""
+    (system, path), (other, origin) = filesystem(location), filesystem(start)
+    if system.protocol != other.protocol or path.partition("/")[0] != origin.partition("/")[0]:
+        return None
+    return posixpath.relpath(path, origin)
+
+
+def way_to(location: Location, start: Location) -> str:
+    """The `relative` way, or else the location's URL."""
+    system, path = filesystem(location)
+    return relative(location, start) or (f"file://{path}" if is_local(system) else shown(location))
+
+
+def follow(start: Location, way: str) -> Location:
+    """Where the result of `way_to` leads from a folder."""
+    if "://" in way:
+        return way
+    if hasattr(start, "fs"):  # It may hold credentials, and an object store knows no "..".
+        place: Any = start
+        for step in way.split("/"):
+            place = place.parent if step == ".." else place.joinpath(step)
+        return place
+    store, separator, path = _text(start).rpartition("://")
+    return store + separator + posixpath.normpath(posixpath.join(path, way))
 
 
 def filesystem(location: Location) -> tuple[Any, str]:
@@ -104,6 +133,25 @@ def read_bytes(location: Location) -> bytes:
     system, path = filesystem(location)
     with reaching(location, "read"):
         return system.cat_file(path)
+
+
+def read_many(folder: Location, names: Sequence[str], size: int | None = None) -> list[Any]:
+    """Each file's first `size` bytes, or the error that reading it raised."""
+    system, root = filesystem(folder)
+    paths = [f"{root}/{name}" for name in names]
+    if is_local(system):  # fsspec's own opening of a file costs several times the read.
+        return [_local_bytes(path, size) for path in paths]
+    ends = [None] * len(paths), [size] * len(paths)
+    with reaching(folder, "read"):  # An object store fetches them together.
+        return system.cat_ranges(paths, *ends, on_error="return") if paths else []
+
+
+def _local_bytes(path: str, size: int | None) -> bytes | OSError:
+    try:
+        with io.FileIO(path) as file:
+            return file.read(size)
+    except OSError as error:
+        return error
 
 
 def read_json(location: Location) -> Any:
@@ -286,8 +334,10 @@ def names_in(system: Any, folder: str) -> list[str]:
     """What the folder holds now, past any cached listing. Nothing if it does not exist."""
     system.invalidate_cache()
     try:
+        if is_local(system):  # fsspec looks at each file, and may trip over a draft that just left.
+            return os.listdir(folder or "/")  # noqa: PTH208
         return [path.rpartition("/")[2] for path in system.ls(folder, detail=False)]
-    except FileNotFoundError:
+    except (FileNotFoundError, NotADirectoryError):
         return []
     finally:
         system.invalidate_cache()

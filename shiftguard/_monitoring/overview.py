@@ -1,182 +1,229 @@
-"""Every gate whose history lies under a folder, with its latest runs, worst first.
-
-Only the latest runs of each gate are read, so a long history costs little more than its listing.
-"""
+"""Many gates at a glance, with what is open first: as a summary, as JSON, and as a page."""
 
 from __future__ import annotations
 
-import hashlib
-import re
-from collections.abc import Callable, Iterable, Sequence
-from datetime import datetime, timedelta
-from itertools import pairwise
-from statistics import median
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
-from urllib.parse import quote
 
-from shiftguard._core import files
-from shiftguard._core.errors import ShiftguardError, SourceError
-from shiftguard._core.files import Location, join, shown
-from shiftguard._monitoring import folders
-from shiftguard._monitoring.history import RECORD, Run, as_utc, dated, labels, read_runs, relative
-from shiftguard._report.attachments import PAGE
-from shiftguard._report.gates import Gate, overview_html, worst_first
-from shiftguard._report.timeline import Timeline, timeline_html
+from shiftguard._core.files import shown
+from shiftguard._core.phrases import counted, without_cells
+from shiftguard._monitoring.events import as_utc
+from shiftguard._monitoring.gate_status import STATES, Gate, read_gates, worst_first
+from shiftguard._monitoring.open_items import OpenItem
+from shiftguard._monitoring.runs import Run, short_time
+from shiftguard._monitoring.timelines import PRUNED, gate_timeline_html, missing_pages, told
+from shiftguard._report.escaping import code, printable
+from shiftguard._report.outline import Links, Section, Summary
+from shiftguard._report.page import render
 
-__all__ = ["Gate", "overview_html", "read_gate", "read_gates", "worst_first", "write_overview"]
+__all__ = [
+    "Gate",
+    "gate_timeline_html",
+    "overview_dict",
+    "overview_html",
+    "read_gates",
+    "summarise_gates",
+    "worst_first",
+]
 
-RECENT_RUNS = 14
-#: Enough for a daily gate to have passed several weekends.
-_RUNS_FOR_RHYTHM = 30
-#: Runs started by hand can be seconds apart, and that is no schedule.
-_LEAST_SILENCE = timedelta(hours=1)
-#: One run shows no rhythm. A monthly gate is the slowest that is common.
-_SILENCE_AFTER_ONE_RUN = timedelta(days=35)
+FORMAT_VERSION = 1
 
-
-def read_gates(
-    root: Location,
-    *,
-    keep: Callable[[folders.Path], bool] | None = None,
-    runs: int = RECENT_RUNS,
-    now: datetime | None = None,
-) -> list[Gate]:
-    """The gates under `root`, worst first. One that cannot be read is listed with the cause.
-
-    `keep` is asked about each folder's path below the root, before the folder is listed. Each
-    gate has its latest `runs` in brief, or with 0, all of them in full.
-    """
-    gates = []
-    for folder in folders.walk(root, follow_links=True, keep=keep or (lambda path: True)):
-        path = folder.path[:-1] if folder.path[-1:] == ("history",) else folder.path
-        if folder.problem is not None:
-            gates.append(Gate(path, folder.location, problems=(folder.problem,)))
-        elif any(map(RECORD.fullmatch, folder.files)):
-            gates.append(_gate(folder.location, path, folder.files, runs, now))
-        if {"history", "runs"} <= set(folder.subfolders):  # It has a folder for every report.
-            folder.subfolders.remove("runs")
-    return worst_first(gates)
+_RUNS_IN_TEXT = 14
+#: So that one gate with a long backlog does not push the others off the screen.
+_OPEN_PER_GATE = 5
+_WHY_CHARACTERS = 600
+_NEXT_STEPS = {
+    "waiting": "Answer each waiting approval.",
+    "error": "Mend the cause of each error, and run it again.",
+    "stopped": "For each stopped run, mend the batch and run it again, or allow it, or reject it.",
+    "quarantine": "Mend the source of a recurring quarantine, or allow it as a lasting change.",
+    "unreadable": "Restore or remove the damaged records.",
+    "silent": "Find out why the silent gates no longer run. Remove the history of a retired one.",
+}
 
 
-def read_gate(history: Location, path: folders.Path = (), *, runs: int = RECENT_RUNS) -> Gate:
-    try:
-        with files.reaching(history, "list"):
-            names = files.names_in(*files.filesystem(history))
-    except ShiftguardError as error:
-        return Gate(path, history, problems=(str(error),))
-    return _gate(history, path, names, runs, None)
-
-
-def gate_timeline_html(history: Location, *, report_link: Callable[[Run], str | None]) -> str:
-    """The timeline of a whole history. Damaged records are named on it, and do not stop it."""
-    from shiftguard._monitoring.replay import replay_of_runs
-
-    gate = read_gate(history, runs=0)
-    if not gate.runs:
-        raise SourceError(" ".join(gate.problems[:1]) or f"No run is recorded in {shown(history)}.")
-    replay = replay_of_runs(gate.runs)
-    replay.skipped.update(_damage(gate))
-    return timeline_html(replay, links=[report_link(run) for run in gate.runs])
-
-
-def write_overview(gates: Sequence[Gate], out: Location, *, values: bool = True) -> str:
-    """Write index.html, and a timeline of each gate's latest runs. Returns the page's location."""
-    pages = {}
-    for gate in gates:
-        if gate.runs:
-            skipped = _damage(gate)
-            if earlier := gate.recorded - len(gate.runs):
-                skipped["earlier runs"] = (
-                    f"{earlier:,} are not shown. `shiftguard history` shows them all, with their "
-                    f"trend, from `{shown(gate.history)}`."
-                )
-            reports = [run.report for run in gate.runs]
-            timeline = Timeline(labels(gate.runs), reports, gate.name, skipped)
-            links = report_links(gate.runs, out)
-            page = timeline_html(timeline, values=values, links=links)
-            files.write_bytes(join(out, _timeline_name(gate)), page.encode())
-            pages.update({id(run): link for run, link in zip(gate.runs, links, strict=True)})
-    index = overview_html(
-        gates,
-        timeline_link=_timeline_name,
-        report_link=lambda gate, run: pages[id(run)],
-        values=values,
+def summarise_gates(gates: Sequence[Gate], *, values: bool = True) -> Summary:
+    tally = Counter(gate.state for gate in gates)
+    counts = ", ".join(f"{tally[state]:,} {state}" for state in STATES if tally[state])
+    urgent = sum(gate.needs_a_look for gate in gates)
+    verb = "needs" if urgent == 1 else "need"
+    sections = [_open_section(gates, values), _gates_section(gates, values)]
+    return Summary(
+        badge="overview",
+        headline=f"{counted(urgent, 'gate')} {verb} a look" if urgent else "No gate needs a look",
+        scope=counted(len(gates), "gate") + (f": {counts}" if counts else ""),
+        reasons=(),
+        next_step=_next_steps(gates),
+        sections=[section for section in sections if section.rows],
+        written=f"{as_utc(None):%Y-%m-%d %H:%M} UTC",
     )
-    files.write_bytes(join(out, "index.html"), index.encode())
-    return shown(join(out, "index.html"))
 
 
-def report_links(runs: Sequence[Run], start: Location) -> list[str | None]:
-    """For a page in the folder `start`, a link to each run's report. None where it is gone."""
-    # A folder that several runs were saved to holds the report of the last.
-    holder = {run.folder: run for run in runs}
-    listings: dict[str, Any] = {}
-
-    def link(run: Run) -> str | None:
-        if run.folder is None or holder[run.folder] is not run:
-            return None
-        parent, _, name = run.folder.rpartition("/")
-        if parent not in listings:
-            listings[parent] = _reach(parent or ".", start)
-        way, names = listings[parent]
-        if way is not None and name in names:
-            return "./" + quote(f"{way}/{name}/{PAGE}")
-        return None
-
-    return [link(run) or _web_address(run) for run in runs]
-
-
-def _reach(folder: str, start: Location) -> tuple[str | None, set[str]]:
-    """The way to a folder, if it has one, and the names in it."""
-    # A record must not be able to send the reader's machine to another store.
-    if folder.rpartition("://")[0] not in ("", "file", shown(start).rpartition("://")[0]):
-        return None, set()
-    try:
-        with files.reaching(folder, "list"):
-            way = relative(folder, start)
-            return way, set(files.names_in(*files.filesystem(folder)) if way else ())
-    except ShiftguardError:
-        return None, set()
+def overview_dict(gates: Sequence[Gate], *, values: bool = True) -> dict[str, Any]:
+    described = [
+        {
+            "gate": gate.name,
+            "state": gate.state,
+            "action": gate.runs[-1].last_try.action if gate.runs else None,
+            "cause": _why(gate, values),
+            "silent": gate.is_silent,
+            "needs_a_look": gate.needs_a_look,
+            "problems": list(gate.problems),
+            "history": shown(gate.history),
+            "open": [_item_dict(item, values) for item in gate.open],
+            "runs": [_run_dict(run) for run in gate.runs],
+        }
+        for gate in gates
+    ]
+    written = as_utc(None).isoformat(timespec="seconds")
+    return {"format_version": FORMAT_VERSION, "written": written, "gates": described}
 
 
-def _web_address(run: Run) -> str | None:
-    address = run.report.metadata.get("url")
-    return address if isinstance(address, str) and address.startswith("http") else None
+def overview_html(
+    gates: Sequence[Gate],
+    *,
+    timeline_link: Callable[[Gate], str | None],
+    report_link: Callable[[Gate, Run], str | None],
+    nav: Links | None = None,
+    values: bool = True,
+) -> str:
+    """One page with no script. Each function gives a relative or web address, or None."""
+    summary = replace(summarise_gates(gates, values=values), nav=nav or {})
+    drawn: dict[str, list[dict[str, Any]]] = {"open": [], "gates": []}
+    for gate in gates:
+        items = gate.open[:_OPEN_PER_GATE]
+        missing = missing_pages([*gate.runs, *(item.run for item in items if item.run)])
+        pages = {
+            run.run_id: run.last_try.link if run.last_try.action is None else report_link(gate, run)
+            for run in (*gate.runs, *(item.run for item in items if item.run))
+            if run.last_try not in missing
+        }
+        timeline = timeline_link(gate) if gate.runs or gate.between_runs else None
+        for item in items:
+            note = PRUNED if item.event in missing else ""
+            drawn["open"].append({"timeline": timeline, "links": _links(item, pages), "note": note})
+        strip = [(short_time(run.time), run.status, pages.get(run.run_id)) for run in gate.runs]
+        note = PRUNED if gate.runs and gate.runs[-1].last_try in missing else ""
+        drawn["gates"].append({"timeline": timeline, "strip": strip, "note": note})
+    return render("overview.html.jinja", notebook=False, summary=summary, drawn=drawn)
 
 
-def _gate(
-    history: Location, path: folders.Path, names: Iterable[str], count: int, now: datetime | None
-) -> Gate:
-    try:
-        with files.reaching(history, "read"):
-            records = dated(history, names)
-    except SourceError as error:
-        return Gate(path, history, problems=(str(error),))
-    timed = [name for time, name in records if time is not None]
-    wanted = timed[-count:] + [name for time, name in records if time is None]
-    runs, damage = read_runs(history, wanted, brief=count > 0)
-    times = [time for time, _ in records if time is not None][-_RUNS_FOR_RHYTHM:]
-    is_silent = bool(times) and as_utc(now) - times[-1] > _longest_quiet(times)
-    return Gate(path, history, tuple(runs), len(records) - len(damage), is_silent, tuple(damage))
+def _links(item: OpenItem, pages: dict[str, str | None]) -> list[tuple[str, str | None]]:
+    """Where to see an open item, and where to answer it."""
+    page = pages.get(item.run.run_id) if item.run else item.event.link
+    links = [("Log" if item.state == "error" else "Report", page)]
+    for run in item.waiting:
+        label = "Answer" if len(item.waiting) == 1 else f"Answer {short_time(run.time)}"
+        links.append((label, run.answer.link if run.answer else None))
+    return links
 
 
-def _longest_quiet(times: Sequence[datetime]) -> timedelta:
-    """How long after the time of its last run a gate counts as silent."""
-    gaps = sorted(later - earlier for earlier, later in pairwise(times) if later > earlier)
-    if not gaps:
-        return _SILENCE_AFTER_ONE_RUN
-    # A long gap that recurs, such as a weekend, is ordinary. Two usual gaps are added, because a
-    # run's time may be the start of its interval, and one late run is not yet silence.
-    recurring = gaps[len(gaps) * 9 // 10]
-    usual = timedelta(seconds=median(gap.total_seconds() for gap in gaps))
-    return max(recurring + 2 * usual, _LEAST_SILENCE)
+def _open_section(gates: Sequence[Gate], values: bool) -> Section:
+    rows = [
+        (
+            code(gate.name, 120),
+            item.state,
+            short_time(item.since),
+            _count(item),
+            _why_open(item, values),
+        )
+        for gate in gates
+        for item in gate.open[:_OPEN_PER_GATE]
+    ]
+    more = sum(len(gate.open) for gate in gates) - len(rows)
+    return Section(
+        "open",
+        "Open",
+        header=("Gate", "State", "Since (UTC)", "Runs", "Why"),
+        rows=rows,
+        footnote=f"And {more:,} earlier. `shiftguard overview --json` lists all." if more else "",
+    )
 
 
-def _damage(gate: Gate) -> dict[str, str]:
-    return {f"{len(gate.problems):,} of the records": gate.problems[0]} if gate.problems else {}
+def _gates_section(gates: Sequence[Gate], values: bool) -> Section:
+    rows = [
+        (
+            code(gate.name, 120),
+            gate.state,
+            short_time(gate.runs[-1].time) if gate.runs else "",
+            "".join(_letter(run.status) for run in gate.runs[-_RUNS_IN_TEXT:]),
+            _why(gate, values),
+        )
+        for gate in gates
+    ]
+    return Section(
+        "gates",
+        "Gates",
+        header=("Gate", "State", "Last run (UTC)", "Recent runs", "Why"),
+        rows=rows,
+        footnote="Recent runs end with the latest: pass, reweight, update, block, allowed, "
+        "error, waiting, timed out, or x for rejected.",
+    )
 
 
-def _timeline_name(gate: Gate) -> str:
-    path = "/".join((*gate.path, str(shown(gate.history).endswith("/history"))))
-    digest = hashlib.sha256(path.encode(errors="replace")).hexdigest()[:8]
-    return f"timeline-{re.sub(r'[^A-Za-z0-9_]+', '-', gate.name)[:80]}-{digest}.html"
+def _letter(status: str) -> str:
+    return "x" if status == "rejected" else status[0]
+
+
+def _count(item: OpenItem) -> str:
+    return f"{item.runs:,}" + ("" if item.unanswered == item.runs else f", {item.unanswered} open")
+
+
+def _next_steps(gates: Sequence[Gate]) -> str:
+    states = {item.state for gate in gates for item in gate.open}
+    needed = {state if state in _NEXT_STEPS else "stopped" for state in states}
+    needed |= {"unreadable" for gate in gates if gate.problems}
+    needed |= {"silent" for gate in gates if gate.is_silent}
+    return " ".join(step for state, step in _NEXT_STEPS.items() if state in needed)
+
+
+def _why_open(item: OpenItem, values: bool) -> str:
+    answer = item.run and item.run.answer
+    events = [item.event, *([answer] if answer else [])]
+    return _line([told(event, values=values) for event in events])
+
+
+def _why(gate: Gate, values: bool) -> str:
+    parts = ["Its next run is overdue."] if gate.is_silent else []
+    if gate.problems:
+        more = len(gate.problems) - 1
+        problem = gate.problems[0] if values else without_cells(gate.problems[0])
+        parts.append(problem + (f" And {counted(more, 'more file')}." if more else ""))
+    last = gate.runs[-1] if gate.runs else None
+    events = [item.event for item in gate.open if item.run is None]
+    if last is not None and not events:
+        events = [last.last_try, *([last.answer] if last.answer else [])]
+    events += [gate.promotion] if gate.promotion else []
+    parts += [told(event, values=values) for event in events]
+    if earlier := sum(item.unanswered for item in gate.open if item.run not in (None, last)):
+        parts.append(f"{counted(earlier, 'earlier run')} still open.")
+    return _line(parts)
+
+
+def _line(parts: Sequence[str]) -> str:
+    """Each part is cut by itself, so that a long cause does not hide the answer after it."""
+    return " ".join(printable(part, _WHY_CHARACTERS) for part in parts if part)
+
+
+def _item_dict(item: OpenItem, values: bool) -> dict[str, Any]:
+    return {
+        "state": item.state,
+        "since": item.since.isoformat(),
+        "runs": item.runs,
+        "unanswered": item.unanswered,
+        "run_id": item.event.run_id,
+        "cause": _why_open(item, values),
+    }
+
+
+def _run_dict(run: Run) -> dict[str, Any]:
+    return {
+        "run_id": run.run_id,
+        "time": run.time.isoformat(),
+        "status": run.status,
+        "action": run.last_try.action,
+        "allowed": run.status == "allowed",
+        "folder": run.folder,
+    }

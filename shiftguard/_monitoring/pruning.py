@@ -10,8 +10,8 @@ from shiftguard._core import files
 from shiftguard._core.errors import ShiftguardError
 from shiftguard._core.files import Location, join, shown
 from shiftguard._monitoring import folders
-from shiftguard._monitoring.history import as_utc
-from shiftguard._monitoring.overview import read_gates
+from shiftguard._monitoring.events import as_utc
+from shiftguard._monitoring.gate_status import read_gates
 from shiftguard._report import storage
 from shiftguard._report.report import Report
 
@@ -27,7 +27,7 @@ def prune(
     kept = {}
     for gate in read_gates(root, runs=0):
         for run in gate.runs:
-            if run.folder and run.report.override is not None:
+            if run.folder and run.status == "allowed":
                 kept[_path(run.folder)] = "it was allowed on record"
         if gate.runs and (latest := gate.runs[-1].folder):
             kept.setdefault(_path(latest), "it is its gate's latest run")

@@ -23,7 +23,7 @@ def test_runs_recorded_side_by_side_come_back_in_the_order_of_their_times(tmp_pa
     assert [run.run_id for run in read_history(tmp_path)] == ids[::-1]
 
 
-def test_a_retry_replaces_its_own_record(s3_bucket):
+def test_a_run_gives_the_report_of_its_last_try(s3_bucket):
     history = f"{s3_bucket}/history-of-a-retry"
     record_run(history, reports.report(), run_id="r")
     record_run(history, reports.report().allow("expected"), run_id="r")
@@ -45,18 +45,23 @@ def test_an_empty_or_damaged_history_is_named(tmp_path):
         read_history(tmp_path)
     record_run(tmp_path, reports.report(), run_id="r")
     [file] = tmp_path.iterdir()
-    file.write_text(json.dumps({"format_version": 2}))
+    file.write_bytes(file.read_bytes()[:-9])
+    with pytest.raises(InputError, match=f"{file.name} is damaged"):
+        read_history(tmp_path)
+    file = file.rename(tmp_path / f"run-r-{'0' * 16}.json")
+    file.write_text(json.dumps({"format_version": 9}))
     with pytest.raises(InputError, match=f"{file.name}.*Upgrade"):
         read_history(tmp_path)
 
 
-def test_a_retry_replaces_a_record_of_the_first_release(tmp_path):
+def test_a_retry_follows_a_record_of_the_first_release(tmp_path):
     shutil.copytree(Path(__file__).parents[1] / "fixtures/history-v1", tmp_path, dirs_exist_ok=True)
     [old] = read_history(tmp_path)
     assert previous_run(tmp_path, before="2025-03-02", run_id="next").run_id == old.run_id
     record_run(tmp_path, reports.bad_batch(), run_id=old.run_id, time="2025-03-05")
-    assert len(list(tmp_path.iterdir())) == 1
-    assert read_history(tmp_path)[0].report.shift is None
+    [run] = read_history(tmp_path)
+    assert run.report.shift is None
+    assert run.events[0].report.shift == old.report.shift
 
 
 def test_the_previous_run_is_neither_a_later_one_nor_an_earlier_try(tmp_path):

@@ -11,9 +11,9 @@ import pytest
 
 from shiftguard import Report, record_run
 from shiftguard._core import files
-from shiftguard._monitoring.overview import gate_timeline_html, read_gates, write_overview
+from shiftguard._monitoring.overview import gate_timeline_html, overview_dict, read_gates
 from shiftguard._monitoring.pruning import prune
-from shiftguard._report.gates import overview_dict
+from shiftguard._monitoring.site import write_overview
 from tests.report import reports
 
 NOW = datetime.now(UTC)
@@ -53,11 +53,13 @@ def test_gates_come_worst_first_and_a_corrupt_one_stops_nothing(root):
         ("d/blocked", "block"),
         ("c/corrupt", "unreadable"),
         ("b/stopped", "silent"),
+        ("a/fine", "pass"),  # Its earlier block is still open.
         ("a/fine/tenant", "allowed"),
-        ("a/fine", "pass"),
     ]
     causes = [gate["cause"] for gate in overview_dict(read_gates(root))["gates"]]
-    for cause, words in zip(causes, ["`age` is gone", "JSON", "overdue", "by ana"], strict=False):
+    for cause, words in zip(
+        causes, ["`age` is gone", "JSON", "overdue", "still open", "by ana"], strict=True
+    ):
         assert words in cause
     assert "S3CRET" not in str(overview_dict(read_gates(root), values=False))
     assert states(root, keep=lambda path: path[0] == "b") == [("b/stopped", "silent")]
@@ -69,7 +71,7 @@ def test_damage_of_any_kind_is_named_on_both_pages(tmp_path, damage):
     (tmp_path / f"gate/history/run-old-{'0' * 16}.json").write_bytes(damage)
     [gate] = read_gates(tmp_path)
     assert (gate.state, len(gate.runs)) == ("unreadable", 2)
-    assert "run-old" in gate_timeline_html(gate.history, report_link=lambda run: None)
+    assert "run-old" in gate_timeline_html(gate.history, report_link=lambda *_: None)
 
 
 @pytest.mark.parametrize(
@@ -110,7 +112,7 @@ def test_every_link_leads_to_a_file_after_the_outputs_have_moved(tmp_path):
         for page in (tmp_path / "site").iterdir()
         for link in re.findall(r'<a href="([^"]+)"', page.read_text(encoding="utf-8"))
     }
-    assert len(links) == 3
+    assert len(links) == 4
     assert all((tmp_path / "site" / link).is_file() for link in links)
 
 

@@ -9,9 +9,7 @@ import shiftguard as sg
 from shiftguard._cli import demo
 from shiftguard._core.results.backtest import Backtest
 from shiftguard._core.results.features import Profile
-from shiftguard._monitoring.history import Run, as_utc
 from shiftguard._monitoring.trend import Trend
-from shiftguard._report.gates import Gate, overview_html
 from shiftguard._report.timeline import timeline_dict, timeline_html, timeline_text
 from tests.report import reports
 
@@ -177,16 +175,3 @@ def test_a_timeline_shows_its_backtest_in_every_form():
 def test_a_reference_that_changes_with_every_run_is_not_called_promoted():
     rolling = [reports.report().with_metadata(reference_fingerprint=str(day)) for day in range(6)]
     assert timeline_dict(replay_of(*rolling))["promotions"] == []
-
-
-@pytest.mark.parametrize(
-    "link", ["javascript:alert(1)", " JavaScript:x", "java\tscript:x", "data:,"]
-)
-def test_the_overview_keeps_names_as_text_and_links_only_to_pages(open_page, link):
-    run = Run(HOSTILE, as_utc(None), reports.bad_batch(HOSTILE))
-    gates = [Gate((HOSTILE,), "history", (run,)), Gate(("lost",), "history", problems=(HOSTILE,))]
-    html = overview_html(gates, timeline_link=lambda _: "t.html", report_link=lambda *_: link)
-    page = open_page(html, PHONE)
-    assert page.locator("img, script, [onerror]").count() == 0
-    assert [each.get_attribute("href") for each in page.locator("a").all()] == ["t.html"]
-    assert page.evaluate("document.documentElement.scrollWidth") == PHONE["width"]

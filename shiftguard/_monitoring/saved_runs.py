@@ -1,0 +1,78 @@
+"""Keep the folder of a run's saved report in step with its history."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from dataclasses import replace
+
+from shiftguard._core import files
+from shiftguard._core.errors import InputError, ShiftguardError
+from shiftguard._core.files import Location, join
+from shiftguard._monitoring.events import Event
+from shiftguard._monitoring.runs import Run, as_override, kept_page
+from shiftguard._report.attachments import PAGE
+from shiftguard._report.report import Report
+from shiftguard._report.reruns import findings_digest
+from shiftguard._report.storage import is_saved
+
+#: Lies beside a saved report, and names its history and its run.
+NOTE = ".shiftguard-run.json"
+
+
+def note_history(folder: Location, history: Location, run_id: str) -> None:
+    if is_saved(folder):
+        way = files.way_to(history, folder)
+        files.write_json(join(folder, NOTE), {"history": way, "run_id": run_id})
+
+
+def history_of(folder: Location, report: Report) -> tuple[Location, str] | None:
+    """The history that a saved report was recorded in, and the id of its run there."""
+    if files.exists(join(folder, NOTE)):
+        with suppress(InputError, KeyError, TypeError):
+            note = files.read_json(join(folder, NOTE))
+            return files.follow(folder, note["history"]), str(note["run_id"])
+    # Earlier releases left no note. Their operators saved to GATE/runs/RUN, beside GATE/history.
+    facts = report.metadata
+    history = files.follow(folder, "../../history") if "dag_id" in facts else facts.get("history")
+    return (history, str(facts.get("run_id"))) if isinstance(history, str) else None
+
+
+def keep_earlier_page(run: Run | None, folder: Location, *, values: bool) -> None:
+    """Keep the page of a run's latest try, in the folder that its next try is saved to."""
+    if run is None or (verdict := run.verdict) is None or verdict.folder is None:
+        return
+    kept = join(folder, kept_page(verdict))
+    if files.relative(folder, verdict.folder) != "." or not is_saved(folder) or files.exists(kept):
+        return
+    with suppress(ShiftguardError):  # Losing an old page must not fail the new try.
+        saved = _saved_report(verdict, rows=False)
+        if saved is not None and (values or not saved.has_values):
+            page = files.read_bytes(join(folder, PAGE))
+        else:
+            page = run.report.to_html(values=values).encode()
+        files.write_bytes(kept, page)
+
+
+def show_answer(run: Run, answer: Event) -> None:
+    """Put an override on the run's saved report, or take it off after a rejection."""
+    override = as_override(answer) if answer.kind == "allowed" else None
+    if run.verdict is None or run.verdict.folder is None:
+        return
+    saved = _saved_report(run.verdict, rows=True)
+    if saved is not None and saved.override != override:
+        replace(saved, override=override).save(run.verdict.folder)
+
+
+def is_report_of(verdict: Event, report: Report) -> bool:
+    """Whether a saved report is that try's, and not one that was saved over it."""
+    is_same_run = report.metadata.get("run_id") == verdict.report.metadata.get("run_id")
+    return is_same_run and findings_digest(report) == findings_digest(verdict.report)
+
+
+def _saved_report(verdict: Event, *, rows: bool) -> Report | None:
+    """None if it was pruned, replaced or damaged."""
+    with suppress(ShiftguardError):
+        if verdict.folder is not None:
+            report = Report.load(verdict.folder, rows=rows)
+            return report if is_report_of(verdict, report) else None
+    return None
