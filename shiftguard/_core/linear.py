@@ -19,7 +19,7 @@ Reals = NDArray[np.floating[Any]]
 _LEAST_CURVATURE = 1e-3
 #: A Newton step that promises less than this fall in the mean loss is the last.
 _CONVERGED = 1e-3
-_MOST_STEPS = 8
+_MOST_STEPS = 12
 
 
 def gram_of(terms: Reals, weights: Reals | None = None) -> Floats:
@@ -41,13 +41,22 @@ def fit_logistic(
     terms: Reals, target: Reals, weights: Reals, penalty: float | Reals, start: Floats | None = None
 ) -> Floats:
     """Penalised logistic slopes by Newton's method. From a good `start` it takes a step or two."""
+
+    def evaluate(slopes: Floats) -> tuple[float, Reals]:
+        scores = slopes.astype(terms.dtype) @ terms
+        losses = np.log1p(np.exp(-np.abs(scores))) + np.maximum(scores, 0) - target * scores
+        return float(weights @ losses + slopes @ (penalty * slopes) / 2), expit(scores)
+
     slopes = np.zeros(len(terms)) if start is None else start
+    loss, fitted = evaluate(slopes)
     for _ in range(_MOST_STEPS):
-        fitted = expit(slopes.astype(terms.dtype) @ terms)
         curvature = weights * np.maximum(fitted * (1 - fitted), _LEAST_CURVATURE)
         gradient = terms @ (weights * (target - fitted)).astype(terms.dtype) - penalty * slopes
         step = solve_ridge(gram_of(terms, curvature), gradient, penalty)
-        slopes = slopes + step
         if step @ gradient < _CONVERGED * weights.sum():
-            break
+            return slopes + step
+        # A full step overshoots where one class is rare.
+        while (trial := evaluate(slopes + step))[0] > loss and np.abs(step).max() > 1e-9:
+            step /= 2
+        slopes, (loss, fitted) = slopes + step, trial
     return slopes

@@ -38,9 +38,7 @@ from shiftguard._labels.steps.kind import LabelShift, judge_label_shift, name_sh
 from shiftguard._labels.steps.metrics import LOSS_NAMES
 from shiftguard._labels.steps.outputs import moved_outputs
 from shiftguard._labels.steps.performance import measure_performance, split_loss_change
-from shiftguard._labels.target import Target, batch_problems, check_options, read_target
-
-__all__ = ["LabelFindings", "analyse", "check_options"]
+from shiftguard._labels.target import Target, batch_problems, read_target
 
 #: More new labels than this are not new classes, but another sort of value.
 _MAX_UNSEEN = 100
@@ -64,6 +62,8 @@ class LabelFindings:
     label_shift_sureness: float = 1.0
     #: {a policy's limit: what past periods show to be ordinary for it}.
     learned: dict[str, float] = field(default_factory=dict)
+    #: The rows that weights can be tried on.
+    data: LabelledRows | None = None
 
 
 def analyse(
@@ -171,6 +171,7 @@ def _findings(
         label_weigher=weigher if weighs_by_label else None,
         label_shift_sureness=1.0 if assume or is_counted else label.explained * priors.identifiable,
         learned=learned_limits(past),
+        data=data,
     )
 
 

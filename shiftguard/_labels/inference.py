@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from scipy import sparse, special
 
 Floats = NDArray[np.float64]
+Singles = NDArray[np.float32]
 Ints = NDArray[np.intp]
 #: Class numbers, or the values of a continuous target.
 Numbers = NDArray[Any]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Any
@@ -15,6 +16,7 @@ from shiftguard._labels.classes import NULL, Classes, numbers
 from shiftguard._labels.inference import (
     Floats,
     Ints,
+    Keys,
     Mask,
     Numbers,
     effective_units,
@@ -24,12 +26,18 @@ from shiftguard._labels.inference import (
 from shiftguard._labels.learners.features import Features
 from shiftguard._labels.shares.matching import Sample
 from shiftguard._labels.target import Target, read_probabilities
-from shiftguard._table.binned import BinnedTable
+from shiftguard._shift.domain import Domain
+from shiftguard._table.binned import BinnedTable, fold_of
+from shiftguard._table.kinds.text import joined_texts, text_columns
+from shiftguard._weights.weights import clipped_weights, ratio_from_log
 
 #: Rows times columns, or times classes, past which a sample of the rows is used.
 _MAX_CELLS = 10_000_000
 #: Fewer rows, or fewer units, give no standard error to rely on.
 LEAST_ROWS, LEAST_UNITS = 30, 5
+#: Each fold costs several fits of the user's model. With many rows, two thirds of them train a
+#: model about as well as four fifths.
+_FOLDS, _FOLDS_OF_MANY_ROWS, _MANY_ROWS = 5, 3, 5_000
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -51,6 +59,35 @@ class FeatureFindings:
     #: Each row's text columns as one string.
     texts: Numbers | None = None
 
+    @classmethod
+    def of(
+        cls,
+        domain: Domain,
+        shift: Shift,
+        samples: tuple[pd.DataFrame, pd.DataFrame],
+        unsupported: Sequence[Mask],
+        periods: Ints | None,
+    ) -> FeatureFindings:
+        """`unsupported` flags rows of both samples, and `periods` is in the reference's order."""
+        table = domain.design.table
+        is_reference, ratios, texts = ~table.is_incoming, np.zeros(table.rows), None
+        ratios[is_reference] = clipped_weights(ratio_from_log(domain.log_ratio[is_reference]))
+        is_flagged = np.logical_or.reduce([np.zeros(table.rows, dtype=bool), *unsupported])
+        if periods is not None:
+            periods = np.append(periods, np.full(table.incoming_rows, -1))[table.positions]
+        if names := list(text_columns(table.columns)):
+            texts = np.concatenate([joined_texts(side, names) for side in samples])[table.positions]
+        return cls(
+            table=table,
+            shift=shift,
+            log_ratio=domain.log_ratio,
+            covariate_weights=ratios,
+            unsupported=is_flagged[table.positions] & table.is_incoming,
+            weights=np.ones(table.rows) if domain.weights is None else domain.weights,
+            periods=periods,
+            texts=texts,
+        )
+
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class LabelledRows:
@@ -59,6 +96,8 @@ class LabelledRows:
     target: Target
     features: Features
     is_incoming: Mask
+    #: Each row's position in the reference's sample followed by the batch's.
+    positions: Ints
     #: Rows of one group, or copies of one row, share a unit.
     units: Ints
     #: Class numbers or NULL. Classes that the reference lacks are numbered after its own.
@@ -148,9 +187,14 @@ def labelled_rows(
     is_usable = is_scored[table.positions] & (found.weights > 0)
     rows = _usable_rows(table.is_incoming, codes[table.positions], is_usable, most)
     in_input = table.positions[rows]
+    features = Features.of_table(table, rows, found.weights[rows], options)
+    periods = None if found.periods is None else found.periods[rows]
+    if options.group is None:
+        features = replace(features, periods=periods)
     return LabelledRows(
         target=target,
-        features=Features.of_table(table, rows, found.weights[rows], options),
+        features=features,
+        positions=in_input,
         is_incoming=table.is_incoming[rows],
         units=pd.factorize(table.units[rows])[0],
         codes=codes[in_input],
@@ -160,10 +204,17 @@ def labelled_rows(
         log_ratio=found.log_ratio[rows],
         covariate_weights=found.covariate_weights[rows],
         unsupported=found.unsupported[rows],
-        periods=None if found.periods is None else found.periods[rows],
+        periods=periods,
         texts=None if found.texts is None else found.texts[rows],
         unscored_rows=int((~is_scored).sum()),
     )
+
+
+def folds_of(keys: Keys, periods: Ints | None, labelled: int) -> Ints:
+    """Folds of whole periods, if any: neighbours in time would flatter a model."""
+    count = _FOLDS if labelled < _MANY_ROWS else _FOLDS_OF_MANY_ROWS
+    folds = fold_of(keys, count)
+    return folds if periods is None else np.where(periods < 0, folds, periods % count)
 
 
 def with_every_class(kept: Mask, candidates: Mask, codes: Ints) -> Mask:

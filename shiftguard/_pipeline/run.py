@@ -71,7 +71,9 @@ def run_step(step: str, reference: Any, incoming: Any, options: Options, alpha: 
             shift, _ = describe_texts(domain.design.table, measure_shift(domain), inputs.samples)
             return replace(findings, shift=shift)
         if step == "weights":
-            return replace(findings, weights=weigh_rows(inputs, domain, None).weights)
+            return replace(
+                findings, weights=weigh_rows(inputs.reference, domain, inputs.options).weights
+            )
         holes = find_holes(domain, inputs.incoming.sample)
         return replace(findings, support=flag_rows(inputs, domain, holes, None)[0])
 
@@ -79,7 +81,7 @@ def run_step(step: str, reference: Any, incoming: Any, options: Options, alpha: 
 def _fit(inputs: Inputs, whole: Timing | None = None) -> _Fitted:
     """Encode both samples, and fit the classifier that tells them apart."""
     options = inputs.options
-    check_labels(inputs)
+    check_labels(inputs.reference.sample, options)
     timing = look_back(inputs, whole)
     past = timing.past if timing else None
     carried, weight_problems = carried_weights(*inputs.samples, options)
@@ -131,18 +133,32 @@ def _measure(fitted: _Fitted) -> tuple[Findings, Inputs]:
     shift, holes = map_threads(lambda step: step(), steps, _threads(inputs))
     shift, texts = describe_texts(table, shift, inputs.samples)
 
-    scored, trial, problems = inputs, None, [*so_far.problems]
+    scored, model, problems = inputs, None, [*so_far.problems]
     if options.model is not None:
-        from shiftguard._pipeline.model import fit_model
+        from shiftguard._pipeline.model import cross_fit
 
-        modelled = fit_model(inputs, table)
-        scored, trial = modelled.inputs, modelled.trial
-        problems += modelled.problems
-    labels = study_labels(scored, domain, shift, holes, inputs.alpha)
+        crossed = cross_fit(inputs.samples, table, options, inputs.periods)
+        reference = replace(inputs.reference, sample=crossed.samples[0])
+        incoming = replace(inputs.incoming, sample=crossed.samples[1])
+        scored = replace(inputs, reference=reference, incoming=incoming, options=crossed.options)
+        model = crossed.model
+        problems += crossed.problems
+    labels = study_labels(
+        scored.samples,
+        domain,
+        scored.options,
+        shift=shift,
+        holes=holes,
+        periods=inputs.periods,
+        alpha=inputs.alpha,
+    )
     findings = with_labels(replace(so_far, problems=()), labels, shift, inputs.alpha)
     support, incoming_keys = flag_rows(scored, domain, holes, labels)
     options.announce("Weighting the reference")
-    weighed = weigh_rows(scored, domain, labels, support.unsupported_fraction.value, trial)
+    unsupported = support.unsupported_fraction.value
+    weighed = weigh_rows(
+        scored.reference, domain, scored.options, labels, unsupported=unsupported, model=model
+    )
 
     options.announce("Looking for faults")
     census = take_census(inputs, fitted.prepared)

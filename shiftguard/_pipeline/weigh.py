@@ -9,14 +9,15 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from shiftguard._core.options import Options
 from shiftguard._core.results.weights import Basis, Weights
-from shiftguard._pipeline.read import Inputs
+from shiftguard._pipeline.read import Drawn
 from shiftguard._shift.domain import Domain
 from shiftguard._shift.scorer import Scorer
 from shiftguard._table.side import Scored
 from shiftguard._weights.carried import own_weights
 from shiftguard._weights.function import FeatureRatio, LabelRatio, WeightFunction
-from shiftguard._weights.strength import Trial, choose_strength
+from shiftguard._weights.strength import choose_strength
 from shiftguard._weights.weights import (
     Floats,
     clip_level,
@@ -29,6 +30,7 @@ from shiftguard._weights.weights import (
 
 if TYPE_CHECKING:
     from shiftguard._labels.analysis import LabelFindings
+    from shiftguard._labels.training.user_model import UserModel
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,21 +54,25 @@ class _Totals(NamedTuple):
 
 
 def weigh_rows(
-    inputs: Inputs,
+    reference: Drawn,
     domain: Domain,
-    labels: LabelFindings | None,
+    options: Options,
+    labels: LabelFindings | None = None,
+    *,
     unsupported: float = 0.0,
-    trial: Trial | None = None,
+    model: UserModel | None = None,
+    for_training: bool = True,
 ) -> Weighed:
-    """`unsupported` is a share of the batch, and `trial` the user's model, if there is one."""
-    reference, options = inputs.reference, inputs.options
-    basis, ratio, ratios = _fit_ratio(inputs, domain, labels)
+    """`unsupported` is a share of the batch. Without `for_training`, no model is tried."""
+    basis, ratio, ratios = _fit_ratio(reference.sample, domain, options, labels)
     own = own_weights(reference.sample, options.sample_weight)
     corrections = clipped_weights(ratios, own)
-    if trial is None and labels is not None and np.ptp(corrections) > 0:
-        from shiftguard._pipeline.model import linear_trial
+    trial = None
+    if for_training and labels and labels.data:
+        from shiftguard._labels.training.advice import cross_validation
+        from shiftguard._labels.training.trial import Trial
 
-        trial = linear_trial(inputs, domain.design.table)
+        trial = cross_validation(Trial.of(labels.data, model), not model or model.takes_weights)
     sureness, rival = 1.0, None
     if labels is not None and basis == "label":
         sureness, rival = labels.label_shift_sureness, _rival(domain, labels, own)
@@ -76,11 +82,11 @@ def weigh_rows(
     readings = {name: r for name, r in reference.side.recipe.readings.items() if name in names}
     clip = clip_level(ratios, own)
     function = WeightFunction(ratio, clip, strength.power, options.sample_weight, {}, readings)
-    scored = _score_reference(inputs, function, ratios, own)
+    scored = _score_reference(reference, options, function, ratios, own)
     totals, on_sample = _Totals(*map(float, scored.totals)), own * corrections / own.mean()
-    of_batch = np.ones(len(inputs.incoming.sample))
-    if inputs.carried is not None:
-        of_batch = inputs.carried[len(own) :]
+    table, of_batch = domain.design.table, np.ones(domain.design.table.incoming_rows)
+    if domain.weights is not None:
+        of_batch = table.in_input_order(domain.weights)[len(own) :]
     is_kept = basis == "label" or options.classifier is None
     weights = Weights(
         basis=basis,
@@ -100,10 +106,9 @@ def weigh_rows(
 
 
 def _score_reference(
-    inputs: Inputs, function: WeightFunction, ratios: Floats, own: Floats
+    reference: Drawn, options: Options, function: WeightFunction, ratios: Floats, own: Floats
 ) -> Scored:
     """Both weights of every row. `ratios` and `own` are those of the sample's rows."""
-    reference, options = inputs.reference, inputs.options
     if not reference.is_whole:
         options.announce(f"Scoring {reference.side.rows:,} reference rows")
         return reference.side.score_columns(partial(_weigh_chunk, function), options.key, _means)
@@ -116,10 +121,10 @@ def _score_reference(
 
 
 def _fit_ratio(
-    inputs: Inputs, domain: Domain, labels: LabelFindings | None
+    sample: pd.DataFrame, domain: Domain, options: Options, labels: LabelFindings | None
 ) -> tuple[Basis, FeatureRatio | LabelRatio, Floats]:
     """The basis, the ratio p/q as a function, and its values on the reference's sample."""
-    sample, options, table = inputs.reference.sample, inputs.options, domain.design.table
+    table = domain.design.table
     if labels and labels.label_weigher and options.target:
         by_label = LabelRatio(options.target, labels.label_weigher)
         return "label", by_label, by_label(sample)

@@ -49,7 +49,7 @@ class Strength:
 
 
 @dataclass(frozen=True, eq=False)
-class Trial:
+class CrossValidation:
     """A model that can be cross-validated on the reference's labelled rows."""
 
     #: The positions of those rows, and a dense id for each that rows of one group share.
@@ -66,7 +66,7 @@ def choose_strength(
     weights: Floats,
     own: Floats,
     unsupported: float,
-    trial: Trial | None,
+    trial: CrossValidation | None,
     *,
     sureness: float = 1.0,
     rival: Floats | None = None,
@@ -114,7 +114,7 @@ def _by_rows_kept(weights: Floats, own: Floats) -> Strength:
 
 
 def _by_trial(
-    weights: Floats, own: Floats, like_batch: Floats, unsupported: float, trial: Trial
+    weights: Floats, own: Floats, like_batch: Floats, unsupported: float, trial: CrossValidation
 ) -> Strength:
     """The power with the most held-out gain left after paying for the rows that it loses."""
     if trial.is_users:

@@ -13,9 +13,10 @@ from scipy import special
 from sklearn import config_context
 from sklearn.tree import ExtraTreeClassifier, ExtraTreeRegressor
 
+from shiftguard._core.linear import solve_ridge
 from shiftguard._core.threads import map_threads
-from shiftguard._labels.inference import Floats, Ints, Mask, Numbers, thinned
-from shiftguard._labels.learners.features import NULL_RANK, Features, Singles
+from shiftguard._labels.inference import Floats, Ints, Mask, Numbers, Singles, thinned
+from shiftguard._labels.learners.features import Features
 from shiftguard._table.hashing import mix
 
 #: The limits on rows and terms bound the time on large tables.
@@ -91,7 +92,8 @@ def ridge(features: Features, target: Floats, learn: Mask) -> Floats:
     """Predictions of an additive model, fitted by ridge regression."""
     predictions = np.full(len(features), np.average(target[learn], weights=features.weights[learn]))
     for fold in _folds(features, learn, target[:, None]):
-        predictions[fold.held] += fold.scores(np.linalg.solve(_shrunk(fold.gram), fold.sums))[:, 0]
+        slopes = solve_ridge(fold.gram, fold.sums, penalty_for(len(fold.gram)))
+        predictions[fold.held] += fold.scores(slopes)[:, 0]
     return predictions
 
 
@@ -101,8 +103,8 @@ def discriminant(features: Features, codes: Ints, learn: Mask, classes: int) -> 
     logits = np.tile(log_masses, (len(features), 1))
     for fold in _folds(features, learn, codes[:, None] == np.arange(classes)):
         means = fold.sums / np.maximum(fold.totals, 1e-6)
-        within = _shrunk(fold.gram - means @ fold.sums.T)
-        slopes = np.linalg.solve(within, fold.totals.sum() * means)
+        within = fold.gram - means @ fold.sums.T
+        slopes = solve_ridge(within, fold.totals.sum() * means, penalty_for(len(within)))
         logits[fold.held] += fold.scores(slopes) - (means * slopes).sum(axis=0) / 2
     return special.softmax(logits, axis=1)
 
@@ -123,39 +125,17 @@ class _Fold:
         return (slopes.T @ self.terms).T - self.centre @ slopes
 
 
-def _additive_terms(features: Features, teachers: Ints) -> Singles:
-    """Terms by rows: per column its value, null flag and two bends, or a flag per category."""
-    is_narrow = len(features.ranks) <= _LINEAR_TERMS // 4
-    terms: list[Floats | Mask] = []
-    for values, ranks, is_category in zip(
-        features.values, features.ranks, features.is_category, strict=True
-    ):
-        is_null = ranks == NULL_RANK
-        if is_null.any():
-            terms.append(is_null)
-        if is_category:
-            levels, counts = np.unique(ranks[teachers[~is_null[teachers]]], return_counts=True)
-            commonest = np.argsort(-counts, kind="stable")[: 40 if is_narrow else 3]
-            terms += [ranks == levels[level] for level in commonest if counts[level] >= 5]
-        else:
-            terms.append(values)
-            if is_narrow:
-                centred = np.where(is_null, 0, ranks - 0.5)
-                terms += [2 * centred, 2 * np.abs(centred)]
-    return np.array(terms or [np.zeros(len(features))], dtype=np.float32)
-
-
 def _folds(features: Features, learn: Mask, targets: Floats | Mask) -> Iterator[_Fold]:
-    teachers = np.flatnonzero(thinned(learn, _LINEAR_ROWS))
-    terms = _additive_terms(features, teachers)
-    roots = np.sqrt(features.weights[teachers])
-    taught, wanted = terms.take(teachers, axis=1) * roots, targets[teachers] * roots[:, None]
+    learnt = np.flatnonzero(thinned(learn, _LINEAR_ROWS))
+    terms = features.terms.values
+    roots = np.sqrt(features.weights[learnt])
+    taught, wanted = terms.take(learnt, axis=1) * roots, targets[learnt] * roots[:, None]
     is_wide = len(terms) > _LINEAR_TERMS
     # A fold's sums are those of all rows less its own, which spares four fifths of the work.
     whole = None if is_wide else taught @ taught.T
     for held in features.folds(_FOLDS):
-        own = slice(*np.searchsorted(teachers, [held.start, held.stop]))
-        others = np.ones(len(teachers))
+        own = slice(*np.searchsorted(learnt, [held.start, held.stop]))
+        others = np.ones(len(learnt))
         others[own] = 0
         if not (mass := others @ roots**2):
             continue
@@ -174,5 +154,5 @@ def _folds(features: Features, learn: Mask, targets: Floats | Mask) -> Iterator[
         yield _Fold(held, terms[kept, held], centre[kept], gram, sums[kept], totals)
 
 
-def _shrunk(gram: Floats) -> Floats:
-    return gram + (1 + 0.05 * len(gram)) * np.eye(len(gram))
+def penalty_for(terms: int) -> float:
+    return 1 + 0.05 * terms

@@ -6,21 +6,18 @@ Rows keep the binned table's order. That order is random, and each fold is one r
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
-from numpy.typing import NDArray
 
 from shiftguard._core.options import Options
 from shiftguard._core.threads import thread_count
-from shiftguard._labels.inference import Floats, Ints, Keys, Mask, thinned
+from shiftguard._labels.inference import Floats, Ints, Keys, Mask, Singles, thinned
+from shiftguard._labels.learners.terms import NULL_RANK, Terms
 from shiftguard._table.binned import BinnedTable, fold_of
 from shiftguard._table.column import BINS, NULL
 
-Singles = NDArray[np.float32]
-
-#: Stands for a null among ranks, which run from 0 to 1.
-NULL_RANK = -0.25
 #: Enough rows to place a column's centre, spread and quantiles to about a hundredth.
 _SCALING_ROWS = 5_000
 
@@ -40,6 +37,8 @@ class Features:
     threads: int = 1
     #: Scales the number of trees in a forest.
     effort: float = 1.0
+    #: Each row's past period or -1, where models are to be scored on periods that they never saw.
+    periods: Ints | None = None
 
     @classmethod
     def of_table(
@@ -65,14 +64,20 @@ class Features:
     def __len__(self) -> int:
         return len(self.keys)
 
+    @cached_property
+    def terms(self) -> Terms:
+        return Terms.of(self.values, self.ranks, self.is_category)
+
     def folds(self, count: int) -> list[slice]:
         bounds = np.searchsorted(fold_of(self.keys, count), np.arange(count + 1))
         return [slice(start, stop) for start, stop in pairwise(bounds)]
 
     def take(self, rows: Ints) -> Features:
         values, ranks = self.values.take(rows, axis=1), self.ranks.take(rows, axis=1)
+        keys, weights = self.keys[rows], self.weights[rows]
+        periods = None if self.periods is None else self.periods[rows]
         return replace(
-            self, values=values, ranks=ranks, keys=self.keys[rows], weights=self.weights[rows]
+            self, values=values, ranks=ranks, keys=keys, weights=weights, periods=periods
         )
 
     def with_columns(self, extra: Floats) -> Features:

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from shiftguard._core.linear import fit_ridge
 from shiftguard._labels.inference import Floats, Ints, Mask, normalised, thinned
 from shiftguard._labels.learners.base_models import discriminant, forest, ridge
 from shiftguard._labels.learners.features import Features
@@ -38,9 +39,7 @@ def conditional_mean(
     terms, fitted = np.column_stack([blend, np.ones(len(blend))]), blend @ start
     errors = np.where(learn, standard - fitted, 0)
     for held, taught in _folds(features, learn):
-        weighted = terms.T * (features.weights * taught)
-        gram = weighted @ terms + np.eye(terms.shape[1])
-        fitted[held] += terms[held] @ np.linalg.solve(gram, weighted @ errors)
+        fitted[held] += terms[held] @ fit_ridge(terms.T, errors, features.weights * taught, 1.0)
     return level + spread * fitted
 
 

@@ -12,8 +12,8 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy import special
-from sklearn.linear_model import LogisticRegression
 
+from shiftguard._core.linear import fit_logistic, fit_ridge
 from shiftguard._labels.inference import (
     Floats,
     Ints,
@@ -234,20 +234,19 @@ def _shift_terms(data: LabelledRows) -> Floats:
 
 
 def _chance_of_incoming(data: LabelledRows, terms: Floats) -> Floats:
-    # Rows that count three times lighten the penalty, in every version of scikit-learn.
+    design = np.vstack([terms.T, np.ones(len(terms))])
+    penalty, start = np.append(np.full(terms.shape[1], 1 / 3), 1e-9), np.zeros(len(design))
+    start[-1] = special.logit(np.average(data.is_incoming, weights=data.weights))
     # The score test takes one more Newton step itself, so the fit may stop early.
-    model = LogisticRegression(solver="newton-cholesky", tol=2e-3)
-    model.fit(terms, data.is_incoming, sample_weight=3 * data.weights)
-    return model.predict_proba(terms)[:, 1]
+    slopes = fit_logistic(design, data.is_incoming.astype(float), data.weights, penalty, start)
+    return special.expit(slopes @ design)
 
 
 def _z_scores(data: LabelledRows, terms: Floats, chance: Floats, candidates: Floats) -> Floats:
     """Score tests for adding each candidate to the model of the side, with variance by unit."""
     design = np.column_stack([terms, np.ones(len(terms))])
     curvature = data.weights * chance * (1 - chance)
-    weighted = design * curvature[:, None]
-    gram = weighted.T @ design + 1e-3 * np.eye(design.shape[1])
-    fresh = candidates - design @ np.linalg.solve(gram, weighted.T @ candidates)
+    fresh = candidates - design @ fit_ridge(design.T, candidates, curvature, 1e-3)
     influence = (data.weights * (data.is_incoming - chance))[:, None] * fresh
     # The model's own variance is a floor where a few rows carry the sum.
     spread = np.maximum(variance(influence, data.units), (data.weights * curvature) @ fresh**2)

@@ -17,7 +17,8 @@ from shiftguard._labels.inference import (
     variance,
 )
 from shiftguard._labels.labelled import LabelledRows, with_every_class
-from shiftguard._labels.learners.features import NULL_RANK, mid_ranks
+from shiftguard._labels.learners.features import mid_ranks
+from shiftguard._labels.learners.terms import NULL_RANK
 from shiftguard._labels.shares.matching import Sample, Shares, by_confusion, by_em
 from shiftguard._labels.steps.concept import Relation
 

@@ -1,0 +1,58 @@
+"""The one encoder of the linear models: each column as a few terms that add up."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from shiftguard._labels.inference import Floats, Ints, Mask, Singles
+
+#: Stands for a null among ranks, which run from 0 to 1.
+NULL_RANK = -0.25
+#: A table with more columns gets no bends and few categories, which bounds the time.
+_MOST_NARROW_COLUMNS = 100
+_CATEGORIES, _CATEGORIES_IF_WIDE = 40, 3
+_LEAST_CATEGORY_ROWS = 5
+#: In a plain model, rarer categories get no term.
+_LEAST_PLAIN_SHARE = 0.01
+
+
+@dataclass(frozen=True, eq=False)
+class Terms:
+    """Per column its null flag, and its value and two bends, or a flag for each category."""
+
+    #: Terms by rows.
+    values: Singles
+    #: The column of each term.
+    columns: Ints
+    #: What a term is worth to a plain model: 1 for a value, a category's share, and else 0.
+    worth: Floats
+
+    @classmethod
+    def of(cls, values: Singles, ranks: Singles, is_category: Mask) -> Terms:
+        is_narrow = len(ranks) <= _MOST_NARROW_COLUMNS
+        terms: list[tuple[Singles | Mask, int, float]] = []
+        for column, ranked in enumerate(ranks):
+            if (is_null := ranked == NULL_RANK).any():
+                terms.append((is_null, column, is_null.mean() * is_category[column]))
+            if is_category[column]:
+                levels, counts = np.unique(ranked[~is_null], return_counts=True)
+                order = np.argsort(-counts, kind="stable")
+                for level in order[: _CATEGORIES if is_narrow else _CATEGORIES_IF_WIDE]:
+                    if counts[level] >= _LEAST_CATEGORY_ROWS:
+                        terms.append((ranked == levels[level], column, counts[level] / len(ranked)))
+            else:
+                terms.append((values[column], column, 1.0))
+                if is_narrow:
+                    centred = 2 * np.where(is_null, 0, ranked - 0.5)
+                    terms += [(centred, column, 0.0), (np.abs(centred), column, 0.0)]
+        none = np.zeros(ranks.shape[1], dtype=bool), 0, 0.0
+        rows, columns, worth = zip(*terms or [none], strict=True)
+        return cls(np.array(rows, dtype=np.float32), np.array(columns), np.array(worth))
+
+    def plain(self, most: int) -> Singles:
+        """What a plain linear model has: a constant, the numbers, and the commonest categories."""
+        chosen = np.argsort(-self.worth, kind="stable")[: most - 1]
+        chosen = chosen[self.worth[chosen] >= _LEAST_PLAIN_SHARE]
+        return np.vstack([np.ones(self.values.shape[1], dtype=np.float32), self.values[chosen]])

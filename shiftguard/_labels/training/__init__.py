@@ -1,0 +1,1 @@
+"""Models that weights are tried on: the user's, or a linear one in its place."""

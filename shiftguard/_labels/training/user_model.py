@@ -1,0 +1,142 @@
+"""The user's estimator, fitted once per fold so that no row is scored by a fit that saw it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from shiftguard._core.errors import InputError
+from shiftguard._core.options import Options
+from shiftguard._core.phrases import cell
+from shiftguard._core.results.verdict import Reason
+from shiftguard._labels.classes import numbers
+from shiftguard._labels.inference import Floats, Ints, Numbers
+from shiftguard._labels.labelled import LEAST_ROWS, folds_of
+from shiftguard._labels.target import Target, read_target
+from shiftguard._table.binned import BinnedTable
+from shiftguard._weights.carried import own_weights
+from shiftguard._weights.cross_fit import model_columns, text_types, typed
+from shiftguard._weights.fitting import fit_weighted, weight_parameter
+from shiftguard._weights.gain import row_losses
+
+
+@dataclass(frozen=True, eq=False)
+class UserModel:
+    """The estimator and the reference's sample. Rows are named by their position in it."""
+
+    estimator: Any
+    X: pd.DataFrame
+    y: Numbers
+    #: The weights that the rows carry, if any.
+    own: Floats | None
+    metric: str
+
+    @property
+    def takes_weights(self) -> bool:
+        try:
+            weight_parameter(self.estimator)
+        except InputError:
+            return False
+        return True
+
+    def fit(self, rows: Ints, weights: Floats | None = None) -> Any:
+        scaled = own = None if self.own is None else self.own[rows]
+        if weights is not None:
+            # The total stays as in the plain fit, and so does the strength of a penalty.
+            scaled = weights / np.average(weights, weights=own)
+            scaled = scaled if own is None else scaled * own
+        try:
+            return fit_weighted(self.estimator, self.X.iloc[rows], self.y[rows], scaled)
+        except Exception as error:  # The boosting libraries each raise errors of their own.
+            raise InputError(
+                f"model= could not be fitted: {cell(error, 300)}. It receives every column that no "
+                "option names, so encode them in a pipeline, or leave them out with ignore=."
+            ) from error
+
+    def losses(self, fitted: Any, rows: Ints) -> Floats:
+        return row_losses(fitted, self.X.iloc[rows], self.y[rows], self.metric)
+
+
+@dataclass(frozen=True, eq=False)
+class CrossFitted:
+    #: Both samples with the model's outputs as columns, and options that name them.
+    samples: tuple[pd.DataFrame, pd.DataFrame]
+    options: Options
+    model: UserModel | None = None
+    problems: tuple[Reason, ...] = ()
+
+
+def cross_fit(
+    samples: tuple[pd.DataFrame, pd.DataFrame],
+    table: BinnedTable,
+    options: Options,
+    periods: Ints | None,
+) -> CrossFitted:
+    """Give every sampled row the outputs of a fit of `options.model` that left out its fold."""
+    (reference, incoming), estimator = samples, options.model
+    options, target = replace(options, model=None), read_target(reference, options)
+    codes = target.classes.codes(reference[target.name])
+    # In the table's order, which owes nothing to the input's.
+    rows = table.positions[~table.is_incoming]
+    rows = rows[codes[rows] >= 0]
+    if periods is not None:
+        periods = None if options.group else np.append(periods, np.full(len(incoming), -1))
+    folds = folds_of(table.in_input_order(table.keys), periods, len(rows))
+    if len(rows) < LEAST_ROWS or len(target.classes) < 2 or len(np.unique(folds[rows])) < 2:
+        return CrossFitted(samples, options)
+
+    options.announce("Cross-fitting your model")
+    columns = model_columns(reference, options)
+    types = text_types(estimator, reference[columns])
+    if target.is_continuous:
+        y, metric = numbers(reference[target.name]), target.metric
+    else:
+        y = pd.Index(target.classes.labels).to_numpy()[np.maximum(codes, 0)]
+        metric = "log_loss" if hasattr(estimator, "predict_proba") else "accuracy"
+    own = own_weights(reference, options.sample_weight) if options.sample_weight else None
+    model = UserModel(estimator, typed(reference[columns], types), y, own, metric)
+    folds %= folds[rows].max() + 1
+    fits = [model.fit(rows[folds[rows] != fold]) for fold in range(folds.max() + 1)]
+    old_folds, new_folds = np.split(folds, [len(reference)])
+    try:
+        old = _outputs(fits, model.X, old_folds, target)
+    except Exception as error:
+        raise InputError(
+            f"model= could not score rows that it was not fitted on: {cell(error, 300)}. If a "
+            "category is rare, give the encoder handle_unknown='ignore'."
+        ) from error
+    try:
+        new = _outputs(fits, typed(incoming[columns], types), new_folds, target)
+    except Exception as error:
+        message = f"Your model cannot score the incoming batch: {cell(error, 300)}."
+        return CrossFitted(samples, options, problems=(Reason("model_failed", message),))
+
+    labels, prediction = pd.Index(target.classes.labels), "(prediction)"
+    proba = {y: f"(chance of class {k})" for k, y in enumerate(labels[: old.shape[1] - 1].tolist())}
+
+    def extended(sample: pd.DataFrame, outputs: Floats) -> pd.DataFrame:
+        added = pd.DataFrame(outputs, sample.index, [prediction, *proba.values()])
+        if not target.is_continuous:
+            added[prediction] = labels[outputs[:, 0].astype(int)]
+        return pd.concat([sample, added], axis="columns")
+
+    options = replace(options, prediction=prediction, proba=proba or None)
+    return CrossFitted((extended(reference, old), extended(incoming, new)), options, model)
+
+
+def _outputs(fits: list[Any], X: pd.DataFrame, folds: Ints, target: Target) -> Floats:
+    """Each row's prediction, as a value or a class number, and then any probabilities."""
+    classes = target.classes
+    has_proba = not target.is_continuous and hasattr(fits[0], "predict_proba")
+    outputs = np.zeros((len(X), 1 + len(classes) * has_proba))
+    for fold, fitted in enumerate(fits):
+        if len(rows := np.flatnonzero(folds == fold)):
+            predicted = pd.Series(np.ravel(fitted.predict(X.iloc[rows])))
+            outputs[rows, 0] = predicted if target.is_continuous else classes.codes(predicted)
+            if has_proba:
+                columns = 1 + np.array(classes.positions(fitted.classes_))
+                outputs[np.ix_(rows, columns)] = fitted.predict_proba(X.iloc[rows])
+    return outputs
