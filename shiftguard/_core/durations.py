@@ -65,3 +65,7 @@ def duration(seconds: float) -> str:
         if round(count) >= 1 and (abs(count - round(count)) < 0.01 or count > 20):
             return counted(round(count), unit)
     return counted(seconds, "second")
+
+
+def in_words(step: Step) -> str:
+    return counted(step[0], "row") if step[1] == "rows" else duration(seconds_in(step))

@@ -19,8 +19,10 @@ from shiftguard._core.errors import InputError
 from shiftguard._core.options import Options
 from shiftguard._core.phrases import cell
 from shiftguard._core.results.backtest import STRATEGIES, Backtest
+from shiftguard._gate.store import Selection
+from shiftguard._gate.weights import needs_function, training_weights
 from shiftguard._labels.classes import numbers
-from shiftguard._monitoring.shelf import Selection
+from shiftguard._report.report import Report
 from shiftguard._weights.carried import own_weights
 from shiftguard._weights.cross_fit import model_columns, text_types, typed
 from shiftguard._weights.fitting import fit_weighted
@@ -54,8 +56,10 @@ class Backtester:
             ) from error
         self._losses: dict[str, list[float | None]] = {name: [] for name in STRATEGIES}
         self._rows: list[int] = []
+        self._sound: list[bool] = []
 
-    def score(self, batch: pd.DataFrame) -> None:
+    def score(self, batch: pd.DataFrame, *, is_sound: bool) -> None:
+        self._sound.append(is_sound)
         rows, labels = self._labelled(batch)
         self._rows.append(len(rows))
         for name, fitted in self._models.items():
@@ -66,37 +70,33 @@ class Backtester:
                 loss = float(np.average(each, weights=self._own(rows)))
             self._losses[name].append(loss if loss is not None and np.isfinite(loss) else None)
 
-    def retrain(
-        self, every_row: Selection, accepted: Selection | None, weights: pd.Series | None
-    ) -> None:
-        """`accepted` is None after a block. `weights` holds training weights, by row number."""
-        retrained = self._refit("always", every_row, None)
-        if accepted is None:
+    def retrain(self, every_row: Selection, sound: Selection, report: Report) -> None:
+        """After a block the gate's model stays as it is, as it would in a pipeline."""
+        retrained = self._refit("always", every_row)
+        if not report.holds():
             return
-        if retrained and weights is None and np.array_equal(accepted.rows, every_row.rows):
+        if retrained and not needs_function(report) and np.array_equal(sound.rows, every_row.rows):
             self._models["gate"] = self._models["always"]
         else:
-            self._refit("gate", accepted, weights)
+            self._refit("gate", sound, report)
 
     def result(self, periods: list[str], blocks: int) -> Backtest:
         losses = {name: tuple(each) for name, each in self._losses.items()}
-        loss = _LOSS_NAMES[self._metric]
-        return Backtest(loss, tuple(periods), tuple(self._rows), losses, blocks)
+        loss, sound = _LOSS_NAMES[self._metric], tuple(self._sound)
+        return Backtest(loss, tuple(periods), tuple(self._rows), losses, blocks, sound)
 
-    def _refit(self, name: str, table: Selection, weights: pd.Series | None) -> bool:
+    def _refit(self, name: str, table: Selection, advice: Report | None = None) -> bool:
         """Where a broken batch makes training fail, the old model stays, as in a pipeline."""
         with suppress(Exception):
-            self._models[name] = self._fit(table, weights)
+            self._models[name] = self._fit(table, advice)
             return True
         return False
 
-    def _fit(self, table: Selection, training: pd.Series | None = None) -> _Fitted:
-        rows, labels = self._labelled(table.whole().set_axis(pd.Index(table.rows)))
+    def _fit(self, table: Selection, advice: Report | None = None) -> _Fitted:
+        rows, labels = self._labelled(table.whole())
         weights = self._own(rows)
-        if training is not None:
-            # Rows that came after the reference are like the batch already, and need no correction.
-            own = pd.Series(1.0 if weights is None else weights, rows.index)
-            weights = training.reindex(rows.index).fillna(own).to_numpy()
+        if advice is not None and needs_function(advice):
+            weights = training_weights(advice, rows, self._options.sample_weight).to_numpy()
         types = text_types(self._options.model, rows[self._columns])
         X = typed(rows[self._columns], types)
         return _Fitted(fit_weighted(self._options.model, X, labels, weights), types)

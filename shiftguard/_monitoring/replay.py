@@ -5,14 +5,15 @@ from __future__ import annotations
 import os
 import warnings
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, replace
 from datetime import timedelta
 from typing import Any
 
 import pandas as pd
 
+from shiftguard._core.durations import in_words
 from shiftguard._core.errors import InputError
-from shiftguard._core.options import Options
+from shiftguard._core.options import ARGUMENTS, Options
 from shiftguard._core.phrases import listed
 from shiftguard._core.results.backtest import Backtest
 from shiftguard._monitoring import suggestion
@@ -39,6 +40,10 @@ class Replay:
     skipped: dict[str, str]
     #: With `model=`, the model's loss under each way of deciding when to retrain.
     backtest: Backtest | None = None
+    #: The length of a rolling reference, in words. None for a fixed one.
+    window: str | None = None
+    #: The gate's name, where the periods are the runs of a history.
+    gate: str | None = None
 
     @classmethod
     def from_history(cls, folder: str | os.PathLike[str]) -> Replay:
@@ -134,9 +139,8 @@ def replay(
         InputError: The call is wrong, or the history has no rows with a time.
         SourceError: A table could not be reached.
     """
-    known = [option.name for option in fields(Options)]
-    if unknown := [name for name in options if name not in known]:
-        raise InputError(f"replay has no option {listed(unknown)}. Use: {', '.join(known)}.")
+    if unknown := [name for name in options if name not in ARGUMENTS]:
+        raise InputError(f"replay has no option {listed(unknown)}. Use: {', '.join(ARGUMENTS)}.")
     settings = Options(time=time, model=model, **options)  # type: ignore[arg-type]
     if model is not None:
         from shiftguard._pipeline.model import with_model_task
@@ -145,11 +149,14 @@ def replay(
     length = None if window is None else parse_window(window)
     walked = walk((reference, history), settings, every, length, as_policy(policy), progress)
     reports = walked.reports
-    return _summarise(list(reports), list(reports.values()), walked.skipped, walked.backtest)
+    result = _summarise(list(reports), list(reports.values()), walked.skipped, walked.backtest)
+    return replace(result, window=length and in_words(length))
 
 
 def replay_of_runs(runs: Sequence[Run]) -> Replay:
-    return _summarise(labels(runs), [run.report for run in runs], {})
+    result = _summarise(labels(runs), [run.report for run in runs], {})
+    facts = runs[-1].report.metadata if runs else {}
+    return replace(result, gate=str(facts.get("gate", "")), window=facts.get("window"))
 
 
 def _summarise(

@@ -2,70 +2,32 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from dataclasses import dataclass, fields, replace
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
 from datetime import timedelta
-from tempfile import SpooledTemporaryFile
 from typing import Any
 
-import numpy as np
-import pandas as pd
-
-from shiftguard._api import compare
-from shiftguard._core.durations import Step, parse_every
-from shiftguard._core.errors import InputError
+from shiftguard._api import compare_with
+from shiftguard._core.durations import Step
 from shiftguard._core.options import Options
 from shiftguard._core.results.backtest import Backtest
-from shiftguard._core.results.verdict import Action
-from shiftguard._monitoring.shelf import Numbers, Selection, Shelf
-from shiftguard._monitoring.window import Window, clock_times
+from shiftguard._gate.checker import Checker
+from shiftguard._gate.memory import Memory
+from shiftguard._gate.sound import SoundRows
+from shiftguard._gate.store import RowStore
+from shiftguard._monitoring.replayed import ReplayedPeriods, read_periods
 from shiftguard._policy.policy import Policy
 from shiftguard._report.report import Report
-from shiftguard._sources.base import Source
 from shiftguard._sources.opening import opened
-from shiftguard._table.matching import reconcile
-from shiftguard._table.periods import split
-from shiftguard._table.schema import check_named_columns
-from shiftguard._table.side import Side
 
-#: Tables that take less than this never touch the disk.
-_BYTES_IN_MEMORY = 64 << 20
+Progress = Callable[[str], None] | None
 
 
 @dataclass(frozen=True, eq=False)
 class Walked:
     reports: dict[str, Report]
     skipped: dict[str, str]
-    backtest: Backtest | None
-
-
-@dataclass(frozen=True, eq=False)
-class _Stream:
-    """Both tables on a shelf. Rows are known by their numbers there, and listed in time order."""
-
-    shelf: Shelf
-    #: Frames that show each table's columns.
-    reference_head: pd.DataFrame
-    history_head: pd.DataFrame
-    reference: Numbers
-    periods: dict[str, Numbers]
-    #: When each period starts, where a window needs to know.
-    starts: list[pd.Timestamp | None]
-    window: Window | None
-    #: As each comparison takes them.
-    options: Options
-    skipped: dict[str, str]
-
-    def batch(self, rows: Numbers) -> pd.DataFrame:
-        selection = self.shelf.select(rows, self.history_head)
-        return selection.whole().iloc[pd.Index(selection.rows).get_indexer(pd.Index(rows))]
-
-    def table(self, rows: Numbers) -> Selection:
-        return self.shelf.select(rows, self.reference_head)
-
-    def latest(self, rows: Numbers, period: int) -> Numbers:
-        """Those of the rows that the window holds when this period starts."""
-        return rows if self.window is None else self.window.latest(rows, self.starts[period])
+    backtest: Backtest | None = None
 
 
 def walk(
@@ -74,113 +36,58 @@ def walk(
     every: str | int | timedelta,
     window: Step | None,
     policy: Policy,
-    progress: Callable[[str], None] | None,
+    progress: Progress,
 ) -> Walked:
-    with SpooledTemporaryFile(_BYTES_IN_MEMORY) as file:
+    with RowStore() as store:
         with opened(tables[0]) as reference, opened(tables[1]) as history:
-            stream = _shelve(Shelf(file), (reference, history), options, every, window)
-        return _walk(stream, policy, progress)
+            periods = read_periods(store, (reference, history), options, every, window)
+        go_through = _compare_each if options.model is None else _run_gate
+        return go_through(periods, policy, progress)
 
 
-def _walk(stream: _Stream, policy: Policy, progress: Callable[[str], None] | None) -> Walked:
-    """In a backtest a blocked batch stays out of training, and so out of a rolling reference."""
-    options = {each.name: getattr(stream.options, each.name) for each in fields(Options)}
-    every_row = accepted = first = stream.latest(stream.reference, 0)
-    backtester, reports = None, {}
-    if stream.options.model is not None:
-        from shiftguard._monitoring.backtest import Backtester
+def _compare_each(periods: ReplayedPeriods, policy: Policy, progress: Progress) -> Walked:
+    """With no model nothing is trained, so a rolling reference takes in every period."""
+    reports = {}
+    for number, name in _announced(periods, progress):
+        reference = periods.select(periods.rows_before(0 if periods.window is None else number))
+        batch, _ = periods.batch(periods.rows_in(number))
+        reports[name] = _kept(compare_with(reference, batch, periods.options, policy), periods)
+    return Walked(reports, periods.skipped)
 
-        backtester = Backtester(stream.options, stream.table(first))
-    for number, (label, rows) in enumerate(stream.periods.items(), start=1):
+
+def _run_gate(periods: ReplayedPeriods, policy: Policy, progress: Progress) -> Walked:
+    """The rules of `Gate`, with a memory that is not stored and nobody to answer a block."""
+    from shiftguard._monitoring.backtest import Backtester
+
+    sound = SoundRows(periods, Memory())
+    checker, reports = Checker(sound, policy), {}
+    backtester = Backtester(periods.options, periods.select(periods.rows_before(0)))
+    for number, name in _announced(periods, progress):
+        report = checker.check(number, record=lambda _period, report, _learned: report)
+        reports[name] = _kept(report, periods)
+        sound_rows = sound.rows(number)
+        scored, _ = periods.batch(sound_rows if len(sound_rows) else periods.rows_in(number))
+        backtester.score(scored, is_sound=len(sound_rows) > 0)
+        if number + 1 == len(periods.periods):
+            break
+        # Both models learn from the window before the next period, so that the contest is fair.
+        every_row = periods.select(periods.rows_before(number + 1))
+        trusted = sound.labelled(sound.reference(number + 1, number + 1), number)
+        backtester.retrain(every_row, periods.select(trusted), report)
+    blocks = sum(not report.holds() for report in reports.values())
+    return Walked(reports, periods.skipped, backtester.result(list(reports), blocks))
+
+
+def _announced(periods: ReplayedPeriods, progress: Progress) -> Iterator[tuple[int, str]]:
+    for number, name in enumerate(periods.periods):
         if progress is not None:
-            progress(f"period {number} of {len(stream.periods)}: {label}")
-        batch = stream.batch(rows)
-        reference = stream.table(first if stream.window is None else accepted)
-        report = compare(reference, batch, policy=policy, **options)
-        reports[label] = report if stream.window is None else _without_reference_rows(report)
-        if backtester is not None:
-            backtester.score(batch)
-        if number == len(stream.periods) or (backtester is None and stream.window is None):
-            continue
-        is_accepted = backtester is None or report.verdict.action != Action.BLOCK
-        if is_accepted:
-            accepted = stream.latest(np.concatenate([accepted, rows]), number)
-        if backtester is not None:
-            every_row = stream.latest(np.concatenate([every_row, rows]), number)
-            training = stream.table(accepted) if is_accepted else None
-            backtester.retrain(stream.table(every_row), training, _advised(report, reference))
-    blocks = sum(report.verdict.action == Action.BLOCK for report in reports.values())
-    backtest = None if backtester is None else backtester.result(list(reports), blocks)
-    return Walked(reports, stream.skipped, backtest)
+            progress(f"period {number + 1} of {len(periods.periods)}: {name}")
+        yield number, name
 
 
-def _advised(report: Report, reference: Selection) -> pd.Series | None:
-    """The weights that the report says to train with, by row number."""
-    weights = report.weights
-    if report.verdict.action != Action.REWEIGHT or not (weights and weights.training_strength):
-        return None
-    return pd.Series(weights.training_weight.to_numpy(), reference.rows)
-
-
-def _without_reference_rows(report: Report) -> Report:
+def _kept(report: Report, periods: ReplayedPeriods) -> Report:
     """A weight for every row of every period's window would outgrow the history itself."""
+    if periods.window is None:
+        return report
     weights = report.weights and replace(report.weights, sample_weight=None, training_weight=None)
     return replace(report, weights=weights, reference_keys=None)
-
-
-def _shelve(
-    shelf: Shelf,
-    sources: tuple[Source, Source],
-    options: Options,
-    every: str | int | timedelta,
-    window: Step | None,
-) -> _Stream:
-    step = parse_every(every)
-    reference, history = (Side(source, options.max_rows) for source in sources)
-    options, _ = reconcile(reference, history, options)
-    heads, time = [side.recipe(side.head) for side in (reference, history)], options.time
-    if time not in history.columns and (time is not None or step[1] != "rows"):
-        split(heads[1], time, step)  # Raises the error that lists the history's columns.
-    if time in reference.columns:
-        options = replace(options, every=every)
-    elif time is not None:
-        options = replace(options, time=None, ignore=(*options.ignore, time))
-    check_named_columns(heads[0], heads[1], options)
-    if options.model is not None and options.target not in history.columns:
-        raise InputError(f"A backtest needs the labels, and the history lacks {options.target!r}.")
-
-    later = history.chunks()
-    if (carried := options.sample_weight) is not None and carried not in history.columns:
-        later = (chunk.assign(**{carried: 1.0}) for chunk in later)
-        heads[1] = heads[1].assign(**{carried: 1.0})
-    old_times, new_times = shelf.add(reference.chunks(), time), shelf.add(later, time)
-    positions, skipped = split(new_times, time, step)
-    periods = {label: len(old_times) + rows for label, rows in positions.items()}
-    groups = np.full(shelf.rows, -1)
-    for number, rows in enumerate(periods.values()):
-        groups[rows] = number
-    shelf.regroup(groups)
-    first, starts = np.arange(len(old_times)), [None] * len(periods)
-    stream = _Stream(shelf, heads[0], heads[1], first, periods, starts, None, options, skipped)
-    if window is None:
-        return stream
-    return _rolling(stream, window, clock_times(old_times), clock_times(new_times), step)
-
-
-def _rolling(stream: _Stream, length: Step, old: pd.Series, new: pd.Series, step: Step) -> _Stream:
-    """`old` and `new` hold the times of the reference and of the history."""
-    window, starts, skipped = Window.of(length, old, new), stream.starts, dict(stream.skipped)
-    if window.times is not None:
-        firsts = (window.times[rows[0]] for rows in stream.periods.values())
-        starts = [pd.Timestamp(each) for each in (firsts if step[1] == "rows" else stream.periods)]
-    late = pd.Series(False, old.index)
-    if (old.dtype.kind == "M") == (new.dtype.kind == "M"):
-        # Tables that were cut by a count of rows may share the time at the cut.
-        late = old > new.min() if step[1] == "rows" else old >= new.min()
-    if late.any():
-        old = old[~late]
-        skipped["reference rows"] = (
-            f"{late.sum():,} of them overlap the history, and are in no window."
-        )
-    reference = old.sort_values(kind="stable", na_position="first").index.to_numpy()
-    return replace(stream, reference=reference, starts=starts, window=window, skipped=skipped)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from datetime import timedelta
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,12 +11,10 @@ from numpy.typing import NDArray
 
 from shiftguard._core.durations import Step, parse_every
 from shiftguard._core.errors import InputError
+from shiftguard._gate.calendar import earlier_by
+from shiftguard._gate.store import Numbers
 from shiftguard._policy.policy import Policy
 from shiftguard._table.dates import to_timestamps
-
-Numbers = NDArray[np.intp]
-
-_OFFSETS: dict[str, Any] = {"s": "seconds", "W": "weeks", "M": "months"}
 
 
 def parse_window(window: str | int | timedelta) -> Step:
@@ -44,7 +41,7 @@ def clock_times(times: pd.DataFrame) -> pd.Series:
 @dataclass(frozen=True, eq=False)
 class Window:
     length: Step
-    #: The time of each row on the shelf, where the length is one of time.
+    #: The time of each row in the store, where the length is one of time.
     times: NDArray[np.datetime64] | None
 
     @classmethod
@@ -63,11 +60,6 @@ class Window:
 
     def latest(self, rows: Numbers, end: pd.Timestamp | None) -> Numbers:
         """Those of the rows, which are in time order, that a window ending at `end` holds."""
-        count, unit = self.length
         if self.times is None or end is None:
-            return rows[-count:]
-        try:
-            start = end - pd.DateOffset(**{_OFFSETS[unit]: count})
-        except (OverflowError, ValueError):  # It reaches back before any calendar.
-            return rows
-        return rows[self.times[rows] >= start.to_datetime64()]
+            return rows[-self.length[0] :]
+        return rows[self.times[rows] >= earlier_by(end, self.length)]

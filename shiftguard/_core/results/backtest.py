@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from itertools import compress
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -30,12 +31,18 @@ class Backtest:
     losses: dict[str, tuple[float | None, ...]] = field(repr=False)
     #: How many periods the gate blocked, and so kept out of training.
     blocks: int
+    #: Whether the gate took each period as sound. Its quarantined rows are not scored.
+    sound: tuple[bool, ...] = field(default=(), repr=False)
 
     @property
     def totals(self) -> dict[str, float | None]:
-        """The mean loss per row, over the periods that all three models could score."""
+        """The mean loss per row, over the sound periods that all three models could score.
+
+        A model's loss on a broken period says nothing of the model, and can outweigh all others.
+        """
         by_period = zip(self.rows, *self.losses.values(), strict=True)
-        scored = [period for period in by_period if None not in period]
+        is_sound = self.sound or (True,) * len(self.rows)
+        scored = [each for each in compress(by_period, is_sound) if None not in each]
         rows = sum(period[0] for period in scored)
         return {
             name: sum(period[0] * period[place] for period in scored) / rows if rows else None

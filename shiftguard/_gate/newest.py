@@ -1,0 +1,45 @@
+"""Which period to check when none is named: the newest that has ended.
+
+The table says how far it has got, and not the clock, so that a feed may lag and an old table can
+be tried. A few rows with stray dates do not count.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+import pandas as pd
+
+from shiftguard._core.errors import InputError
+from shiftguard._core.phrases import quoted
+from shiftguard._gate.calendar import Calendar
+from shiftguard._sources.base import Source
+from shiftguard._table.time_range import newest_times
+
+#: The newest times that are looked at. Far more than there are strays, and quick to fetch.
+_ROWS = 2_000
+#: A period with under this share of the usual rows, after the last full one, holds only strays.
+_STRAY_SHARE = 0.05
+#: A period is over once its rows come this close to its end, as a share of its length. A longer
+#: silence is allowed if the table has one elsewhere, such as a night or a weekend.
+_QUIET_SHARE = 0.1
+
+
+def newest_ended(source: Source, time: str, calendar: Calendar, now: pd.Timestamp) -> int:
+    grid, running = calendar.grid, calendar.period_at(now)
+    # Rows of the running period show that the one before it is complete.
+    found = newest_times(source, time, _ROWS, before=calendar.bound(running + 1))
+    if found.empty:
+        raise InputError(f"No row has a time in {quoted(time)} up to today. Give check a start.")
+    times = np.sort(calendar.clock(found))
+    numbers = grid.numbers(times)
+    periods, counts = np.unique(numbers, return_counts=True)
+    # The size of the period that a typical row is in, which strays cannot lower.
+    usual = np.median(np.repeat(counts, counts))
+    latest = int(periods[counts >= _STRAY_SHARE * usual][-1])
+
+    times = times[numbers <= latest]
+    start, end = grid.starts([latest, latest + 1])
+    silence = np.diff(times[len(times) // 20 :]).max(initial=np.timedelta64(0, "us"))
+    is_over = end - times[-1] <= max(silence, (end - start) * _QUIET_SHARE)
+    has_successor = (periods == latest + 1).any() and counts[periods == latest].item() >= usual / 2
+    return min(latest if is_over or has_successor else latest - 1, running - 1)

@@ -1,0 +1,28 @@
+"""One consistent set of weights for the rows of a window and of its batch."""
+
+from __future__ import annotations
+
+import numpy as np
+import pandas as pd
+
+from shiftguard._core.results.verdict import Action
+from shiftguard._report.report import Report
+from shiftguard._weights.carried import own_weights
+
+
+def needs_function(report: Report) -> bool:
+    """Whether the report advises weights. Those that aim at a blocked batch are never advised."""
+    is_advised = report.weights is not None and bool(report.weights.training_strength)
+    return is_advised and report.verdict.action != Action.BLOCK
+
+
+def training_weights(report: Report, rows: pd.DataFrame, carried: str | None) -> pd.Series:
+    """The report's weight function on every row, the batch's too, times their own weights.
+
+    Giving the batch's rows 1 instead would put them on another scale than the rows beside them.
+    """
+    weights = own_weights(rows, carried)
+    if report.weights is not None and needs_function(report) and len(rows):
+        advised = np.asarray(report.weights.for_rows(rows, weights="training"), dtype=float)
+        weights = advised * weights.sum() / advised.sum()
+    return pd.Series(weights, rows.index, name="training_weight", dtype=float)
