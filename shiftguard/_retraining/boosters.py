@@ -14,10 +14,30 @@ import pandas as pd
 #: Takes the fitted model, new rows, their labels and a count of rounds. Gives a new model.
 Extender = Callable[[Any, Any, Any, int], Any]
 
+#: How LightGBM's names for early stopping and for the count of rounds begin.
+_LIGHTGBM_ROUNDS = (
+    *("early_stopping", "n_estimators", "n_iter", "nrounds", "max_iter"),
+    *("num_iter", "num_boost", "num_round", "num_tree"),
+)
+
 
 def extender_of(model: Any) -> Extender | None:
     libraries = (base.__module__.partition(".")[0] for base in type(model).__mro__)
     return next((_EXTENDERS[name] for name in libraries if name in _EXTENDERS), None)
+
+
+def unknown_categories(model: Any, X: Any) -> list[str]:
+    """The columns with a category that an XGBoost model lacks. From 3.1 on, it refuses those."""
+    if extender_of(model) is not _extend_xgboost or not isinstance(X, pd.DataFrame):
+        return []
+    trees = model.get_booster()
+    if not hasattr(trees, "get_categories") or X.select_dtypes("category").columns.empty:
+        return []
+    return [
+        name
+        for name, known in trees.get_categories(export_to_arrow=True).to_arrow()
+        if known is not None and name in X and not X[name].dropna().isin(known.to_pylist()).all()
+    ]
 
 
 def _extend_lightgbm(old: Any, X: Any, y: Any, rounds: int) -> Any:
@@ -27,9 +47,7 @@ def _extend_lightgbm(old: Any, X: Any, y: Any, rounds: int) -> Any:
         for name, known in zip(names, old.booster_.pandas_categorical or (), strict=False):
             X[name] = X[name].cat.set_categories(known)
     given = old.get_params()
-    # Early stopping and the count of rounds each have several names.
-    stems = ("early_stopping", "n_estimators", "n_iter", "num_iter", "num_boost", "num_round")
-    changed = {name: given.pop(name) for name in list(given) if name.startswith(stems)}
+    changed = {name: given.pop(name) for name in list(given) if name.startswith(_LIGHTGBM_ROUNDS)}
     new = type(old)(**given, n_estimators=rounds)
     return new.fit(X, y, init_model=old.booster_).set_params(**changed)
 
@@ -45,6 +63,8 @@ def _extend_xgboost(old: Any, X: Any, y: Any, rounds: int) -> Any:
 
 def _extend_catboost(old: Any, X: Any, y: Any, rounds: int) -> Any:
     params = {name: value for name, value in old.get_params().items() if name != "use_best_model"}
+    if params.get("boost_from_average"):  # The old trees are the starting point now.
+        params["boost_from_average"] = False
     categories = None if "cat_features" in params else old.get_cat_feature_indices() or None
     return type(old)(**params).fit(
         X, y, cat_features=categories, init_model=old, callbacks=[_StopAfter(rounds)]

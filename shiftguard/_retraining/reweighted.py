@@ -21,7 +21,7 @@ from shiftguard._core.results.verdict import Action
 from shiftguard._core.results.weights import weight_column
 from shiftguard._policy.policy import as_policy
 from shiftguard._table.frames import read_frame
-from shiftguard._weights.fitting import fit_weighted, weight_parameter
+from shiftguard._weights.fitting import fit_weighted, require_weights
 from shiftguard._weights.rows import per_row
 
 _TARGET = "(target)"
@@ -82,7 +82,7 @@ class ReweightedEstimator(MetaEstimatorMixin, BaseEstimator):
         self.seed = seed
 
     def fit(self, X: Any, y: Any) -> ReweightedEstimator:
-        weight_parameter(self.estimator)  # Refuse an unsuitable estimator before the slow part.
+        require_weights(self.estimator)  # Refuse an unsuitable estimator before the slow part.
         column = weight_column(self.weights)
         if self.on_block not in ("raise", "warn"):
             raise InputError(f"on_block={self.on_block!r} is not one of: raise, warn.")

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from copy import deepcopy
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import sklearn
 from numpy.typing import NDArray
 from sklearn.base import is_classifier
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
@@ -17,8 +20,9 @@ from sklearn.exceptions import NotFittedError
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
-from shiftguard._core.errors import InputError
-from shiftguard._retraining.boosters import extender_of
+from shiftguard._core.errors import InputError, ShiftguardError
+from shiftguard._core.phrases import listed
+from shiftguard._retraining.boosters import extender_of, unknown_categories
 from shiftguard._retraining.reweighted import ReweightedEstimator
 from shiftguard._weights.gain import Gain, choose_metric, paired_gain, row_losses
 from shiftguard._weights.rows import per_row, shuffled_ranks, take, unit_ids
@@ -27,6 +31,7 @@ _PASSES = 10
 _ADDED_TREES = 50
 _MIN_HELD_OUT_ROWS = 20
 _MIN_HELD_OUT_UNITS = 5
+_PROBED_ROWS = 200
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,11 +97,15 @@ def update_model(
         # Nulls turn integer and boolean labels into floats or objects.
         labels = model.classes_[(labels[:, None] == model.classes_).argmax(axis=1)]
 
-    candidate = _trained_further(
-        deepcopy(model), take(X, rows[~is_held_out]), labels[~is_held_out], seed
-    )
     held_out, truth = take(X, rows[is_held_out]), labels[is_held_out]
-    before, after = (row_losses(each, held_out, truth, metric) for each in (model, candidate))
+    with _explained(model):
+        if columns := _unknown_categories(model, X):
+            why = f"the new rows hold categories of {listed(columns)} that it lacks"
+            return _kept(model, f"{why}; train a new model")
+        candidate = _trained_further(
+            deepcopy(model), take(X, rows[~is_held_out]), labels[~is_held_out], seed
+        )
+        before, after = (row_losses(each, held_out, truth, metric) for each in (model, candidate))
     if not np.isfinite(after).all():
         return _kept(model, "training on the new rows diverged")
     gain = paired_gain(metric, before, after, np.ones(len(truth)), ranks[is_held_out])
@@ -108,6 +117,30 @@ def update_model(
 
 def _kept(model: Any, why: str, gain: Gain | None = None) -> Update:
     return Update(model, False, gain, f"Kept the old model: {why}.")
+
+
+@contextmanager
+def _explained(model: Any) -> Iterator[None]:
+    """Each library has settings under which it cannot continue, and errors of its own for them."""
+    try:
+        yield
+    except (ShiftguardError, MemoryError):
+        raise
+    except Exception as error:
+        line = str(error).strip().partition("\n")[0]
+        cause = re.sub(r"^.*\.(h|cc|cpp):\d+: ", "", line).rstrip(". ")  # Less its place in C++.
+        raise InputError(
+            f"{type(_learner(model)).__name__} cannot continue training on these rows: {cause}. "
+            "Fit it afresh on the old and the new rows."
+        ) from error
+
+
+def _unknown_categories(model: Any, X: Any) -> list[str]:
+    if isinstance(model, ReweightedEstimator):
+        return _unknown_categories(model.estimator_, X)
+    if isinstance(model, Pipeline) and extender_of(_learner(model)):
+        return _unknown_categories(model[-1], model[:-1].transform(X) if len(model) > 1 else X)
+    return unknown_categories(model, X)
 
 
 def _learner(model: Any) -> Any:
@@ -183,8 +216,11 @@ def _fit_on_old_bins(model: Any, X: Any, y: NDArray[Any]) -> None:
     """Warm-start histogram boosting without letting it choose new bins and category codes.
 
     Left alone it does, then reads its old trees through them, and so fits the new trees to
-    wrong residuals. No public setting prevents that.
+    wrong residuals. No public setting prevents that, so this relies on private attributes, and
+    then checks by public means that the old trees still predict as they did.
     """
+    rounds, probe = model.n_iter_, take(X, np.arange(min(len(y), _PROBED_ROWS)))
+    before = _output_after(model, probe, rounds)
     bins, encode = model._bin_mapper, model._preprocess_X
 
     def bin_as_before(values: Any, *_: Any, **__: Any) -> Any:
@@ -198,3 +234,11 @@ def _fit_on_old_bins(model: Any, X: Any, y: NDArray[Any]) -> None:
     model._bin_data, model._preprocess_X = bin_as_before, encode_as_before
     model.fit(X, y)
     del model._bin_data, model._preprocess_X
+    is_intact = np.allclose(before, _output_after(model, probe, rounds))
+    if not is_intact or model._bin_mapper is not bins:
+        raise NotImplementedError(f"scikit-learn {sklearn.__version__} does not keep its bins")
+
+
+def _output_after(model: Any, X: Any, rounds: int) -> NDArray[np.float64]:
+    stages = model.staged_decision_function if is_classifier(model) else model.staged_predict
+    return next(islice(stages(X), rounds - 1, None))

@@ -7,7 +7,7 @@ rows. A time with no zone is in UTC, a date is its midnight, and a row with no t
 from __future__ import annotations
 
 import copy
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from datetime import date, datetime
@@ -37,6 +37,14 @@ def in_range(table: Any, time: str, start: Moment = None, end: Moment = None) ->
     A pandas frame's rows keep their labels. Other rows are numbered from 0.
     """
     return _select(table, _span(time, start, end))[0]
+
+
+def timed_range(
+    table: Any, time: str, start: Moment = None, end: Moment = None
+) -> tuple[Source, Callable[[pd.DataFrame], pd.Series]]:
+    """That source, and a function that gives the times of any of its chunks as timestamps."""
+    source, chooser = _select(table, _span(time, start, end))
+    return source, chooser.times
 
 
 def read_range(

@@ -1,21 +1,27 @@
-"""Fit the user's estimator with weights, through any pipeline or meta-estimator around it."""
+"""Fit the user's estimator with weights, through any pipeline or meta-estimator around it.
+
+Weights travel by scikit-learn's metadata routing. A plain keyword serves where nothing but a
+pipeline surrounds the model, and for models that routing cannot reach, such as CatBoost's.
+"""
 
 from __future__ import annotations
 
+from collections.abc import Collection, Iterator
 from copy import deepcopy
+from inspect import signature
 from typing import Any
 
 from sklearn import config_context
-from sklearn.base import BaseEstimator, clone, is_classifier, is_regressor
-from sklearn.multiclass import OneVsOneClassifier, OneVsRestClassifier, OutputCodeClassifier
+from sklearn.base import clone
+from sklearn.ensemble import BaseEnsemble
+from sklearn.frozen import FrozenEstimator
+from sklearn.metrics import get_scorer
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import has_fit_parameter
 
 from shiftguard._core.errors import InputError
 from shiftguard._weights.rows import checked_weights
 
-#: These hand weights to their members only by scikit-learn's metadata routing.
-_ROUTERS = (OneVsOneClassifier, OneVsRestClassifier, OutputCodeClassifier)
 #: Fit parameters of the boosting libraries that hold rows to stop early on.
 _VALIDATION_ROWS = frozenset({"eval_set", "eval_X", "X_val"})
 
@@ -35,46 +41,132 @@ def fit_weighted(estimator: Any, X: Any, y: Any, sample_weight: Any, **fit_param
     model = _unfitted_copy(estimator)
     if isinstance(model, Pipeline) and len(model) > 1 and _VALIDATION_ROWS & fit_params.keys():
         return _fit_step_by_step(model, X, y, sample_weight, fit_params)
-    keyword = None if sample_weight is None else weight_parameter(model)
-    if sample_weight is not None:
-        sample_weight = checked_weights(sample_weight, X)
-        if keyword is None:
-            with config_context(enable_metadata_routing=True):
-                _request_weights(model)
-                return model.fit(X, y, sample_weight=sample_weight, **fit_params)
-    prefix = _last_step_prefix(model)
+    prefix, last = _last_step(model)
     params = {name if "__" in name else prefix + name: value for name, value in fit_params.items()}
-    if keyword is not None:
-        params[keyword] = sample_weight
+    if sample_weight is not None:
+        require_weights(model)
+        weights = checked_weights(sample_weight, X)
+        with config_context(enable_metadata_routing=True):
+            if _members(last) and (routed := _with_requests(model, fit_params)) is not None:
+                return routed.fit(X, y, sample_weight=weights, **fit_params)
+        params[_weight_keyword(model)] = weights
     # With routing on, a pipeline refuses `step__sample_weight`.
     with config_context(enable_metadata_routing=False):
-        return model.fit(X, y, **params)
+        try:
+            return model.fit(X, y, **params)
+        except ValueError as error:
+            if "enable_metadata_routing" not in str(error):
+                raise
+            raise _unreachable(last) from None
 
 
-def weight_parameter(estimator: Any) -> str | None:
-    """The keyword by which `fit` takes weights, or None where they must be routed.
+def require_weights(estimator: Any) -> None:
+    """Raises InputError if some model inside takes no weights."""
+    members = _members(estimator)
+    if not members and not has_fit_parameter(estimator, "sample_weight"):
+        raise InputError(
+            f"{type(estimator).__name__}.fit takes no sample_weight, so it cannot be weighted. "
+            "Choose an estimator that does, or resample the rows in proportion to the weights."
+        )
+    for member in members:
+        require_weights(member)
 
-    Raises:
-        InputError: Some model inside takes no weights.
-    """
+
+weight_parameter = require_weights
+
+
+def _members(estimator: Any) -> list[Any]:
+    """The models directly inside an estimator that must see the weights."""
     if isinstance(estimator, Pipeline):
-        name, last = estimator.steps[-1]
-        keyword = weight_parameter(last)
-        return keyword and f"{name}__{keyword}"
-    # Voting and stacking pass on just the plain keyword.
-    if members := getattr(estimator, "estimators", None):
-        keywords = {weight_parameter(member) for _, member in members if member != "drop"}
-        return "sample_weight" if keywords == {"sample_weight"} else None
-    if has_fit_parameter(estimator, "sample_weight"):
-        return "sample_weight"
-    # Searches and target transformers pass their keywords on to the estimator that they wrap.
-    for wrapped in ("estimator", "regressor"):
-        if (inner := getattr(estimator, wrapped, None)) is not None:
-            keyword = weight_parameter(inner)
-            return None if isinstance(estimator, _ROUTERS) else keyword
-    raise InputError(
-        f"{type(estimator).__name__}.fit takes no sample_weight, so it cannot be weighted. "
-        "Choose an estimator that does, or resample the rows in proportion to the weights."
+        return [estimator.steps[-1][1]]
+    if isinstance(estimator, BaseEnsemble):  # Bagging and boosting apply weights themselves.
+        return []
+    return [part for part in _parts(estimator) if hasattr(part, "predict")]
+
+
+def _parts(estimator: Any) -> Iterator[Any]:
+    """The estimators among an estimator's parameters, such as the candidates of a search."""
+    waiting = list(estimator.get_params(deep=False).values()) if _is_estimator(estimator) else []
+    while waiting:
+        value = waiting.pop()
+        if isinstance(value, dict | list | tuple):
+            waiting += value.values() if isinstance(value, dict) else value
+        elif _is_estimator(value) and not isinstance(value, FrozenEstimator):
+            yield value
+
+
+def _is_estimator(value: Any) -> bool:
+    return hasattr(value, "fit") and hasattr(value, "get_params") and not isinstance(value, type)
+
+
+def _with_requests(model: Any, fit_params: Collection[str]) -> Any:
+    """A copy whose parts ask for the weights and the parameters. None if routing cannot serve."""
+    model, names = _unfitted_copy(model), {"sample_weight", *fit_params}
+    try:
+        _request(model, fit_params, prefix="", is_weighted=True)
+        return model if model.get_metadata_routing().consumes("fit", names) == names else None
+    except NotImplementedError:
+        return None
+
+
+def _request(part: Any, fit_params: Collection[str], *, prefix: str, is_weighted: bool) -> None:
+    """`prefix` names the part's place in pipelines. Their earlier steps are not weighted."""
+    if not hasattr(part, "get_metadata_routing"):
+        if is_weighted:
+            raise NotImplementedError
+        return
+    if isinstance(part, Pipeline):
+        for name, step in part.steps:
+            wants = is_weighted and step is part.steps[-1][1]
+            if not isinstance(step, FrozenEstimator):
+                _request(step, fit_params, prefix=f"{prefix}{name}__", is_weighted=wants)
+    else:
+        for inner in _parts(part):
+            wants = is_weighted and hasattr(inner, "predict")
+            _request(inner, fit_params, prefix=prefix, is_weighted=wants)
+    part.get_metadata_routing()  # AdaBoost raises NotImplementedError here.
+    requests: dict[str, Any] = {"sample_weight": is_weighted}
+    for given in fit_params:
+        if is_weighted or given.startswith(prefix):
+            requests[given.removeprefix(prefix)] = given
+    if taken := {name: each for name, each in requests.items() if has_fit_parameter(part, name)}:
+        part.set_fit_request(**taken)
+    if hasattr(part, "set_score_request"):
+        part.set_score_request(sample_weight=is_weighted)
+    if is_weighted and getattr(part, "scoring", None) not in (None, "loss"):
+        part.scoring = _weighted_scoring(part.scoring)
+
+
+def _weighted_scoring(scoring: Any) -> Any:
+    """A search then tunes for the batch, as far as its metrics take weights."""
+    if isinstance(scoring, list | tuple | set):
+        scoring = {name: name for name in scoring}
+    if isinstance(scoring, dict):
+        return {name: _weighted_scoring(each) for name, each in scoring.items()}
+    scorer = get_scorer(scoring)
+    metric = getattr(scorer, "_score_func", None)  # A plain function is no scorer object.
+    if metric is not None and "sample_weight" in signature(metric).parameters:
+        return scorer.set_score_request(sample_weight=True)
+    return scorer
+
+
+def _weight_keyword(estimator: Any) -> str:
+    """The keyword by which weights reach every model inside, without routing."""
+    prefix, last = _last_step(estimator)
+    keywords = {_weight_keyword(member) for member in _members(last)} or {"sample_weight"}
+    # A wrapper that takes weights itself, or has several members, passes on only the plain name.
+    if has_fit_parameter(last, "sample_weight") or hasattr(last, "estimators"):
+        keywords.add("sample_weight")
+    if len(keywords) > 1:
+        raise _unreachable(last)
+    return prefix + keywords.pop()
+
+
+def _unreachable(wrapper: Any) -> InputError:
+    return InputError(
+        f"{type(wrapper).__name__} hands weights and fit parameters on only by scikit-learn's "
+        "metadata routing, which does not reach every model inside it. Fit that model on its own, "
+        "or choose one that supports routing."
     )
 
 
@@ -85,23 +177,13 @@ def _unfitted_copy(estimator: Any) -> Any:
         return deepcopy(estimator)
 
 
-def _last_step_prefix(model: Any) -> str:
+def _last_step(model: Any) -> tuple[str, Any]:
+    """The prefix of the parameters of a pipeline's last step, however nested, and that step."""
     if not isinstance(model, Pipeline):
-        return ""
-    name, last = model.steps[-1]
-    return f"{name}__{_last_step_prefix(last)}"
-
-
-def _request_weights(model: Any) -> None:
-    """Route the weights to every predictor inside, and to no transformer."""
-    for part in model.get_params(deep=True).values():
-        if not isinstance(part, BaseEstimator):
-            continue
-        predicts = is_classifier(part) or is_regressor(part)
-        if has_fit_parameter(part, "sample_weight"):
-            part.set_fit_request(sample_weight=predicts)
-        if predicts and not isinstance(part, Pipeline) and hasattr(part, "set_score_request"):
-            part.set_score_request(sample_weight=True)
+        return "", model
+    name, step = model.steps[-1]
+    prefix, last = _last_step(step)
+    return f"{name}__{prefix}", last
 
 
 def _fit_step_by_step(

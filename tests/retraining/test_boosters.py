@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 
@@ -88,3 +89,59 @@ def test_a_booster_can_be_the_model_of_a_comparison(make, task):
     assert report.performance.model == "user"
     expected = (0.28, 0.06) if task == "Regressor" else (0.95, 0.04)
     assert report.performance.reference == pytest.approx(expected[0], abs=expected[1])
+
+
+def test_weights_reach_a_booster_in_a_search(make):
+    (X, y), (X_new, y_new) = draw(0), draw(1)
+    is_corrupt = np.arange(len(y)) % 2
+    booster = make()
+    if "cat_features" in booster.get_params():  # A list would not survive the search's clones.
+        booster = make(cat_features=("shop",))
+    search = GridSearchCV(make_pipeline(FunctionTransformer(), booster), {}, cv=2)
+    model = sg.fit_weighted(search, X, y + 5 * is_corrupt, 1.001 - is_corrupt)
+    assert error(model, X_new, y_new) < 0.4
+
+
+@pytest.mark.parametrize("name", ["max_iter", "num_trees", "nrounds", "num_iterations"])
+def test_lightgbm_gains_fifty_trees_under_any_name_for_their_count(name):
+    old = pytest.importorskip("lightgbm").LGBMRegressor(verbose=-1, n_jobs=1, **{name: 20})
+    update = sg.update_model(old.fit(*draw(0)), *draw(1, slope=3))
+    assert update.model.booster_.num_trees() == 70
+    assert update.model.get_params()[name] == 20
+
+
+CATBOOST = {"verbose": 0, "allow_writing_files": False, "thread_count": 1, "iterations": 30}
+
+
+def test_catboost_continues_from_its_trees_and_not_from_the_average():
+    old = pytest.importorskip("catboost").CatBoostRegressor(
+        **CATBOOST, cat_features=["shop"], boost_from_average=True
+    )
+    assert sg.update_model(old.fit(*draw(0)), *draw(1, slope=3)).accepted
+
+
+@pytest.mark.parametrize(
+    ("library", "kind", "settings"),
+    [
+        ("xgboost", "XGBRegressor", {"booster": "gblinear", "n_jobs": 1}),
+        ("lightgbm", "LGBMRegressor", {"boosting_type": "rf", "colsample_bytree": 0.5}),
+        ("catboost", "CatBoostRegressor", CATBOOST | {"text_features": ["shop"]}),
+    ],
+)
+def test_a_booster_that_cannot_continue_is_refused_with_the_cause(library, kind, settings):
+    (X, y), (X_new, y_new) = draw(0), draw(1, slope=3)
+    if library == "xgboost":
+        X, X_new = X[["x"]], X_new[["x"]]
+    if "text_features" in settings:
+        X, X_new = (rows.assign(shop="a " + rows["shop"].astype(str)) for rows in (X, X_new))
+    old = getattr(pytest.importorskip(library), kind)(**settings).fit(X, y)
+    with pytest.raises(sg.InputError, match=f"{kind} cannot continue training"):
+        sg.update_model(old, X_new, y_new)
+
+
+def test_xgboost_is_kept_when_the_new_rows_hold_a_category_that_it_lacks():
+    booster = pytest.importorskip("xgboost", "3.1").XGBRegressor(enable_categorical=True, n_jobs=1)
+    old = make_pipeline(FunctionTransformer(), booster).fit(*draw(0, shops=("east", "west")))
+    update = sg.update_model(old, *draw(1, slope=3))
+    assert update.model is old
+    assert "categories of `shop`" in update.reason

@@ -68,6 +68,19 @@ def test_boosting_keeps_its_bins_and_category_codes_when_the_new_rows_lie_elsewh
     assert np.abs(update.model.predict(X) - y).mean() < 0.5
 
 
+def test_boosting_is_refused_by_a_release_that_would_not_keep_its_bins(monkeypatch):
+    model = HistGradientBoostingRegressor(max_iter=10).fit(*draw(0, slope=1))
+    fit, kind = HistGradientBoostingRegressor.fit, HistGradientBoostingRegressor
+
+    def fit_past_the_hook(self, X, y):
+        self._bin_data = lambda *given, **named: kind._bin_data(self, *given, **named)
+        return fit(self, X, y)
+
+    monkeypatch.setattr(kind, "fit", fit_past_the_hook)
+    with pytest.raises(InputError, match="does not keep its bins"):
+        update_model(model, *draw(1, slope=-1))
+
+
 def test_an_update_that_learns_nothing_is_rarely_accepted():
     model = SGDRegressor(random_state=0).fit(*draw(0, slope=1, rows=20_000))
     updates = [update_model(model, *draw(seed, slope=1, rows=200)) for seed in range(1, 41)]

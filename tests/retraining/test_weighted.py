@@ -1,18 +1,34 @@
 import json
+import pickle
+from operator import attrgetter
 
 import numpy as np
 import pandas as pd
 import pytest
 import sklearn
+from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import TransformedTargetRegressor
-from sklearn.ensemble import StackingClassifier, VotingClassifier
-from sklearn.linear_model import LinearRegression, LogisticRegression, Ridge
-from sklearn.model_selection import GridSearchCV
+from sklearn.ensemble import (
+    AdaBoostClassifier,
+    BaggingClassifier,
+    HistGradientBoostingClassifier,
+    StackingClassifier,
+    VotingClassifier,
+)
+from sklearn.feature_selection import RFECV
+from sklearn.frozen import FrozenEstimator
+from sklearn.linear_model import LinearRegression, LogisticRegression, Ridge, SGDClassifier
+from sklearn.model_selection import (
+    FixedThresholdClassifier,
+    GridSearchCV,
+    GroupKFold,
+    TunedThresholdClassifierCV,
+)
 from sklearn.multiclass import OneVsOneClassifier, OneVsRestClassifier
-from sklearn.neighbors import KNeighborsRegressor
-from sklearn.pipeline import make_pipeline
+from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
+from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import StandardScaler
-from sklearn.tree import DecisionTreeRegressor
+from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 from shiftguard import InputError
 from shiftguard._retraining import estimate_weighting_gain, fit_weighted
@@ -61,6 +77,10 @@ def scaled_logistic():
         OneVsOneClassifier,
         lambda each: make_pipeline(StandardScaler(), OneVsRestClassifier(each)),
         lambda each: GridSearchCV(OneVsRestClassifier(each), {}, cv=2),
+        lambda each: GridSearchCV(OneVsRestClassifier(each), {}, cv=2, scoring="f1_macro"),
+        lambda each: GridSearchCV(each, {}, cv=2, scoring=["accuracy"], refit="accuracy"),
+        lambda each: GridSearchCV(each, {}, cv=2, scoring=lambda model, X, y: 0),
+        lambda each: GridSearchCV(Pipeline([("last", SGDClassifier())]), {"last": [each]}, cv=2),
     ],
 )
 def test_weights_reach_the_members_of_a_meta_estimator(wrap, member, routing):
@@ -69,6 +89,85 @@ def test_weights_reach_the_members_of_a_meta_estimator(wrap, member, routing):
     with sklearn.config_context(enable_metadata_routing=routing):
         fitted = fit_weighted(wrap(member()), X, y, np.where(y == 2, 20, 1))
     assert (fitted.predict(X) == 2).mean() > 0.95
+
+
+def flipped_labels():
+    """Most rows say that the class falls with x. Those that weigh say that it rises."""
+    X = np.random.default_rng(0).normal(size=(400, 2))
+    counts = np.arange(400) % 4 == 0
+    return X, (X[:, 0] > 0) == counts, np.where(counts, 1, 1e-4)
+
+
+@pytest.mark.parametrize("member", [LogisticRegression, scaled_logistic])
+@pytest.mark.parametrize(
+    ("wrap", "inside"),
+    [
+        (CalibratedClassifierCV, lambda fitted: fitted.calibrated_classifiers_[0].estimator),
+        (lambda each: TunedThresholdClassifierCV(each, cv=2), attrgetter("estimator_")),
+        (FixedThresholdClassifier, attrgetter("estimator_")),
+        (
+            lambda each: RFECV(each, min_features_to_select=2, scoring="accuracy", cv=2),
+            attrgetter("estimator_"),
+        ),
+        (
+            lambda each: make_pipeline(StandardScaler(), CalibratedClassifierCV(each)),
+            lambda fitted: fitted[-1].calibrated_classifiers_[0].estimator,
+        ),
+    ],
+)
+def test_the_model_inside_a_wrapper_is_itself_weighted(wrap, inside, member):
+    X, y, weights = flipped_labels()
+    given = wrap(member())
+    before = pickle.dumps(given)
+    fitted = pickle.loads(pickle.dumps(fit_weighted(given, X, y, weights)))
+    assert (inside(fitted).predict(X) == (X[:, 0] > 0)).mean() > 0.9
+    assert fitted.predict(X).shape == y.shape
+    assert pickle.dumps(given) == before
+
+
+@pytest.mark.parametrize(
+    "estimator",
+    [
+        GridSearchCV(make_pipeline(StandardScaler(), AdaBoostClassifier(n_estimators=3)), {}),
+        VotingClassifier([("a", AdaBoostClassifier(n_estimators=3))]),
+        GridSearchCV(BaggingClassifier(DecisionTreeClassifier(max_depth=1)), {}, cv=2),
+        GridSearchCV(HistGradientBoostingClassifier(max_iter=20), {}, cv=2),
+        GridSearchCV(LogisticRegression(), {}, cv=2, scoring="neg_max_error"),
+    ],
+)
+def test_weights_reach_models_that_routing_treats_apart(estimator):
+    X, y, weights = flipped_labels()
+    fitted = fit_weighted(estimator, X, y.astype(int), weights)
+    assert (fitted.predict(X) == (X[:, 0] > 0)).mean() > 0.9
+
+
+def test_fit_parameters_are_routed_beside_the_weights():
+    X, y, weights = flipped_labels()
+    pipeline = Pipeline([("scale", StandardScaler()), ("last", SGDClassifier(random_state=0))])
+    search = GridSearchCV(pipeline, {}, cv=GroupKFold(2))
+    groups = np.arange(400) // 100
+    fitted = fit_weighted(search, X, y, weights, groups=groups, last__coef_init=[[1.0, 0]])
+    assert fitted.best_score_ > 0.9  # Without weights the score would be near 0.25.
+
+
+def test_a_frozen_model_is_only_calibrated():
+    X, y, weights = flipped_labels()
+    frozen = FrozenEstimator(KNeighborsClassifier().fit(X, X[:, 0] < 0))
+    fitted = fit_weighted(CalibratedClassifierCV(frozen), X, y, weights)
+    assert (fitted.predict(X) == (X[:, 0] > 0)).mean() > 0.9
+
+
+@pytest.mark.parametrize(
+    ("estimator", "cause"),
+    [
+        (CalibratedClassifierCV(KNeighborsClassifier()), "takes no sample_weight"),
+        (CalibratedClassifierCV(make_pipeline(StandardScaler(), AdaBoostClassifier())), "routing"),
+        (OneVsRestClassifier(AdaBoostClassifier()), "routing"),
+    ],
+)
+def test_a_model_that_weights_cannot_reach_is_never_fitted_without_them(estimator, cause):
+    with pytest.raises(InputError, match=cause):
+        fit_weighted(estimator, *flipped_labels())
 
 
 def test_an_estimator_that_takes_no_weights_is_refused_by_name():
