@@ -6,13 +6,16 @@ The tables come from the comparison. The rest is in `metadata`, which may hold a
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from datetime import UTC, datetime, timedelta
 from typing import Any
 
+from shiftguard._core.durations import DAY
 from shiftguard._core.files import redact
 from shiftguard._core.phrases import quoted
 from shiftguard._report.data import ReportData
 from shiftguard._report.escaping import printable
 
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _NAME_CHARACTERS = 200
 #: A reference that changes this often, and before most runs, rolls: nobody promoted it.
 _ROLLING_CHANGES = 3
@@ -30,6 +33,20 @@ def about(report: ReportData) -> list[tuple[str, str]]:
         "Incoming": _table(report, "incoming", _version(report, "incoming")),
     }
     return [(label, text) for label, text in known.items() if text]
+
+
+def batch_dates(report: ReportData) -> str:
+    """The batch's first and last day, with the times of day where it lies within one."""
+    if (dates := report.dates) is None or not dates.are_timestamps:
+        return ""
+    # `end` lies just after the last row.
+    first, last = (
+        _EPOCH + timedelta(seconds=x) for x in (dates.first, max(dates.end - 1, dates.first))
+    )
+    if first.date() != last.date():
+        return f"{first:%Y-%m-%d} to {last:%Y-%m-%d}"
+    is_whole_day = dates.end - dates.first >= DAY
+    return f"{first:%Y-%m-%d}" + ("" if is_whole_day else f" {first:%H:%M} to {last:%H:%M}")
 
 
 def links(report: ReportData) -> dict[str, str]:

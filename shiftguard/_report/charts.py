@@ -31,6 +31,8 @@ _WEIGHT_EDGES = [2 ** (step / 2 + 0.25) for step in range(-7, 7)]
 _WEIGHT_TICKS = {1: "1/8", 3: "1/4", 5: "1/2", 7: "1", 9: "2", 11: "4", 13: "8"}
 #: The room for one label on an axis: about 16 digits, or 9 Chinese characters.
 _LABEL_EMS = 10
+#: The room for the share that is written after the end of a faulty bar.
+_SHARE_WIDTH = 30
 _WEIGHTS_DRAWN = 200_000
 _LONG_DECIMAL = re.compile(r'( [xy][12]?="-?\d+\.\d)\d+(?=")')
 
@@ -49,13 +51,16 @@ class _Layer(leather.Shape):
 
 
 class _Bars(_Layer):
-    def __init__(self, name: str, labels: Sequence[str], *, upright: bool) -> None:
+    def __init__(
+        self, name: str, labels: Sequence[str], faulty: Sequence[int], *, upright: bool
+    ) -> None:
         super().__init__(name)
         self.labels, self.upright = labels, upright
+        self.faulty = faulty if name == "incoming" else ()
 
     def to_svg(self, width: float, height: float, xs: Any, ys: Any, series: Any, _: Any) -> Any:
         group = ET.Element("g", {"class": self.name})
-        for label, point in zip(self.labels, series.data(), strict=True):
+        for place, (label, point) in enumerate(zip(self.labels, series.data(), strict=True)):
             if self.upright:
                 share, ends = point.y, xs.project_interval(point.x, 0, width)
                 base, tip = ys.project(0, height, 0), ys.project(share, height, 0)
@@ -71,6 +76,10 @@ class _Bars(_Layer):
             box = _box(across, along) if self.upright else _box(along, across)
             ET.SubElement(box, "title").text = f"{label}: {percent(share)} of {self.name} rows"
             group.append(box)
+            if place in self.faulty:
+                box.set("class", "faulty")
+                at = {"x": f"{along[1] + 4:.1f}", "y": f"{(low + high) / 2 + 4:.1f}"}
+                ET.SubElement(group, "text", {"class": "faulty", **at}).text = percent(share)
         return group
 
 
@@ -114,21 +123,20 @@ class _Course(_Layer):
         return group
 
 
-def profile_chart(profile: Profile, *, reweighted: bool) -> Markup:
-    """Reference, incoming and reweighted reference, overlaid."""
+def profile_chart(profile: Profile) -> Markup:
+    """Reference, incoming and reweighted reference, overlaid. A fault's chart labels every bar."""
     layers = {"reference": profile.reference, "incoming": profile.incoming}
-    if reweighted and profile.reweighted:
+    if profile.reweighted:
         layers["reweighted"] = profile.reweighted
     labels = [printable(cell, 80) for cell in profile.cells]
-    count = len(labels)
-    if profile.ordered and count > 4:
+    ticks, count = None, len(labels)
+    if profile.ordered and count > 4 and not profile.faulty:
         places = _spread(count)
         if labels[-1] == "null":  # Off the scale, so no reader could guess it.
             places[-1] = count - 1
         ticks = {place: fitted(labels[place], _LABEL_EMS) for place in places}
-    else:
-        ticks = None
-    return _bars(layers, labels, ticks, f"Distribution of {printable(profile.column, 80)}")
+    title = f"Distribution of {printable(profile.column, 80)}"
+    return _bars(layers, labels, ticks, title, profile.faulty)
 
 
 def weights_chart(sample_weight: Any) -> Markup | None:
@@ -183,6 +191,7 @@ def _bars(
     labels: Sequence[str],
     ticks: dict[int, str] | None,
     title: str,
+    faulty: Sequence[int] = (),
 ) -> Markup:
     """Upright bars with a few `ticks`; without them, level bars that each have a label."""
     # Cells go by position, since two labels may be equal once they are cut short.
@@ -202,8 +211,9 @@ def _bars(
         chart.set_x_axis(scale.axis(percent))
     for name, shares in layers.items():
         pairs = zip(cells, shares, strict=True) if ticks else zip(shares, cells, strict=True)
-        chart.add_series(leather.Series(list(pairs)), _Bars(name, labels, upright=bool(ticks)))
-    return _svg(chart, _WIDTH, 200 if ticks else max(200, 75 + 14 * len(cells)), title)
+        bars = _Bars(name, labels, faulty, upright=bool(ticks))
+        chart.add_series(leather.Series(list(pairs)), bars)
+    return _svg(chart, _WIDTH, 200 if ticks else max(130, 75 + 14 * len(cells)), title)
 
 
 def _spread(count: int) -> list[int]:
@@ -225,6 +235,7 @@ def _svg(chart: Any, width: int, height: int, title: str) -> Markup:
             element.attrib.pop(name, None)
     margin = width // 20  # leather's, and above it room for a legend that is not drawn.
     left = min(margin, left_edge(drawing, _FONT_SIZES[width]))
+    width += _SHARE_WIDTH * (drawing.find(".//text[@class='faulty']") is not None)
     view = f"{left:.0f} {margin - 8} {width - left:.0f} {height - 2 * margin + 14}"
     root = ET.Element("svg", {"viewBox": view, "role": "img", "aria-label": title})
     root.append(drawing)

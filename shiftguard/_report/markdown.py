@@ -20,20 +20,27 @@ def markdown(summary: Summary) -> str:
         summary.scope,
         "; ".join(f"**{label}:** {_inline([text])}" for label, text in summary.about),
         "\n".join(f"- {_inline([reason])}" for reason in summary.reasons),
+        *(f"**{label}:** {_inline([text])}" for label, text in summary.notices),
         summary.next_step and f"**Next:** {_inline([summary.next_step])}",
+        _inline([summary.other_way]),
         _inline([summary.override]),
     ]
     if summary.figures:
         rows = [(figure.label, figure.value, figure.note) for figure in summary.figures]
         blocks.append(_table(("Measure", "Value", "95% interval and limit"), rows, (1,)))
-    for section in summary.sections:
-        blocks += _section(section)
+    sections = filter(Section.has_text, summary.sections)
+    for is_folded, alike in groupby(sections, lambda section: section.is_folded):
+        body = [block for section in alike for block in _section(section)]
+        blocks += (
+            ["<details><summary>Details</summary>", *body, "</details>"] if is_folded else body
+        )
     return "\n\n".join(filter(None, blocks)) + "\n"
 
 
 def _section(section: Section) -> Iterator[str]:
     yield f"#### {_inline([section.title])}"
     yield _inline([" ".join(section.sentences)])
+    yield section.rule and _inline(["The rows where ", section.rule])
     if section.rows:
         yield _table(section.header, section.rows, section.numeric)
     yield "\n".join(f"- {_inline(item)}" for item in section.items)

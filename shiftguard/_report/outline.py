@@ -6,13 +6,14 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from shiftguard._core.phrases import number
+from shiftguard._core.results.evidence import Profile
 from shiftguard._core.results.verdict import Estimate
 
 #: The links at the top of a page, as {label: a relative or web address, or None for no link}.
 Links = Mapping[str, str | None]
 #: In a table, the columns under these names hold a state, and sentences.
 STATE_COLUMNS = ("Action", "State")
-PROSE_COLUMNS = ("Why", "What changed", "Checked")
+PROSE_COLUMNS = ("Why", "What changed", "Checked", "95% interval and limit")
 
 
 @dataclass(frozen=True)
@@ -20,7 +21,8 @@ class Gauge:
     """An estimate and a mark to hold it against, on a scale from `low` to `high`."""
 
     estimate: Estimate
-    mark: float
+    #: None for a limit that is switched off.
+    mark: float | None
     low: float
     high: float
 
@@ -79,14 +81,21 @@ class Section:
     #: Each item is a few texts that make one line.
     items: Sequence[Sequence[str]] = ()
     footnote: str = ""
-    #: The codes of the reasons that this section explains. The worst reason's comes first.
-    explains: Sequence[str] = ()
+    #: A SQL condition that selects the rows which the table gives examples of.
+    rule: str = ""
+    #: Whether it is detail that the verdict does not rest on.
+    is_folded: bool = False
     #: On a page, a drawing beside each row: a gauge, or a bar for a share from 0 to 1.
     drawings: Sequence[Gauge | float] = ()
     #: On a page, where each row's first cell leads, if anywhere.
     links: Sequence[str | None] = ()
-    #: On a page, charts below the table.
+    #: On a page, charts of columns, and of measures over time.
+    profiles: Sequence[Profile] = ()
     courses: Sequence[Course] = ()
+
+    def has_text(self) -> bool:
+        """False where it holds only charts, which no rendering but the page can show."""
+        return bool(self.sentences or self.rows or self.items or self.rule)
 
 
 @dataclass(frozen=True)
@@ -97,6 +106,12 @@ class Summary:
     scope: str
     reasons: Sequence[str]
     next_step: str
+    #: How many of the reasons a page shows before it folds the rest.
+    reasons_on_top: int = 3
+    #: What else a reader must know before acting, as a label and a text for each.
+    notices: Sequence[tuple[str, str]] = ()
+    #: What to do in place of the next step, if the reader knows better.
+    other_way: str = ""
     #: What it is about, as a label and a text for each fact.
     about: Sequence[tuple[str, str]] = ()
     override: str = ""

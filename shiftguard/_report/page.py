@@ -11,8 +11,8 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from shiftguard import __version__
 from shiftguard._core.phrases import counted, number, p_value, percent
-from shiftguard._core.results.features import Region
-from shiftguard._core.results.verdict import Estimate
+from shiftguard._core.results.features import ColumnChange, Profile
+from shiftguard._core.results.verdict import Action, Estimate
 from shiftguard._policy.policy import LIMITS
 from shiftguard._report import charts, escaping
 from shiftguard._report.about import links
@@ -20,6 +20,7 @@ from shiftguard._report.classes import classes_to_show
 from shiftguard._report.data import ReportData
 from shiftguard._report.escaping import code
 from shiftguard._report.outline import PROSE_COLUMNS, STATE_COLUMNS, Gauge, Links, Section
+from shiftguard._report.sections.faults import example_table
 from shiftguard._report.sections.features import changed_columns
 from shiftguard._report.summary import summarise
 
@@ -27,14 +28,17 @@ from shiftguard._report.summary import summarise
 _ENTRIES = 10
 _CHARTS = 6
 _LISTED_COLUMNS = 500
-_EXAMPLE_ROWS = 5
-_EXAMPLE_COLUMNS = 8
+#: The value at which each limit stops nothing.
+_SWITCHED_OFF = {
+    **dict.fromkeys(("max_auc", "max_residual_auc", "max_unsupported", "max_null_rise"), 1),
+    **dict.fromkeys(("max_prior_change", "max_concept_size"), 1),
+    "min_effective_rows": 0,
+}
 
 
 def report_html(report: ReportData, *, notebook: bool = False, nav: Links | None = None) -> str:
     """`nav` takes the place of the links in the report's metadata."""
-    changed = changed_columns(report)
-    summary = summarise(report, _ENTRIES)
+    changed, summary = changed_columns(report), summarise(report, _ENTRIES)
     drawings: dict[str, Sequence[Gauge | float]] = {
         "columns": [column.share for column in changed],
         "priors": _class_gauges(report),
@@ -43,30 +47,22 @@ def report_html(report: ReportData, *, notebook: bool = False, nav: Links | None
         replace(each, drawings=each.drawings or drawings.get(each.name, ()))
         for each in summary.sections
     ]
-    weighted = any(section.name == "weights" for section in summary.sections)
-    profiles = {profile.column: profile for profile in report.profiles if profile.cells}
-    # With nothing changed, the least alike columns show how close the batches are.
-    candidates = changed or (report.shift.columns if report.shift else ())
-    drawn = [column.name for column in candidates if column.name in profiles]
-    drawn = drawn[: _CHARTS if changed else _CHARTS // 2]
+    profiles = _profiles(report, changed, is_weighted=report.verdict.action == Action.REWEIGHT)
+    if changed:
+        sections = [replace(s, profiles=profiles) if s.name == "columns" else s for s in sections]
+    elif profiles:
+        sections.append(
+            Section("alike", "The least alike columns", profiles=profiles, is_folded=True)
+        )
+    appendices = (_all_columns(report), _all_checks(report), _limits(report))
+    sections += [replace(each, is_folded=True) for each in appendices if each.rows]
+    regions = report.support.regions if report.support else ()
     return render(
         "report.html.jinja",
         notebook=notebook,
         summary=replace(summary, sections=sections, nav=links(report) if nav is None else nav),
-        has_changes=bool(changed),
-        profiles=[
-            (code(name), charts.profile_chart(profiles[name], reweighted=weighted))
-            for name in drawn
-        ],
-        weighted=weighted,
         weights_chart=report.weights and charts.weights_chart(report.weights.sample_weight),
-        examples=[_examples(each) for each in (report.support.regions if report.support else ())],
-        performance_gauges=_performance_gauges(report),
-        appendices=[
-            each
-            for each in (_all_columns(report), _all_checks(report), _limits(report))
-            if each.rows
-        ],
+        examples=[example_table(region.examples, region.columns) for region in regions],
     )
 
 
@@ -86,7 +82,9 @@ def _environment() -> Environment:
     environment.filters.update(
         pieces=escaping.pieces,
         safe_link=escaping.safe_link,
+        code=code,
         place=_place,
+        profile_chart=charts.profile_chart,
         course_chart=charts.course_chart,
     )
     environment.globals.update(PROSE_COLUMNS=PROSE_COLUMNS, STATE_COLUMNS=STATE_COLUMNS)
@@ -100,11 +98,14 @@ def _place(value: float, gauge: Gauge) -> float:
     return round(100 * min(max((value - gauge.low) / (gauge.high - gauge.low), 0.0), 1.0), 1)
 
 
-def _examples(region: Region) -> Section:
-    examples = region.examples[:_EXAMPLE_ROWS]
-    names = list(examples[0])[:_EXAMPLE_COLUMNS] if examples else []
-    rows = [[code(example.get(name, ""), 40) for name in names] for example in examples]
-    return Section("examples", "Example rows", header=[code(name, 40) for name in names], rows=rows)
+def _profiles(
+    report: ReportData, changed: Sequence[ColumnChange], *, is_weighted: bool
+) -> list[Profile]:
+    """With nothing changed, the least alike columns show how close the batches are."""
+    known = {profile.column: profile for profile in report.profiles if profile.cells}
+    columns = changed or (report.shift.columns if report.shift else ())
+    drawn = [known[column.name] for column in columns if column.name in known][:_CHARTS]
+    return drawn if is_weighted else [replace(each, reweighted=()) for each in drawn]
 
 
 def _class_gauges(report: ReportData) -> list[Gauge]:
@@ -117,23 +118,6 @@ def _class_gauges(report: ReportData) -> list[Gauge]:
     ]
     top = max((max(incoming.high, reference) for incoming, reference in pairs), default=1.0)
     return [Gauge(incoming, reference, 0.0, 1.1 * top) for incoming, reference in pairs]
-
-
-def _performance_gauges(report: ReportData) -> list[tuple[str, str, Gauge]]:
-    if (performance := report.performance) is None:
-        return []
-    before, observed = performance.reference, performance.observed
-    estimates = {"Reference": Estimate(before, before, before), "Expected": performance.expected}
-    if observed is not None:
-        estimates["Observed"] = Estimate(observed, observed, observed)
-    low = min(each.low for each in estimates.values())
-    high = max(each.high for each in estimates.values())
-    # A scale of some width, so that a change in the third digit does not look like a cliff.
-    margin = max(high - low, abs(before) / 10) / 3
-    return [
-        (name, number(each.value), Gauge(each, before, low - margin, high + margin))
-        for name, each in estimates.items()
-    ]
 
 
 def _all_columns(report: ReportData) -> Section:
@@ -174,9 +158,9 @@ def _limits(report: ReportData) -> Section:
         if name == "column_limits":
             value, is_learned = counted(len(limit), "column"), bool(learned)
         else:
-            value = "not set" if limit is None else f"{limit:g}"
+            value = "off" if limit is None or limit == _SWITCHED_OFF.get(name) else number(limit)
             is_learned = name in (learned or ())
         source = "learned" if is_learned else "default"
         rows.append((code(name), value, "the policy" if name in report.policy.chosen else source))
-    header = ("Limit", "Value", "From")
+    header = ("Setting", "Value", "From")
     return Section("limits", "The limits in force", header=header, numeric=(1,), rows=rows)

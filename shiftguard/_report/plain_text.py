@@ -9,23 +9,26 @@ from shiftguard._report.outline import Section, Summary
 
 
 def plain_text(summary: Summary) -> str:
-    lines = [f"{summary.badge.upper()}: {summary.headline}", summary.scope]
+    lines = [f"{summary.badge.upper()}: {printable(summary.headline)}", summary.scope]
     lines += [f"{label}: {printable(text)}" for label, text in summary.about]
     if summary.reasons or summary.next_step:
         lines += ["", *(f"- {printable(reason)}" for reason in summary.reasons)]
+    lines += [f"{label}: {printable(text)}" for label, text in summary.notices]
     if summary.next_step:
-        lines.append(f"Next: {printable(summary.next_step)}")
+        lines.append(f"Next: {printable(summary.next_step)} {summary.other_way}".rstrip())
     if summary.override:
         lines.append(printable(summary.override))
     if summary.figures:
         lines += ["", *_aligned([(f.label, f.value, f.note) for f in summary.figures], (1,))]
-    for section in summary.sections:
-        lines += ["", section.title, *(f"  {line}" for line in _body(section))]
+    for section in filter(Section.has_text, summary.sections):
+        lines += ["", printable(section.title), *(f"  {line}" for line in _body(section))]
     return "\n".join(lines)
 
 
 def _body(section: Section) -> Iterator[str]:
     yield from map(printable, section.sentences)
+    if section.rule:
+        yield f"The rows where {section.rule}"
     if section.rows:
         yield from _aligned([section.header, *section.rows], section.numeric)
     for item in section.items:

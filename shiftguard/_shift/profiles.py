@@ -28,7 +28,10 @@ def make_profiles(
     for name in [name for name in shift.importances if name in plain][:_COLUMNS]:
         column, values = table.columns[plain[name]], table.values[plain[name]]
         is_spread = not column.is_category and np.isfinite(column.distinct).sum() > _CELLS
-        labels, cells = (_ranges if is_spread else _common_values)(column, values)
+        if is_spread:
+            labels, cells, far = _ranges(column, values)
+        else:
+            (labels, cells), far = _common_values(column, values), ()
         if (nulls := np.isnan(values)).any():
             cells[nulls] = len(labels)
             labels.append("null")
@@ -37,7 +40,7 @@ def make_profiles(
             for mass in (is_reference, table.is_incoming, row_weights)
         )
         ordered = not column.is_category
-        profiles.append(Profile(name, ordered, tuple(labels), reference, incoming, reweighted))
+        profiles.append(Profile(name, ordered, tuple(labels), reference, incoming, reweighted, far))
     return tuple(profiles)
 
 
@@ -52,14 +55,41 @@ def _common_values(column: Column, values: Values) -> tuple[list[str], NDArray[n
     return labels, cell_of_value[np.searchsorted(column.distinct, values)]
 
 
-def _ranges(column: Column, values: Values) -> tuple[list[str], NDArray[np.intp]]:
+def _ranges(column: Column, values: Values) -> tuple[list[str], NDArray[np.intp], tuple[int, ...]]:
+    """The labels, each row's cell, and the cells of values that lie far outside the reference's.
+
+    Far values get cells of their own. In an end cell they would pass for an ordinary tail.
+    """
+    distinct, values = column.kind.original(column.distinct), column.kind.original(values)
+    seen = distinct[np.isfinite(distinct) & (column.reference_counts > 0)].astype(np.float64)
+    below, above = -np.inf, np.inf
+    if len(seen) > 1:  # Far is farther from the reference's range than that range is wide.
+        below, above = seen[0] - np.ptp(seen), seen[-1] + np.ptp(seen)
+    is_near = np.isfinite(distinct) & (distinct >= below) & (distinct <= above)
+    labels, cells = _steps(distinct[is_near], column.counts[is_near], values)
+    far = []
+    is_new = column.reference_counts == 0
+    if len(low := distinct[(distinct < below) & is_new]):
+        labels, cells = [_extent(low), *labels], np.where(np.isin(values, low), 0, cells + 1)
+        far.append(0)
+    if len(high := distinct[(distinct > above) & is_new]):
+        far.append(len(labels))
+        labels, cells = [*labels, _extent(high)], np.where(np.isin(values, high), far[-1], cells)
+    return labels, cells, tuple(far)
+
+
+def _extent(ordered: Values) -> str:
+    return " to ".join(dict.fromkeys(number(end) for end in ordered[[0, -1]]))
+
+
+def _steps(
+    distinct: Values, counts: NDArray[np.int32], values: Values
+) -> tuple[list[str], NDArray[np.intp]]:
     """Even steps of a round width over the middle 98%, and the two tails."""
-    is_finite = np.isfinite(column.distinct)
-    finite = column.kind.original(column.distinct[is_finite])
-    cumulative = column.counts[is_finite].cumsum()
-    low, high = finite[np.searchsorted(cumulative, cumulative[-1] * np.array([0.01, 0.99]))]
+    cumulative = counts.cumsum()
+    low, high = distinct[np.searchsorted(cumulative, cumulative[-1] * np.array([0.01, 0.99]))]
     if low == high:
-        low, high = finite[0], finite[-1]
+        low, high = distinct[0], distinct[-1]
     power = 10 ** np.floor(np.log10((high - low) / _CELLS))
     step = next(power * k for k in (1, 2, 5, 10) if (high - low) / (power * k) <= 1.5 * _CELLS)
     edges = np.arange(np.floor(low / step) + 1, np.ceil(high / step)) * step
@@ -68,4 +98,4 @@ def _ranges(column: Column, values: Values) -> tuple[list[str], NDArray[np.intp]
     middle = [f"{start} to <{stop}" for start, stop in pairwise(words)]
     labels = [f"under {words[0]}", *middle, f"{words[-1]} and over"]
     # The margin keeps a value on an edge, such as 0.7, from falling short of it in float32.
-    return labels, np.searchsorted(edges - step / 1000, column.kind.original(values), side="right")
+    return labels, np.searchsorted(edges - step / 1000, values, side="right")

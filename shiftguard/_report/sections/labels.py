@@ -83,8 +83,7 @@ def performance_section(report: ReportData, entries: int) -> Section | None:
         check += " For unsupported rows, the expected figure is a guess."
     if performance.past_periods:
         check += f" The interval takes in {_past_errors(performance.past_periods)}."
-    explains = ("expected_loss", "observed_loss", "worse_model", "predictions_moved")
-    return Section("performance", "Cost to the model", (said, check), explains=explains)
+    return Section("performance", "Cost to the model", (said, check))
 
 
 def concept_section(report: ReportData, entries: int) -> Section | None:
@@ -119,7 +118,6 @@ def concept_section(report: ReportData, entries: int) -> Section | None:
         header=("Cause", f"Change in {concept.loss.replace('_', ' ')}"),
         numeric=(1,),
         rows=[(_CAUSES.get(c, c), ("+" if size > 0 else "") + number(size)) for c, size in causes],
-        explains=("relation_loss",),
     )
 
 

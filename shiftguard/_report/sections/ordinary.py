@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from shiftguard._core.phrases import counted, listed, number, percent, quoted
 from shiftguard._core.results.faults import FEWEST_PERIODS, PastValues
 from shiftguard._core.results.verdict import Estimate
-from shiftguard._policy.policy import Policy, switched_off
+from shiftguard._policy.policy import Policy
 from shiftguard._report.data import ReportData
-from shiftguard._report.outline import Course, Section
+from shiftguard._report.outline import Course, Section, in_use
 
 #: Each measure's title and the form of its numbers.
 _MEASURES: dict[str, tuple[str, Callable[[float], str]]] = {
@@ -41,31 +41,26 @@ def ordinary_section(report: ReportData, entries: int) -> Section | None:
             f"{FEWEST_PERIODS}, so the defaults were used."
         )
         return Section("ordinary", title, [said])
-    chosen, limits = report.policy.chosen, report.policy.in_force(report)
-    learned = [
-        f"{quoted(name)} {number(x)}" for name, x in ordinary.limits.items() if name not in chosen
-    ]
-    sentences = [
-        f"Learned from {periods} of {ordinary.every}: "
-        f"{', '.join([*learned, 'and limits on the signs of a fault in each column'])}."
-    ]
-    if kept := [name for name in ordinary.limits if name in chosen]:
-        sentences.append(f"Your own limits stand for {listed(kept)}.")
-    if off := switched_off(limits):
-        sentences.append(
-            f"These cannot block at their limits: {listed(off, show=str, most=entries)}."
-        )
+    since = f", the first from {ordinary.starts[0]}" if ordinary.starts else ""
+    sentences = [f"The limits were learned from {periods} of {ordinary.every}{since}."]
+    if report.policy.chosen.intersection(ordinary.limits):
+        sentences.append("Those that the policy sets stand as they are.")
+    if ordinary.seasonal:
+        sentences.append(f"These change with the season: {listed(ordinary.seasonal)}.")
     if ordinary.broken_periods:
         sentences.append(
             f"Past periods that look broken in {listed(ordinary.broken_periods)} widen no limit."
         )
-    courses = [_course(past, limits, report.verdict.action.value) for past in ordinary.past]
+    policy, action = report.policy.in_force(report), report.verdict.action.value
+    courses = [
+        past_course(past, ordinary.starts, action, _limit(past, policy)) for past in ordinary.past
+    ]
     rows = [
         (
             course.title,
             f"{course.form(min(past.periods))} to {course.form(max(past.periods))}",
             course.form(past.batch),
-            "none" if course.limits[-1] is None else course.form(course.limits[-1]),
+            "not checked" if course.limits[-1] is None else course.form(course.limits[-1]),
         )
         for past, course in zip(ordinary.past, courses, strict=True)
     ]
@@ -73,19 +68,29 @@ def ordinary_section(report: ReportData, entries: int) -> Section | None:
     return Section("ordinary", title, sentences, header, (1, 2, 3), rows, courses=courses)
 
 
-def _course(past: PastValues, limits: Policy, action: str) -> Course:
+def past_course(
+    past: PastValues, starts: Sequence[str], action: str, limit: float | None = None
+) -> Course:
+    """The measure in each past period and in this batch, by date where the report has the dates."""
     title, form = _MEASURES.get(past.measure, (past.measure, number))
-    if past.column is None:
-        limit = limits.max_auc if past.measure == "auc" else limits.min_rows
-    else:
-        title = f"{quoted(past.column)}: {title}"
-        limit = limits.column_limits.get(past.column, {}).get(past.measure)  # type: ignore[assignment]
+    if past.title:
+        title, form = past.title, percent if past.are_shares else number
     count = len(past.periods)
+    if len(starts) != count:
+        starts = [f"{counted(back, 'period')} ago" for back in range(count, 0, -1)]
     return Course(
-        title,
-        [*(f"period {place}" for place in range(1, count + 1)), "this batch"],
+        title if past.column is None else f"{quoted(past.column)}: {title}",
+        [*starts, "this batch"],
         [Estimate(value, value, value) for value in (*past.periods, past.batch)],
         [*["past"] * count, action],
         [limit] * (count + 1),
         form,
     )
+
+
+def _limit(past: PastValues, policy: Policy) -> float | None:
+    if past.column is None:
+        return {"auc": in_use(policy.max_auc), "rows": policy.min_rows}.get(past.measure)
+    limit = policy.column_limits.get(past.column, {}).get(past.measure)
+    is_share = past.are_shares or _MEASURES.get(past.measure, ("", number))[1] is percent
+    return in_use(limit) if limit is not None and is_share else limit

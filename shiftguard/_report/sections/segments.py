@@ -25,7 +25,6 @@ def segments_section(report: ReportData, entries: int) -> Section | None:
         numeric=(2, 3, 4),
         rows=rows,
         footnote=more_in_json(total, len(rows)),
-        explains=("segment_gone", "segment_changed"),
     )
 
 

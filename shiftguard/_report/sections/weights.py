@@ -23,7 +23,7 @@ def weights_section(report: ReportData, entries: int) -> Section | None:
             "reference rows like them."
         )
         if weights.training_strength == 0:
-            sentence += " So `training_weight` applies no correction."
+            sentence += " So the training weights apply no correction."
         return Section("weights", "Weights", [sentence])
     if weights.effective_sample_size > 0.999 * report.reference_rows:
         return None
@@ -47,5 +47,5 @@ def _for_training(weights: Weights) -> list[str]:
     if (strength := weights.training_strength) is None:
         return []
     share = {0.0: "none", 1.0: "all"}.get(strength, "part")
-    lead = f"`training_weight` applies {share} of this correction (strength {strength:.2g} of 1)."
+    lead = f"The training weights apply {share} of this correction (strength {strength:.2g} of 1)."
     return [lead, weights.training_reason]
