@@ -48,10 +48,16 @@ class RoundScale(leather.Linear):
         return leather.Axis(tick_formatter=lambda _, place, count: labels[place])
 
 
-def thin_labels(drawing: ET.Element, font_size: float) -> None:
+def thin_labels(drawing: ET.Element, font_size: float, width: float) -> None:
     """Blank each label of the bottom axis that would touch another. The two ends come first."""
     axis = drawing.findall(".//g[@class='axis bottom']/g/text")
     labels = sorted(axis, key=lambda label: float(label.attrib["x"]))
+    # The last label may hang over the chart's edge only as far as the margin goes.
+    for last in labels[-1:]:
+        end = float(last.attrib["x"]) + _width(last.text or "") * font_size / 2
+        last.set(
+            "x", f"{float(last.attrib['x']) - max(end + _origin(drawing, last) - width, 0):.1f}"
+        )
     taken: list[tuple[float, float]] = []
     for label in (*labels[:1], *labels[:0:-1]):
         middle, half = float(label.attrib["x"]), (_width(label.text or "") + 0.5) * font_size / 2
@@ -73,12 +79,16 @@ def left_edge(drawing: ET.Element, font_size: float) -> float:
     """Where the left axis's widest label begins. leather gives all characters one width."""
     axis = drawing.find(".//g[@class='axis left']")
     assert axis is not None
-    shifts = (each.get("transform", "") for each in drawing.iter() if axis in each.iter())
-    origin = sum(float(x) for shift in shifts for x in re.findall(r"translate\(([-\d.]+)", shift))
-    return origin + min(
+    return _origin(drawing, axis) + min(
         float(label.attrib["x"]) - _width(label.text or "") * font_size
         for label in axis.iter("text")
     )
+
+
+def _origin(drawing: ET.Element, element: ET.Element) -> float:
+    """How far the groups around an element move it to the right."""
+    shifts = (each.get("transform", "") for each in drawing.iter("g") if element in each.iter())
+    return sum(float(x) for shift in shifts for x in re.findall(r"translate\(([-\d.]+)", shift))
 
 
 def _width(text: str) -> float:

@@ -175,7 +175,7 @@ def course_chart(course: Course) -> Markup | None:
     chart = leather.Chart()
     chart.set_x_scale(leather.Ordinal([str(place) for place in range(len(periods))]))
     chart.add_x_axis(
-        [str(place) for place in _spread(len(periods))],
+        [str(place) for place in sorted({0, (len(periods) - 1) // 2, len(periods) - 1})],
         lambda place, *_: fitted(printable(periods[int(place)]), _LABEL_EMS),
     )
     scale = RoundScale(min(span), max(span))
@@ -229,7 +229,7 @@ def _box(xs: Sequence[float], ys: Sequence[float]) -> ET.Element:
 def _svg(chart: Any, width: int, height: int, title: str) -> Markup:
     drawing = chart.to_svg_group(width, height)
     drawing.remove(drawing[0])  # The background.
-    thin_labels(drawing, _FONT_SIZES[width])
+    thin_labels(drawing, _FONT_SIZES[width], width)
     for element in drawing.iter():
         for name in ("fill", "stroke", "font-family", "font-size"):
             element.attrib.pop(name, None)

@@ -12,6 +12,7 @@ from collections.abc import Iterator
 _CODE_SPAN = re.compile(r"`([^`]+)`")
 #: A relative or a web address. Any other scheme, such as `javascript:`, could run something.
 _SAFE_LINK = re.compile(r"https?://|[\w.%~+-]*(?:[/?#]|$)")
+_DATE = re.compile(r"(\d{4}-\d\d-\d\d)")
 _JOINERS = "\u200c\u200d"  # Part of ordinary spelling in several scripts.
 
 
@@ -36,6 +37,11 @@ def code(value: object, limit: int = 80) -> Code:
 
 def safe_link(address: str | None) -> str | None:
     return address if address and _SAFE_LINK.match(address) else None
+
+
+def around_dates(text: str) -> list[str]:
+    """The text's parts, of which every second one is a date. A page keeps each on one line."""
+    return _DATE.split(text)
 
 
 def pieces(text: str) -> Iterator[tuple[str, bool]]:

@@ -16,14 +16,14 @@ _LIVE_MARK = re.compile(r"://|www\.|@", re.IGNORECASE)
 
 def markdown(summary: Summary) -> str:
     blocks = [
-        f"### {summary.badge.upper()}: {_inline([summary.headline])}",
+        f"### {summary.badge.upper()}: {inline([summary.headline])}",
         summary.scope,
-        "; ".join(f"**{label}:** {_inline([text])}" for label, text in summary.about),
-        "\n".join(f"- {_inline([reason])}" for reason in summary.reasons),
-        *(f"**{label}:** {_inline([text])}" for label, text in summary.notices),
-        summary.next_step and f"**Next:** {_inline([summary.next_step])}",
-        _inline([summary.other_way]),
-        _inline([summary.override]),
+        "; ".join(f"**{label}:** {inline([text])}" for label, text in summary.about),
+        "\n".join(f"- {inline([reason])}" for reason in summary.reasons),
+        *(f"**{label}:** {inline([text])}" for label, text in summary.notices),
+        summary.next_step and f"**Next:** {inline([summary.next_step])}",
+        inline([summary.other_way]),
+        inline([summary.override]),
     ]
     if summary.figures:
         rows = [(figure.label, figure.value, figure.note) for figure in summary.figures]
@@ -38,22 +38,22 @@ def markdown(summary: Summary) -> str:
 
 
 def _section(section: Section) -> Iterator[str]:
-    yield f"#### {_inline([section.title])}"
-    yield _inline([" ".join(section.sentences)])
-    yield section.rule and _inline(["The rows where ", section.rule])
+    yield f"#### {inline([section.title])}"
+    yield inline([" ".join(section.sentences)])
+    yield section.rule and inline(["The rows where ", section.rule])
     if section.rows:
         yield _table(section.header, section.rows, section.numeric)
-    yield "\n".join(f"- {_inline(item)}" for item in section.items)
-    yield _inline([section.footnote])
+    yield "\n".join(f"- {inline(item)}" for item in section.items)
+    yield inline([section.footnote])
 
 
 def _table(header: Sequence[str], rows: Sequence[Sequence[str]], numeric: Sequence[int]) -> str:
-    lines = [[_inline([cell]).replace("|", "\\|") for cell in row] for row in (header, *rows)]
+    lines = [[inline([cell]).replace("|", "\\|") for cell in row] for row in (header, *rows)]
     lines.insert(1, ["--:" if place in numeric else "---" for place in range(len(header))])
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)
 
 
-def _inline(texts: Iterable[str]) -> str:
+def inline(texts: Iterable[str]) -> str:
     words = (
         (word, is_code or bool(_LIVE_MARK.search(word)))
         for text in texts

@@ -82,6 +82,7 @@ def _environment() -> Environment:
     environment.filters.update(
         pieces=escaping.pieces,
         safe_link=escaping.safe_link,
+        around_dates=escaping.around_dates,
         code=code,
         place=_place,
         profile_chart=charts.profile_chart,

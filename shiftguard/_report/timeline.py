@@ -169,8 +169,6 @@ def summarise_replay(
         summary = _of_gate(name, runs, replay, labels)
     else:
         summary = _of_replay(replay, labels, runs)
-    tally = Counter(run.state for run in runs)
-    counts = ", ".join(f"{count:,} {state}" for state, count in tally.most_common())
     notes = [
         (f"Skipped {what}: {why}",)
         for what, why in replay.skipped.items()
@@ -179,7 +177,7 @@ def summarise_replay(
     known = {"Gate": name, "Reference": facts.get("Reference")}
     return replace(
         summary,
-        scope=f"{counted(len(runs), 'run' if name else 'period')}: {counts}",
+        scope=_scope(events, replay, labels),
         about=[(label, text) for label, text in known.items() if text],
         sections=[
             *_backtest(replay, labels),
@@ -189,6 +187,20 @@ def summarise_replay(
             *([Section("notes", "Notes", items=notes)] if notes else []),
         ],
     )
+
+
+def _scope(events: Sequence[Entry], replay: Periods, labels: dict[str, str]) -> str:
+    """How each period's last try ended, and then how those that were stopped were answered."""
+    pairs = zip(labels.values(), replay.reports, strict=True)
+    tries = {period: str(report.verdict.action) for period, report in pairs}
+    tries |= {event.period: event.state for event in events if event.state in _TRIES}
+    runs = _latest(events)
+    tallies = Counter(tries.values()), Counter(r.state for r in runs if r.state not in _TRIES)
+    counts = (
+        ", ".join(f"{tally[state]:,} {state}" for state in _STATES if tally[state])
+        for tally in tallies
+    )
+    return f"{counted(len(runs), 'period')}: {'; '.join(filter(None, counts))}"
 
 
 def _of_gate(name: str, runs: Sequence[Entry], replay: Periods, labels: dict[str, str]) -> Summary:

@@ -22,7 +22,7 @@ from shiftguard._core.options import OPTIONS
 from shiftguard._report.report import Report
 from shiftguard._sources.opening import open_source
 from shiftguard._sources.table import Table
-from shiftguard.gx._references import batch_source, reference_source, variables, window_time
+from shiftguard.gx._references import batch_source, reference_source, variables, window_options
 
 METRIC = "table.shiftguard_comparison"
 
@@ -63,9 +63,9 @@ def _compare(engine: Any, domain: Any, values: Any) -> Comparison | dict[str, An
         # Opened here, so that the rows of its one execution outlive the comparison.
         batch = open_source(batch) if isinstance(batch, Table) else batch
         source = reference_source(reference, engine, domain)
-        time = window_time(reference, engine, domain)
-        if time is not None and time not in options.get("ignore", ()):
-            options.setdefault("time", time)
+        known = window_options(reference, engine, domain)
+        if known.get("time") not in options.get("ignore", ()):
+            options = known | options
         return Comparison(
             compare(source, batch, policy={"alpha": values["alpha"]}, **options), batch
         )

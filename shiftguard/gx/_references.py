@@ -110,11 +110,14 @@ def reference_source(reference: Any, engine: Any, domain: Mapping[str, Any]) -> 
         raise InputError(f"Cannot find {describe_reference(reference)}: {error}") from None
 
 
-def window_time(reference: Any, engine: Any, domain: Mapping[str, Any]) -> str | None:
-    """The column that dates the rows, where the reference is a window that was cut by one."""
+def window_options(reference: Any, engine: Any, domain: Mapping[str, Any]) -> dict[str, str]:
+    """`time` and `every` as the batch definition has them, for a window that a column cuts."""
     if not (isinstance(reference, Mapping) and "window" in reference):
-        return None
-    return _spans.date_column(_current_batch(engine, domain).batch_request.partitioner)
+        return {}
+    batch = _current_batch(engine, domain)
+    if (column := _spans.date_column(batch.batch_request.partitioner)) is None:
+        return {}
+    return {"time": column, "every": _spans.named_parts(batch.metadata)[-1]}
 
 
 def variables(location: str, engine: Any, domain: Mapping[str, Any]) -> dict[str, str]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from itertools import islice
 
 from shiftguard._core.phrases import counted, listed, percent, quoted
@@ -89,7 +90,13 @@ def _from_findings(findings: Findings, reason: Reason) -> Evidence:
     if reason.code in _OF_NO_ONE_COLUMN or not reason.columns:
         return Evidence()
     column, past = reason.columns[0], findings.ordinary.past if findings.ordinary else ()
+    profiles = [
+        replace(each, reweighted=())
+        for each in findings.profiles
+        # An earlier release drew far values in an end bar, where a broken batch looks sound.
+        if each.column == column and (each.faulty or not each.ordered or reason.code == "null_rise")
+    ]
     return Evidence(
-        next((each for each in findings.profiles if each.column == column and each.cells), None),
+        next(iter(profiles), None),
         next((each for each in past if (each.column, each.measure) == (column, reason.code)), None),
     )

@@ -49,6 +49,8 @@ def figures_section(folded: Sequence[Figure]) -> Section | None:
         numeric=(1,),
         rows=[(figure.label, figure.value, figure.note) for figure in folded],
         drawings=[figure.gauge for figure in folded],
+        footnote="The AUC says how well a classifier tells the batches apart: 0.5 is not at all, "
+        "and 1 is always.",
     )
 
 

@@ -8,7 +8,7 @@ from shiftguard._core.results.verdict import Estimate
 from shiftguard._report.classes import classes_to_show
 from shiftguard._report.data import ReportData
 from shiftguard._report.escaping import code
-from shiftguard._report.outline import Section, interval, more_in_json
+from shiftguard._report.outline import Section, in_use, interval, more_in_json
 
 _METHODS = {
     "em": "estimated without incoming labels, by calibrated EM",
@@ -50,10 +50,11 @@ def priors_section(report: ReportData, entries: int) -> Section | None:
             "intervals cover both."
         )
     if priors.past_periods:
-        sentences.append(f"The intervals take in {_past_errors(priors.past_periods)}.")
-    if not priors.identifiable:
-        sentences.append("The features barely tell the classes apart, so do not rely on them.")
+        sentences.append(f"The intervals come from {_past_errors(priors.past_periods)}.")
     binned = report._classes_are_ranges
+    if not priors.identifiable:
+        classes = "ranges" if binned else "classes"
+        sentences.append(f"The features barely tell the {classes} apart, so do not rely on them.")
     return Section(
         "priors",
         "Shares of the target's ranges" if binned else "Class shares",
@@ -82,7 +83,7 @@ def performance_section(report: ReportData, entries: int) -> Section | None:
     if any(reason.code == "missing_support" for reason in report.verdict.reasons):
         check += " For unsupported rows, the expected figure is a guess."
     if performance.past_periods:
-        check += f" The interval takes in {_past_errors(performance.past_periods)}."
+        check += f" The interval comes from {_past_errors(performance.past_periods)}."
     return Section("performance", "Cost to the model", (said, check))
 
 
@@ -92,9 +93,11 @@ def concept_section(report: ReportData, entries: int) -> Section | None:
     evidence = f"{counted(concept.labelled_rows, 'labelled row')}, {p_value(concept.p_value)}"
     title = "Relation between features and label"
     if concept.p_value <= report.policy.alpha:
+        if (limit := in_use(report.policy.in_force(report).max_concept_size)) is not None:
+            evidence += f"; limit {percent(limit)}"
         said = (
             f"Learning the new relation would remove {percent(concept.size)} of the loss on this "
-            f"batch ({evidence}; limit {percent(report.policy.in_force(report).max_concept_size)})."
+            f"batch ({evidence})."
         )
     elif any(reason.code == "relation_loss" for reason in report.verdict.reasons):
         said = (
@@ -111,13 +114,16 @@ def concept_section(report: ReportData, entries: int) -> Section | None:
         )
         return Section("concept", title, [said])
     causes = sorted(concept.loss_change.items(), key=lambda item: -abs(item[1]))
+    words = _CAUSES | (
+        {"priors": "other shares of the ranges"} if report._classes_are_ranges else {}
+    )
     return Section(
         "concept",
         title,
         [said],
         header=("Cause", f"Change in {concept.loss.replace('_', ' ')}"),
         numeric=(1,),
-        rows=[(_CAUSES.get(c, c), ("+" if size > 0 else "") + number(size)) for c, size in causes],
+        rows=[(words.get(c, c), ("+" if size > 0 else "") + number(size)) for c, size in causes],
     )
 
 
