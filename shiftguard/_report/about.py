@@ -16,6 +16,7 @@ from shiftguard._report.data import ReportData
 from shiftguard._report.escaping import printable
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_PERIOD = ("period_start", "period_end")
 _NAME_CHARACTERS = 200
 #: A reference that changes this often, and before most runs, rolls: nobody promoted it.
 _ROLLING_CHANGES = 3
@@ -28,7 +29,7 @@ def about(report: ReportData) -> list[tuple[str, str]]:
     known = {
         "Gate": gate and quoted(gate, _NAME_CHARACTERS),
         "Run": facts.get("run_id") and quoted(facts["run_id"]),
-        "Interval": _interval(facts.get("interval")),
+        "Interval": _interval(facts.get("interval") or [facts.get(end) for end in _PERIOD]),
         "Reference": _table(report, "reference", version),
         "Incoming": _table(report, "incoming", _version(report, "incoming")),
     }
@@ -118,4 +119,4 @@ def _interval(interval: Any) -> str:
 
 def short_time(time: str) -> str:
     """An ISO 8601 time without the zeros that say nothing."""
-    return time.replace("T00:00:00+00:00", "").replace("+00:00", " UTC")
+    return time.replace("T00:00:00+00:00", "").removesuffix("T00:00:00").replace("+00:00", " UTC")

@@ -26,6 +26,13 @@ class Gauge:
     low: float
     high: float
 
+    @classmethod
+    def around(cls, estimate: Estimate, mark: float) -> Gauge:
+        """On a scale of some width, so that a change in the third digit is not drawn as a cliff."""
+        low, high = min(estimate.low, mark), max(estimate.high, mark)
+        margin = max(high - low, abs(mark) / 10) / 3
+        return cls(estimate, mark, low - margin, high + margin)
+
 
 @dataclass(frozen=True)
 class Figure:

@@ -19,7 +19,13 @@ from shiftguard._report.sections.labels import (
     performance_section,
     priors_section,
 )
-from shiftguard._report.sections.notes import checks_section, notes_section, warnings_section
+from shiftguard._report.sections.matured import matured_figures, matured_notice, matured_section
+from shiftguard._report.sections.notes import (
+    checks_section,
+    lasting_notice,
+    notes_section,
+    warnings_section,
+)
 from shiftguard._report.sections.ordinary import ordinary_section
 from shiftguard._report.sections.segments import segments_section
 from shiftguard._report.sections.text import text_section
@@ -64,8 +70,10 @@ def summarise(report: ReportData, entries: int = 5) -> Summary:
     deciding = [reason.code for reason in verdict.reasons if reason.action == verdict.action]
     faults = list(fault_sections(report))
     is_fault = verdict.action == Action.BLOCK and faults and deciding[0] != "missing_support"
-    leading = () if is_fault else _LEADING.get(verdict.reasons[0].code, ())
-    measured = list(figures(report, () if is_fault else deciding))
+    # These come from an earlier period's labels, which the batch's own figures do not show.
+    late = matured_figures(report) if verdict.action == Action.UPDATE else []
+    leading = () if is_fault or late else _LEADING.get(verdict.reasons[0].code, ())
+    measured = [*late, *figures(report, () if is_fault or late else deciding)]
     sections = [
         replace(section, is_folded=section.name not in (*leading, "warnings"))
         for section in (
@@ -76,7 +84,11 @@ def summarise(report: ReportData, entries: int = 5) -> Summary:
         if section is not None
     ]
     shown: list[Section] = [*faults, *sections] if is_fault else [*sections, *faults]
-    notices = {"Set aside": quarantine_notice(report)}
+    notices = {
+        "Since": lasting_notice(report),
+        "Set aside": quarantine_notice(report),
+        "Labels": "" if late else matured_notice(report),
+    }
     return Summary(
         badge=verdict.action.value,
         headline=_headline(report),
@@ -107,6 +119,8 @@ def _scope(report: ReportData) -> str:
 def _other_way(report: ReportData) -> str:
     """What to do about a block that is no fault. Only what would work is offered."""
     if report.verdict.action != Action.BLOCK or report.override is not None:
+        return ""
+    if "window" in report.metadata:  # A gate's own next step says how to answer it.
         return ""
     allow = "If the batch is sound, `shiftguard allow` lets this run through on record"
     if report.incoming_rows < LEAST_ROWS or report.shift is None:
@@ -141,6 +155,7 @@ _SECTIONS = (
     segments_section,
     support_section,
     ordinary_section,
+    matured_section,
     priors_section,
     performance_section,
     concept_section,

@@ -70,6 +70,10 @@ class Periods(Protocol):
     def skipped(self) -> dict[str, str]: ...
     @property
     def backtest(self) -> Backtest | None: ...
+    @property
+    def window(self) -> str | None: ...
+    @property
+    def gate(self) -> str | None: ...
 
 
 @dataclass(frozen=True)
@@ -82,6 +86,7 @@ class Timeline:
     skipped: dict[str, str]
     trend: None = None
     backtest: None = None
+    window: None = None
 
 
 def timeline_text(replay: Periods, *, values: bool = True) -> str:
@@ -163,16 +168,17 @@ def summarise_replay(
     events = events or _entries(replay, labels, values, links)
     runs = _latest(events)
     facts = dict(fact for report in replay.reports[-1:] for fact in about(report))
-    gate = gate or getattr(replay, "gate", None)
-    name = facts.get("Gate") if gate is None else quoted(gate, 120)
-    if name and runs:
+    gate = gate or replay.gate
+    name = quoted(gate, 120) if gate else facts.get("Gate", "")
+    is_history = bool(name) or gate is not None
+    if is_history and runs:
         summary = _of_gate(name, runs, replay, labels)
     else:
         summary = _of_replay(replay, labels, runs)
     notes = [
         (f"Skipped {what}: {why}",)
         for what, why in replay.skipped.items()
-        if not (name and what in ("trend", "policy"))  # They ask nothing of a gate's owner.
+        if not (is_history and what in ("trend", "policy"))  # They ask nothing of a gate's owner.
     ]
     known = {"Gate": name, "Reference": facts.get("Reference")}
     return replace(
@@ -183,7 +189,7 @@ def summarise_replay(
             *_backtest(replay, labels),
             *_promotions(replay, labels),
             *([_stops(runs)] if len(_stretches(runs)) > _STRETCHES_ON_TOP else []),
-            _periods(replay, labels, events, entries, newest_first=bool(name)),
+            _periods(replay, labels, events, entries, newest_first=is_history),
             *([Section("notes", "Notes", items=notes)] if notes else []),
         ],
     )
@@ -213,10 +219,11 @@ def _of_gate(name: str, runs: Sequence[Entry], replay: Periods, labels: dict[str
     if replay.trend is not None and replay.trend.kind != "stable":
         reasons.append(f"{_trend(replay, labels)}. {sentence(_evidence(replay, labels))}")
     reports = dict(zip(labels.values(), replay.reports, strict=True))
-    is_unanswered = last.state in ("block", "update") and last.period in reports
+    said = f"run of {printable(last.period, 40)} {_STATES[last.state]}"
+    is_unanswered = last.state in ("block", "update", "waiting") and last.period in reports
     return Summary(
         badge=last.state,
-        headline=f"{name}: the run of {printable(last.period, 40)} {_STATES[last.state]}",
+        headline=f"{name}: the {said}" if name else f"The {said}",
         scope="",
         reasons=reasons,
         next_step=reports[last.period].verdict.next_step if is_unanswered else "",
@@ -311,7 +318,7 @@ def _shown(report: Report, values: bool) -> Report:
 
 def _next_step(replay: Periods, *, has_blocks: bool) -> str:
     kind = None if replay.trend is None else replay.trend.kind
-    is_rolling = getattr(replay, "window", None) is not None
+    is_rolling = replay.window is not None
     if kind == "sudden":
         remedy = "allow it as a lasting change" if is_rolling else "promote a later batch"
         return f"Find what changed in that period. If it is meant to stay, {remedy}."

@@ -102,4 +102,4 @@ def _savings(backtest: Backtest, rival: str) -> list[float | None]:
 
 
 def _sound(backtest: Backtest) -> Sequence[bool]:
-    return getattr(backtest, "sound", ()) or [True] * len(backtest.periods)
+    return backtest.sound or [True] * len(backtest.periods)

@@ -57,19 +57,15 @@ def figures_section(folded: Sequence[Figure]) -> Section | None:
 def _metric(performance: Performance, deciding: Collection[str]) -> Iterator[Figure]:
     """Where labels have come, what they show decides, and not what was expected."""
     expected, before, observed = performance.expected, performance.reference, performance.observed
-    ends = (expected.low, expected.high, before, before if observed is None else observed)
-    # A scale of some width, so that a change in the third digit does not look like a cliff.
-    margin = max(max(ends) - min(ends), abs(before) / 10) / 3
-    scale = (before, min(ends) - margin, max(ends) + margin)
     metric, is_decisive = METRIC_NAMES[performance.metric], not _ON_THE_METRIC.isdisjoint(deciding)
     if observed is not None:
         note = f"expected {number(expected.value)}; reference {number(before)}"
-        gauge = Gauge(Estimate(observed, observed, observed), *scale)
+        gauge = Gauge.around(Estimate(observed, observed, observed), before)
         is_seen = is_decisive and "expected_loss" not in deciding
         yield Figure(f"Observed {metric}", number(observed), note, gauge, is_seen)
         is_decisive = is_decisive and not is_seen
     note = f"{interval(expected, number)}; reference {number(before)}"
-    gauge = Gauge(expected, *scale)
+    gauge = Gauge.around(expected, before)
     yield Figure(f"Expected {metric}", number(expected.value), note, gauge, is_decisive)
 
 

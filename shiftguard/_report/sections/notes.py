@@ -9,9 +9,17 @@ from shiftguard._report.escaping import code
 from shiftguard._report.outline import Section, more_in_json
 
 
+def lasting_notice(report: ReportData) -> str:
+    """A gate's warning on how long the fault has lasted, which belongs beside the fault."""
+    since = report.metadata.get("fault_since")
+    return next((each for each in report.warnings if since and f"since {since}" in each), "")
+
+
 def warnings_section(report: ReportData, entries: int) -> Section | None:
-    items = [(warning,) for warning in report.warnings[: 2 * entries]]
-    footnote = more_in_json(len(report.warnings), len(items))
+    on_top = lasting_notice(report)
+    warnings = [each for each in report.warnings if each != on_top]
+    items = [(warning,) for warning in warnings[: 2 * entries]]
+    footnote = more_in_json(len(warnings), len(items))
     return Section("warnings", "Warnings", items=items, footnote=footnote) if items else None
 
 
