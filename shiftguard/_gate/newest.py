@@ -1,7 +1,7 @@
 """Which period to check when none is named: the newest that has ended.
 
-The table says how far it has got, and not the clock, so that a feed may lag and an old table can
-be tried. A few rows with stray dates do not count.
+A table that is up to date follows the clock. One that is behind is taken as far as it has got, so
+that a feed may lag and an old table can be tried. A few rows with stray dates do not count.
 """
 
 from __future__ import annotations
@@ -26,7 +26,6 @@ _QUIET_SHARE = 0.1
 
 def newest_ended(source: Source, time: str, calendar: Calendar, now: pd.Timestamp) -> int:
     grid, running = calendar.grid, calendar.period_at(now)
-    # Rows of the running period show that the one before it is complete.
     found = newest_times(source, time, _ROWS, before=calendar.bound(running + 1))
     if found.empty:
         raise InputError(f"No row has a time in {quoted(time)} up to today. Give check a start.")
@@ -36,10 +35,13 @@ def newest_ended(source: Source, time: str, calendar: Calendar, now: pd.Timestam
     # The size of the period that a typical row is in, which strays cannot lower.
     usual = np.median(np.repeat(counts, counts))
     latest = int(periods[counts >= _STRAY_SHARE * usual][-1])
+    if latest >= running - 1:
+        return running - 1
 
     times = times[numbers <= latest]
     start, end = grid.starts([latest, latest + 1])
-    silence = np.diff(times[len(times) // 20 :]).max(initial=np.timedelta64(0, "us"))
-    is_over = end - times[-1] <= max(silence, (end - start) * _QUIET_SHARE)
-    has_successor = (periods == latest + 1).any() and counts[periods == latest].item() >= usual / 2
-    return min(latest if is_over or has_successor else latest - 1, running - 1)
+    are_dates = (times == times.astype("M8[D]")).all()
+    silence = np.diff(times[len(times) // 20 :]).max(
+        initial=np.timedelta64(int(are_dates), "D").astype("m8[us]")
+    )
+    return latest if end - times[-1] <= max(silence, (end - start) * _QUIET_SHARE) else latest - 1
