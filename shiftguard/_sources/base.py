@@ -21,6 +21,10 @@ from shiftguard._sources.ranges import TimeRange
 Chunks = Generator[pd.DataFrame, None, None]
 
 _CHUNK_BYTES = 32 << 20
+#: A float holds every whole number below this.
+EXACT_IN_FLOAT = 2**53
+_NULLABLE = {pa.int64(): pd.Int64Dtype(), pa.uint64(): pd.UInt64Dtype()}
+_VIEWED = {pa.string_view(): pa.large_string(), pa.binary_view(): pa.large_binary()}
 
 
 class Source(ABC):
@@ -87,7 +91,32 @@ def chunk_rows(row_bytes: float) -> int:
 
 
 def to_frame(rows: pa.Table | pa.RecordBatch) -> pd.DataFrame:
-    return rows.to_pandas(date_as_object=False, use_threads=False, split_blocks=True)
+    if any(kind.num_fields and "_view" in str(kind) for kind in rows.schema.types):
+        rows = rows.cast(pa.schema(map(_without_views, rows.schema), rows.schema.metadata))
+    frame = rows.to_pandas(date_as_object=False, use_threads=False, split_blocks=True)
+    return with_exact_integers(frame, rows)
+
+
+def with_exact_integers(frame: pd.DataFrame, rows: pa.Table | pa.RecordBatch) -> pd.DataFrame:
+    """pandas makes floats of integers that have nulls among them, which rounds long ids."""
+    for name, cells in zip(rows.schema.names, rows.columns, strict=True):
+        if not (cells.null_count and cells.type in _NULLABLE and name in frame.columns):
+            continue
+        if frame[name].dtype.kind == "f" and frame[name].abs().max() >= EXACT_IN_FLOAT:
+            frame[name] = cells.to_pandas(types_mapper=_NULLABLE.get).array
+    return frame
+
+
+def _without_views(field: pa.Field) -> pa.Field:
+    """Arrow cannot hand pandas a view of text or bytes that lies inside another type."""
+    kind = field.type
+    if pa.types.is_struct(kind):
+        return field.with_type(pa.struct(map(_without_views, kind)))
+    if pa.types.is_map(kind):
+        return field.with_type(pa.map_(*map(_without_views, (kind.key_field, kind.item_field))))
+    if pa.types.is_list(kind) or pa.types.is_large_list(kind):
+        return field.with_type(pa.large_list(_without_views(kind.value_field)))
+    return field.with_type(_VIEWED.get(kind, kind))
 
 
 def numbered(chunks: Iterable[pd.DataFrame], start: int = 0, step: int = 1) -> Chunks:

@@ -7,9 +7,11 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Callable
+from bisect import bisect_right
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field
 from datetime import datetime
+from functools import partial
 from importlib.util import find_spec
 from typing import Any
 from urllib.parse import unquote
@@ -27,8 +29,10 @@ from shiftguard._sources.snapshots import Wanted, reading
 from shiftguard._sources.spool import Spool
 
 _COMMIT = re.compile(r"(\d{20})\.json")
+_CHECKPOINT = re.compile(r"(\d{20})\.checkpoint\..*")
 #: Reader features under which a data file still means just what it holds.
 _PLAIN_FEATURES = {"timestampNtz", "v2Checkpoint", "vacuumProtocolCheck", "typeWidening"}
+_READER_VERSION = 3
 _PARSERS: dict[str, Callable[[str], object]] = {
     **dict.fromkeys(("byte", "short", "integer", "long"), int),
     **dict.fromkeys(("float", "double", "decimal"), float),
@@ -50,12 +54,12 @@ class Version:
 def open_folder(system: Any, root: str, text: str, wanted: Wanted) -> Source:
     """`text` is the location as it was given, which Azure needs for its account."""
     name = shown(text)
-    if not any(map(_COMMIT.fullmatch, names_in(system, f"{root}/_delta_log"))):
-        raise SourceError(f"{name} is a Delta table with no commit yet. Try again later.")
+    number = _choose_version(system, f"{root}/_delta_log", wanted, name)
     options = _storage_options(system) if find_spec("deltalake") else None
     if options is None:
-        version = None if wanted.time else replay_appends(system, root, wanted.number)
-        if version is not None:
+        if (version := replay_appends(system, root, number)) is not None:
+            if number is not None and replay_appends(system, root) is None:
+                _refuse_vacuumed(system, root, version.files, name)
             return _from_files(system, root, name, version)
         import_extra("deltalake", "delta", f"Telling which files of the Delta table {name} count")
         raise InputError(f"deltalake cannot reach {name}. Keep it on a disk, S3, GCS or Azure.")
@@ -64,7 +68,10 @@ def open_folder(system: Any, root: str, text: str, wanted: Wanted) -> Source:
     uri = root if is_local(system) else text if is_azure else system.unstrip_protocol(root)
     with reading(name, (deltalake.exceptions.DeltaProtocolError,)):
         table = deltalake.DeltaTable(uri, storage_options=options)
-        _travel(table, wanted, name)
+        if number is not None:
+            current = _paths(table)
+            table.load_as_version(number)
+            _refuse_vacuumed(system, root, _paths(table) - current, name)
         return _from_table(table, system, root, name)
 
 
@@ -82,13 +89,12 @@ def replay_appends(system: Any, root: str, last: int | None = None) -> Version |
     numbers = sorted(int(m[1]) for name in names_in(system, log) if (m := _COMMIT.fullmatch(name)))
     if not numbers or numbers != list(range(len(numbers))):
         return None
-    if last is not None and last > numbers[-1]:
-        raise _no_such_version(shown(root), last, numbers[-1])
     version = Version(numbers[-1] if last is None else last)
     types: dict[str, Any] = {}
     for number in range(version.number + 1):
-        lines = system.cat_file(f"{log}/{number:020}.json").splitlines()
-        for action in map(json.loads, filter(bytes.strip, lines)):
+        for action in _actions(system, log, number):
+            if not _can_replay(action.get("protocol") or {}):
+                return None
             if metadata := action.get("metaData"):
                 if _maps_columns(metadata.get("configuration") or {}):
                     return None
@@ -112,23 +118,63 @@ def _typed(text: str | None, kind: str) -> object:
     return _PARSERS.get(kind.partition("(")[0], str)(text) if text else None
 
 
-def _travel(table: Any, wanted: Wanted, name: str) -> None:
-    latest = table.version()
-    if wanted.number is not None and wanted.number > latest:
-        raise _no_such_version(name, wanted.number, latest)
-    if wanted.number is not None:
-        table.load_as_version(wanted.number)
-    elif wanted.time is not None:
-        # For a time before its first commit, deltalake gives that commit.
-        commits = list(table.history())
-        times = [commit["timestamp"] for commit in commits if commit.get("timestamp")]
-        if times and 1000 * wanted.time.timestamp() < min(times):
+def _actions(system: Any, log: str, number: int) -> Iterator[dict[str, Any]]:
+    lines = system.cat_file(f"{log}/{number:020}.json").splitlines()
+    return map(json.loads, filter(bytes.strip, lines))
+
+
+def _can_replay(protocol: dict[str, Any]) -> bool:
+    """Deletion vectors and column mapping show in other actions, if they are in use."""
+    features = set(protocol.get("readerFeatures") or ()) - {"deletionVectors", "columnMapping"}
+    return protocol.get("minReaderVersion", 1) <= _READER_VERSION and features <= _PLAIN_FEATURES
+
+
+def _choose_version(system: Any, log: str, wanted: Wanted, name: str) -> int | None:
+    """None for the latest."""
+    names = names_in(system, log)
+    commits = sorted(int(match[1]) for match in map(_COMMIT.fullmatch, names) if match)
+    if not commits:
+        raise SourceError(f"{name} is a Delta table with no commit yet. Try again later.")
+    if commits[0] > 0:  # Old commits were cleaned up, so states begin at a checkpoint.
+        checkpoints = [int(match[1]) for match in map(_CHECKPOINT.fullmatch, names) if match]
+        commits = [n for n in commits if n >= min(checkpoints, default=0)] or commits
+    if wanted.time is not None:
+        # deltalake goes by the times of the log's files, which a copy of the table does not keep.
+        time_of = partial(_commit_time, system, log)
+        if (count := bisect_right(commits, wanted.time.timestamp(), key=time_of)) == 0:
             raise InputError(f"{name} has no version as old as {wanted.time.isoformat()}.")
-        table.load_as_version(wanted.time)
+        return commits[count - 1]
+    if wanted.number is not None and not commits[0] <= wanted.number <= commits[-1]:
+        raise InputError(
+            f"{name} has no version {wanted.number}. Its oldest is {commits[0]}, and its latest "
+            f"is {commits[-1]}."
+        )
+    return wanted.number
 
 
-def _no_such_version(name: str, number: int, latest: int) -> InputError:
-    return InputError(f"{name} has no version {number}. Its latest is {latest}.")
+def _commit_time(system: Any, log: str, number: int) -> float:
+    """In seconds since 1970. Only for a commit that records no time does its file's count."""
+    for action in _actions(system, log, number):
+        info = action.get("commitInfo") or {}
+        if milliseconds := info.get("inCommitTimestamp") or info.get("timestamp"):
+            return float(milliseconds) / 1000
+    return float(system.modified(f"{log}/{number:020}.json").timestamp())
+
+
+def _paths(table: Any) -> set[str]:
+    if not table.file_uris():
+        return set()
+    return set(pa.table(table.get_add_actions(flatten=True))["path"].to_pylist())
+
+
+def _refuse_vacuumed(system: Any, root: str, removed: Collection[str], name: str) -> None:
+    """`removed` are a past version's files that the table may no longer need."""
+    stored = {path.removeprefix(root).lstrip("/") for path in system.find(root)} if removed else ()
+    if any(":/" not in p and p not in stored and unquote(p) not in stored for p in removed):
+        raise InputError(
+            f"That version of {name} can no longer be read: a vacuum has deleted its files. Name a "
+            "later version, or keep old files for longer."
+        )
 
 
 def _from_table(table: Any, system: Any, root: str, name: str) -> Source:

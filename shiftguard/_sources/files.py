@@ -131,6 +131,12 @@ class FileSource(Source):
         if not self._parts:
             yield pd.DataFrame(columns=columns)
         for chunk in self._read_parts():
+            # To the log, an index that pandas saved is a column like any other.
+            if not isinstance(chunk.index, pd.RangeIndex):
+                levels = enumerate(chunk.index.names)
+                names = [name or f"__index_level_{place}__" for place, name in levels]
+                chunk = chunk.reset_index(names=names, allow_duplicates=True)
+                chunk = chunk.loc[:, ~chunk.columns.duplicated(keep="last")]
             yield chunk.reindex(columns=columns).reset_index(drop=True)
 
     def _read_parts(self, *, heads_only: bool = False) -> Chunks:

@@ -40,8 +40,16 @@ class IcebergSource(Source):
             snapshot = _choose_snapshot(table, name, wanted)
             # The present is read in the present schema, which may be newer than the snapshot.
             self._scan = table.scan(snapshot_id=None if wanted == Wanted() else snapshot)
+            if wanted.schema is not None:
+                then = {"current_snapshot_id": snapshot, "current_schema_id": wanted.schema}
+                self._scan = table.scan().update(
+                    table_metadata=table.metadata.model_copy(update=then)
+                )
+            schema = wanted.schema if wanted != Wanted() else table.metadata.current_schema_id
         if snapshot is not None:
             self.version, self.pinned = str(snapshot), f"#snapshot={snapshot}"
+            if schema not in (None, table.snapshot_by_id(snapshot).schema_id):
+                self.pinned += f"&schema={schema}"
 
     def chunks(self) -> Chunks:
         with reading(self.name, _WRONG):

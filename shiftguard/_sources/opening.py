@@ -34,7 +34,7 @@ def open_source(table: Any) -> Source:
         return PandasSource(pd.DataFrame(table, copy=False))
     if (source := _open_lakehouse(table)) is not None:
         return source
-    if isinstance(table, str) and _names_database(table):
+    if isinstance(table, str) and names_database(table):
         table = parse_table(table)
     if isinstance(table, Table):
         from shiftguard._sources.sql import SqlSource
@@ -73,9 +73,9 @@ def _open_lakehouse(table: Any) -> Source | None:
     return None
 
 
-def _names_database(text: str) -> bool:
+def names_database(text: str) -> bool:
     scheme = re.match(r"([\w+]+)://", text)
-    if scheme is None:
+    if scheme is None or scheme[1] == "iceberg":
         return False
     import fsspec
 

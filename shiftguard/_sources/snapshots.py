@@ -11,7 +11,7 @@ from datetime import UTC, datetime
 from shiftguard._core.errors import InputError, ShiftguardError, SourceError
 from shiftguard._core.files import redact
 
-_WANTED = re.compile(r"(.*)#(version|snapshot|as_of)=([^/#]*)", re.DOTALL)
+_WANTED = re.compile(r"(.*)#(version|snapshot|as_of)=([^/#]*?)(?:&schema=(\d+))?", re.DOTALL)
 
 
 @dataclass(frozen=True)
@@ -21,15 +21,18 @@ class Wanted:
     #: Delta's version, or the id of Iceberg's snapshot.
     number: int | None = None
     time: datetime | None = None
+    #: The id of the Iceberg schema to read in, if not the snapshot's own.
+    schema: int | None = None
 
 
 def split_wanted(text: str) -> tuple[str, Wanted]:
     if (match := _WANTED.fullmatch(text)) is None:
         return text, Wanted()
-    place, word, value = match.groups()
+    place, word, value, schema = match.groups()
     try:
         if word != "as_of":
-            return place, Wanted(number=int(value if value.strip().isdigit() else ""))
+            number = int(value if value.strip().isdigit() else "")
+            return place, Wanted(number=number, schema=int(schema) if schema else None)
         time = datetime.fromisoformat(value.strip())
         return place, Wanted(time=time if time.tzinfo else time.replace(tzinfo=UTC))
     except ValueError:

@@ -21,6 +21,8 @@ Batches = Iterator[pa.RecordBatch]
 
 #: Arrow carries intervals of days and seconds, but not those that count months.
 _MONTHS = re.compile(r"(^|[<:,])interval( year| month|[>,]|$)")
+#: Arrow carries a variant as its raw bytes, so it is read as JSON.
+_VARIANT = re.compile(r"(^|[<:,])variant([>,]|$)")
 _STORAGES: dict[str, Storage] = {"date": "date", "timestamp": "zoned", "timestamp_ntz": "naive"}
 
 
@@ -42,9 +44,25 @@ class SparkSource(Source):
             elif kind == "YearMonthIntervalType":
                 frame = frame.withColumn(column.name, values.cast("long"))
                 self.recast[column.name] = column.dataType
+            elif _VARIANT.search(column.dataType.simpleString()):
+                from pyspark.sql.functions import to_json
+
+                frame = frame.withColumn(column.name, to_json(values))
+                self.recast[column.name] = column.dataType
             elif _MONTHS.search(column.dataType.simpleString()):
                 frame = frame.withColumn(column.name, values.cast("string"))
         self.frame = frame
+
+    def restored(self, frame: Any) -> Any:
+        """A frame made from this one, with the recast columns in their own types again."""
+        from pyspark.sql.functions import from_json
+
+        for name, kind in self.recast.items():
+            values, is_json = frame[backticked(name)], _VARIANT.search(kind.simpleString())
+            frame = frame.withColumn(
+                name, from_json(values, kind) if is_json else values.cast(kind)
+            )
+        return frame
 
     def chunks(self) -> Chunks:
         """Every row, through the driver a partition at a time. A comparison never asks."""

@@ -19,7 +19,7 @@ import pyarrow as pa
 from pandas.api.types import infer_dtype
 
 from shiftguard._core.errors import SourceError
-from shiftguard._sources.base import Chunks, numbered
+from shiftguard._sources.base import Chunks, numbered, with_exact_integers
 
 #: A result this small never touches the disk.
 _MEMORY_BYTES = 16 << 20
@@ -112,7 +112,7 @@ def _plain(cell: object) -> object:
 
 def _unpacked(data: bytes) -> pd.DataFrame:
     table = pa.ipc.open_stream(data).read_all()
-    frame = table.to_pandas(use_threads=False, split_blocks=True)
+    frame = with_exact_integers(table.to_pandas(use_threads=False, split_blocks=True), table)
     for field in table.schema:
         if field.metadata == _AS_JSON:
             cells = [json.loads(text) for text in table[field.name].to_pylist()]

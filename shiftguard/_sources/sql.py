@@ -9,6 +9,7 @@ import math
 import uuid
 from collections.abc import Callable, Generator, Iterable
 from contextlib import ExitStack, closing, suppress
+from copy import deepcopy
 from dataclasses import replace
 from datetime import datetime
 from functools import partial
@@ -16,13 +17,14 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, TypeVar
 
+import numpy as np
 import pandas as pd
 
 from shiftguard._core.errors import InputError, ShiftguardError, SourceError
 from shiftguard._core.files import redact
 from shiftguard._core.phrases import cell
 from shiftguard._sources import sql_errors, statements
-from shiftguard._sources.base import Chunks, Source, check_names, import_extra
+from shiftguard._sources.base import EXACT_IN_FLOAT, Chunks, Source, check_names, import_extra
 from shiftguard._sources.ranges import TimeRange, in_utc, storage_of
 from shiftguard._sources.spool import Spool
 from shiftguard._sources.table import Table
@@ -32,6 +34,8 @@ T = TypeVar("T")
 #: Python objects are far larger than their values, and one cell may be a long vector.
 _FIRST_ROWS = 500
 _CHUNK_VALUES = 500_000
+#: A cluster of one node refuses to fetch more at once.
+_REDSHIFT_FETCH_ROWS = 1000
 
 
 class SqlSource(Source):
@@ -43,7 +47,7 @@ class SqlSource(Source):
         self.is_sampled = table.sample
         self._sql = import_extra("sqlalchemy", "sql", f"Reading {self.name}")
         self._table, self._most = table, most
-        self._params = dict(table.params or {})
+        self._params = statements.parameters(table)
         self._password: str | None = None
         self._time_columns: dict[str, tuple[str, object]] = {}
         self._samples: dict[int, SqlSource] = {}
@@ -108,7 +112,9 @@ class SqlSource(Source):
         return answer
 
     def _read(self, connection: Any, stack: ExitStack) -> Chunks:
-        return self._fetch(*self._execute(connection, stack))
+        cursor, names = self._execute(connection, stack)
+        fetch = partial(_in_steps, cursor) if _is_redshift(connection.dialect) else cursor.fetchmany
+        return self._fetch(fetch, names)
 
     def _run(self, work: Callable[[Any, ExitStack], Iterable[T]]) -> Generator[T, None, None]:
         """Do some work on a connection, and explain its failure."""
@@ -130,6 +136,8 @@ class SqlSource(Source):
         if not hasattr(database, "engine"):
             url = self._url(database)
             database = self._sql.create_engine(url, poolclass=self._sql.pool.NullPool)
+            if url.get_backend_name() == "duckdb" and _names_file(url):
+                self._sql.event.listen(database, "do_connect", _open_read_only)
             stack.callback(database.dispose)
         self._password = database.engine.url.password
         if isinstance(database, self._sql.engine.Engine):
@@ -144,12 +152,7 @@ class SqlSource(Source):
         if url.drivername in ("postgres", "postgresql"):
             driver = "psycopg" if find_spec("psycopg") and not find_spec("psycopg2") else "psycopg2"
             url = url.set(drivername=f"postgresql+{driver}")
-        path = url.database or ""
-        is_file = {
-            "sqlite": "uri" not in url.query,
-            "duckdb": bool(path) and not path.startswith((":memory:", "md:", "motherduck:")),
-        }
-        if is_file.get(url.get_backend_name()) and not Path(path).is_file():
+        if _names_file(url) and not Path(url.database or "").is_file():
             raise SourceError(f"Cannot read {self.name}: no such file.")  # They would create it.
         return url
 
@@ -173,14 +176,8 @@ class SqlSource(Source):
         raw = connection.connection
         if connection.dialect.driver == "mysqlconnector":
             # SQLAlchemy has this driver hold a whole result in memory, whatever it is asked.
-            compiled = statement.params(params).compile(
-                connection, compile_kwargs={"render_postcompile": True}
-            )
             cursor = raw.cursor(buffered=False)
-            values = compiled.params
-            if compiled.positional:
-                values = [values[name] for name in compiled.positiontup]
-            cursor.execute(str(compiled), values)
+            cursor.execute(*_for_driver(statement, params, connection))
             return cursor, [column[0] for column in cursor.description]
         # A server-side cursor needs a transaction, which a caller's connection may not allow.
         streams = getattr(raw, "autocommit", False) is not True
@@ -188,13 +185,13 @@ class SqlSource(Source):
         stack.callback(result.close)
         return result, list(result.keys())
 
-    def _fetch(self, cursor: Any, names: list[str]) -> Chunks:
+    def _fetch(self, fetch: Callable[[int], Any], names: list[str]) -> Chunks:
         check_names(names, self.name)
-        rows = list(cursor.fetchmany(_FIRST_ROWS))
+        rows = list(fetch(_FIRST_ROWS))
         size = max(_FIRST_ROWS, _CHUNK_VALUES // max(map(_values_in, rows), default=1))
-        rows += cursor.fetchmany(size)
+        rows += fetch(size)
         yield _as_frame(rows, names)
-        while rows := cursor.fetchmany(size):
+        while rows := fetch(size):
             yield _as_frame(rows, names)
 
     def _explain(self, error: Exception, dialect: str | None) -> ShiftguardError:
@@ -221,12 +218,62 @@ class SqlSource(Source):
         return kind(f"Cannot read {self.name}: {cause}.")
 
 
+def _for_driver(statement: Any, params: dict[str, Any], connection: Any) -> tuple[str, Any]:
+    """The text and the values that SQLAlchemy would hand to the driver."""
+    compiled = statement.compile(connection)
+    if hasattr(compiled, "construct_expanded_state"):  # From SQLAlchemy 2.
+        state = compiled.construct_expanded_state(params)
+        text, values, order = state.statement, state.parameters, state.positiontup
+    else:
+        whole = {"render_postcompile": True}
+        compiled = statement.params(params).compile(connection, compile_kwargs=whole)
+        text, values, order = str(compiled), compiled.params, compiled.positiontup
+    return text, [values[name] for name in order] if compiled.positional else values
+
+
+def _names_file(url: Any) -> bool:
+    if url.get_backend_name() == "duckdb":
+        return bool(url.database) and not url.database.startswith(
+            (":memory:", "md:", "motherduck:")
+        )
+    return url.get_backend_name() == "sqlite" and "uri" not in url.query
+
+
+def _open_read_only(dialect: Any, _: Any, given: list[Any], named: dict[str, Any]) -> Any:
+    """DuckDB lets many processes read a file, unless one has opened it to write."""
+    try:
+        return dialect.connect(*given, **deepcopy(named) | {"read_only": True})
+    except Exception as error:
+        if "different configuration" not in str(error):
+            raise
+    return None  # This process has it open to write, so SQLAlchemy connects in the same way.
+
+
+def _is_redshift(dialect: Any) -> bool:
+    """Through PostgreSQL's dialect, Redshift says that it is version 8."""
+    is_old = dialect.name == "postgresql" and (dialect.server_version_info or (9,)) < (9,)
+    return is_old or dialect.name == "redshift"
+
+
+def _in_steps(cursor: Any, count: int) -> list[Any]:
+    rows: list[Any] = []
+    while len(rows) < count and (more := cursor.fetchmany(_REDSHIFT_FETCH_ROWS)):
+        rows += more
+    return rows
+
+
 def _values_in(row: Any) -> int:
     return sum(1 + len(each) // 4 if isinstance(each, list | str | bytes) else 1 for each in row)
 
 
 def _as_frame(rows: list[Any], names: list[str]) -> pd.DataFrame:
     frame = pd.DataFrame.from_records(list(map(tuple, rows)), columns=names)
+    for place in np.flatnonzero(frame.dtypes == "float64").tolist():
+        # Nulls have made floats of any integers, which rounds long ids.
+        if frame.iloc[:, place].abs().max() >= EXACT_IN_FLOAT:
+            cells = [row[place] for row in rows]
+            if all(cell is None or (isinstance(cell, int) and cell < 2**63) for cell in cells):
+                frame[names[place]] = pd.array(cells, "Int64")
     for name in frame.columns[frame.dtypes == "object"]:
         first = frame[name].first_valid_index()
         example = None if first is None else frame[name][first]

@@ -12,10 +12,13 @@ from typing import Any
 #: SQLSTATE classes: not supported, too many values, bad data, bad syntax or access.
 _WRONG_STATES = ("0A", "21", "22", "42")
 _MISSING_TABLE_STATES = ("42P01", "42S02")
-#: How SQLite, DuckDB, Trino and Oracle say it, which give no SQLSTATE.
+#: How SQLite, DuckDB, Trino, Databricks, Oracle and SQL Server name a missing table or schema.
 _MISSING_TABLE = re.compile(
-    r"no such table|Table with name .* does not exist|TABLE_NOT_FOUND|ORA-00942"
+    r"no such table|(Table|Schema) with name .* does not exist|(TABLE|SCHEMA)_NOT_FOUND|ORA-00942"
+    r"|Invalid object name"
 )
+#: BigQuery gives these passing failures the status of a wrong request.
+_BUSY = re.compile(r"(?i)rate ?limit|backendError|internalError|concurrent")
 #: Full disk or memory, too many connections, shutdown, missing database or table, network,
 #: lock wait, deadlock, and killed or timed-out queries. The client's own codes are 2000 to 2999.
 _PASSING_MYSQL_CODES = {
@@ -59,7 +62,8 @@ def is_wrong(error: Any, dialect: str | None) -> bool:
     # BigQuery's driver wraps the API's error, except while it fetches a later page.
     status = getattr(detail, "code", None) or getattr(original, "code", None)
     if isinstance(status, int) and 400 <= status < 600:
-        return status in (400, 401, 403) and not re.search("(?i)rate ?limit", str(original))
+        reasons = getattr(detail, "errors", None) or getattr(original, "errors", None)
+        return status in (400, 401, 403) and not _BUSY.search(f"{original} {reasons}")
     if any(kind.__name__ in _WRONG_TYPES for kind in type(original).__mro__):
         return True
     package = type(original).__module__.partition(".")[0]

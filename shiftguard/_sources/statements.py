@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import replace
 from typing import Any, Literal
+
+from pandas.api.types import is_list_like
 
 from shiftguard._core.errors import InputError
 from shiftguard._sources.ranges import ZONE_MARGIN, Storage, TimeRange
@@ -19,6 +22,10 @@ _RANDOM = {
 }
 #: These dialects split "catalog.schema" themselves.
 _SPLIT_SCHEMAS = ("snowflake", "mssql", "bigquery", "duckdb")
+#: A limit that cuts no row off. Without one, these draw before a query's join or `unnest`, and so
+#: take or leave all the rows of one parent together.
+_NO_LIMIT = {"sqlite": -1, "duckdb": 2**61}
+_AFTER_IN = re.compile(r"(?i)\bin\s*(?::(?P<bare>\w+)|\(\s*:(?P<enclosed>\w+)\s*\))")
 _ISO_DATE_GLOB = "[0-9][0-9][0-9][0-9]-[0-9][0-9]-[0-9][0-9]*"
 
 
@@ -96,9 +103,9 @@ def drawn(table: Table, dialect: Any, draw: str, share: float) -> Any:
     import sqlalchemy as sql
 
     everything, rows = sql.select(sql.text("*")), _rows(table, dialect)
-    if dialect.name == "sqlite":
-        # Without a limit, SQLite would draw once for each row of a join's outer table.
-        rows = everything.select_from(rows).limit(-1).subquery("unjoined")
+    if dialect.name in _NO_LIMIT:
+        limit = sql.literal_column(str(_NO_LIMIT[dialect.name]))
+        rows = everything.select_from(rows).limit(limit).subquery("unjoined")
     return everything.select_from(rows).where(sql.literal_column(draw) < sql.text(f"{share:.15f}"))
 
 
@@ -122,7 +129,32 @@ def _rows(table: Table, dialect: Any) -> Any:
     return sql.table(name, schema=schema or None)
 
 
+def parameters(table: Table) -> dict[str, Any]:
+    """The values of the query's placeholders. Drivers take no set, array or Series."""
+    given = dict(table.params or {})
+    return given | {name: _as_list(given[name]) for name in _listed_after_in(table)}
+
+
+def _as_list(values: Any) -> list[Any]:
+    return values.tolist() if hasattr(values, "tolist") else list(values)
+
+
+def _listed_after_in(table: Table) -> set[str]:
+    """The placeholders that stand for several values, as in `id IN :ids`."""
+    found = _AFTER_IN.finditer(table.query) if isinstance(table.query, str) else ()
+    names = {match["bare"] or match["enclosed"] for match in found}
+    return {name for name in names if is_list_like((table.params or {}).get(name))}
+
+
 def _text(table: Table, query: str) -> Any:
     import sqlalchemy as sql
 
-    return sql.text(query if table.params else query.replace(":", "\\:"))
+    if not table.params:
+        return sql.text(query.replace(":", "\\:"))
+    lists = _listed_after_in(table)
+    for name in table.params:
+        # SQLAlchemy sees no placeholder where a cast follows at once, as in :start::date.
+        query = re.sub(rf"(?<![:\w\\])(:{re.escape(name)})(?=::)", r"\1 ", query)
+    for name in lists:  # It writes a list's brackets itself.
+        query = re.sub(rf"(\b(?i:in))\s*\(\s*(:{name})\s*\)", r"\1 \2", query)
+    return sql.text(query).bindparams(*(sql.bindparam(name, expanding=True) for name in lists))

@@ -83,10 +83,7 @@ class SparkSide(Side):
 
     def _with_results(self, kinds: Mapping[str, str], values: Values) -> Any:
         """The user's own columns, in their own types, and then the results."""
-        frame = self._with_columns(kinds, values)
-        for name, kind in self.source.recast.items():
-            frame = frame.withColumn(name, frame[backticked(name)].cast(kind))
-        return frame
+        return self.source.restored(self._with_columns(kinds, values))
 
     def _with_columns(self, kinds: Mapping[str, str], values: Values) -> Any:
         """The frame with more columns. The others stay in Arrow, and so stay as they were."""

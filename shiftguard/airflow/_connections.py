@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from importlib import import_module
 from typing import Any
 
@@ -13,6 +14,11 @@ _SQL_HOOKS = {
     "databricks": ("databricks", "databricks.hooks.databricks_sql", "DatabricksSqlHook"),
     "google_cloud_platform": ("google", "google.cloud.hooks.bigquery", "BigQueryHook"),
 }
+#: The settings of a connection that PostgreSQL's drivers take.
+_LIBPQ_SETTING = re.compile(
+    r"host|port|user|password|dbname|options|application_name|client_encoding|connect_timeout"
+    r"|keepalives\w*|ssl[a-z]+|context"
+)
 
 
 def connection_and_hook(conn_id: str) -> tuple[Any, Any]:
@@ -43,12 +49,19 @@ def connection_and_hook(conn_id: str) -> tuple[Any, Any]:
 
 
 def engine(conn_id: str) -> Any:
+    from sqlalchemy import create_engine, event
     from sqlalchemy.exc import NoSuchModuleError
     from sqlalchemy.pool import NullPool
 
-    _, hook = connection_and_hook(conn_id)
+    connection, hook = connection_and_hook(conn_id)
     try:
-        return hook.get_sqlalchemy_engine({"poolclass": NullPool})
+        if connection.conn_type == "trino":
+            # This hook's URL takes the schema for the catalog, and drops the protocol and a token.
+            return create_engine("trino://", creator=hook.get_conn, poolclass=NullPool)
+        found = hook.get_sqlalchemy_engine({"poolclass": NullPool})
+        if connection.conn_type == "redshift" and found.dialect.name == "postgresql":
+            event.listen(found, "do_connect", _keep_libpq_settings)
+        return found
     except Exception as error:
         # BigQuery's hook raises an error of its own in place of this one.
         missing = error if isinstance(error, NoSuchModuleError) else error.__context__
@@ -58,3 +71,13 @@ def engine(conn_id: str) -> Any:
             f"The connection {conn_id!r} needs its database's SQLAlchemy dialect, such as "
             f"databricks-sqlalchemy or sqlalchemy-bigquery. {missing}"
         ) from None
+
+
+def _keep_libpq_settings(_: Any, __: Any, ___: Any, settings: dict[str, Any]) -> None:
+    """Redshift's hook passes on extras that are meant for its own driver, such as `region`."""
+    if settings.get("ssl"):
+        settings.setdefault("sslmode", "require")
+    if "database" in settings:
+        settings["dbname"] = settings["database"]
+    for name in [name for name in settings if not _LIBPQ_SETTING.fullmatch(name)]:
+        del settings[name]

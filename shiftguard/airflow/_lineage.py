@@ -18,6 +18,8 @@ from openlineage.client.facet_v2 import data_quality_assertions_dataset as quali
 
 from shiftguard._core.files import shown
 from shiftguard._core.results.verdict import Action
+from shiftguard._sources.opening import names_database
+from shiftguard._sources.snapshots import split_wanted
 from shiftguard._sources.table import parse_table
 from shiftguard.airflow._connections import connection_and_hook
 from shiftguard.airflow._locations import is_path, is_sql_table, reveal, without_conn_id
@@ -70,7 +72,7 @@ def _names(table: Any) -> list[Name]:
     table = reveal(table)
     if is_sql_table(table):
         return _behind_connection(table)
-    if isinstance(table, str) and "://" in table and "#" in table:
+    if isinstance(table, str) and "#" in table and names_database(table):
         sql = parse_table(table)
         url = urlsplit(str(sql))  # Which has no credentials.
         schema = "public" if url.scheme.startswith("postgres") else None
@@ -82,7 +84,8 @@ def _names(table: Any) -> list[Name]:
 
 
 def _file(location: Any) -> Name:
-    text = without_conn_id(shown(location)).removeprefix("file://")
+    """A version names the same dataset."""
+    text = without_conn_id(split_wanted(shown(location))[0]).removeprefix("file://")
     if "://" not in text:
         return "file", str(Path(text).absolute())
     url = urlsplit(text)

@@ -9,8 +9,8 @@ def error(kind, *arguments, **fields):
     return type(kind, (Exception,), fields)(*arguments)
 
 
-def google(code, message=""):
-    return error("GoogleAPICallError", message, code=code)
+def google(code, message="", reason=None):
+    return error("GoogleAPICallError", message, code=code, errors=[{"reason": reason}])
 
 
 @pytest.mark.parametrize(
@@ -33,6 +33,13 @@ def google(code, message=""):
         ("redshift", error("ProgrammingError", {"C": "57014"}), False),
         ("trino", error("ProgrammingError", "name=COLUMN_NOT_FOUND"), True),
         ("trino", error("ProgrammingError", "name=TABLE_NOT_FOUND"), False),
+        ("trino", error("ProgrammingError", "name=SCHEMA_NOT_FOUND"), False),
+        ("mssql", error("ProgrammingError", "42S02", "[42S02] Invalid object name 'a'."), False),
+        ("mssql", error("ProgrammingError", 208, b"Invalid object name 'a'."), False),
+        ("mssql", error("ProgrammingError", 207, b"Invalid column name 'a'."), True),
+        ("bigquery", error("DatabaseError", google(400, reason="jobBackendError")), False),
+        ("bigquery", error("DatabaseError", google(403, "Quota for concurrent queries")), False),
+        ("bigquery", google(400, "Unrecognized name: x", reason="invalidQuery"), True),
         ("trino", error("Http503Error", "error 503"), False),
     ],
 )

@@ -1,6 +1,7 @@
 import base64
 import json
 import os
+import shutil
 import struct
 import sys
 import time
@@ -261,3 +262,78 @@ def test_a_plain_folder_has_no_versions(tmp_path):
     FIRST.to_parquet(tmp_path / "a.parquet")
     with pytest.raises(sg.InputError, match="no versions"):
         read_frame(f"{tmp_path}#version=1")
+
+
+@pytest.mark.parametrize("has_extra", [True, False])
+def test_a_copied_delta_table_keeps_the_times_of_its_versions(tmp_path, monkeypatch, has_extra):
+    times = []
+    for number in range(4):
+        deltalake.write_deltalake(tmp_path / "a", pa.table({"x": [number]}), mode="append")
+        time.sleep(0.01)
+        times.append(datetime.now(UTC).isoformat())
+        time.sleep(0.01)
+    copy = shutil.copytree(tmp_path / "a", tmp_path / "b", copy_function=shutil.copyfile)
+    if not has_extra:
+        monkeypatch.setitem(sys.modules, "deltalake", None)
+    assert [len(read_frame(f"{copy}#as_of={moment}")) for moment in times] == [1, 2, 3, 4]
+
+
+def test_a_delta_version_that_is_gone_is_not_worth_a_retry(tmp_path):
+    lake = Delta(str(tmp_path), tmp_path)
+    for frame in (FIRST, SECOND):
+        lake.write(frame, "overwrite")
+    lake.write(FIRST, "append")
+    lake.table.vacuum(0, dry_run=False, enforce_retention_duration=False)
+    assert_holds(f"{tmp_path}#version=1", SECOND)
+    with pytest.raises(sg.InputError, match="vacuum"):
+        read_frame(f"{tmp_path}#version=0")
+    lake.table.create_checkpoint()
+    (tmp_path / "_delta_log" / f"{0:020}.json").unlink()
+    with pytest.raises(sg.InputError, match="Its oldest is"):
+        read_frame(f"{tmp_path}#version=1")
+
+
+@pytest.mark.skipif(not hasattr(deltalake.DeltaTable, "scan"), reason="needs deltalake's engine")
+def test_text_inside_lists_and_records_is_read_from_deltalakes_engine(tmp_path):
+    rows = {"tags": [["a", "b"], None], "who": [{"name": "x", "all": ["y"]}, None]}
+    pairs = pa.array([[("k", "v")], None], pa.map_(pa.string(), pa.string()))
+    settings = {"delta.enableDeletionVectors": "true"}
+    deltalake.write_deltalake(tmp_path, pa.table(rows | {"pairs": pairs}), configuration=settings)
+    first = read_frame(tmp_path).iloc[0]
+    assert list(first["tags"]) == ["a", "b"]
+    assert (first["who"]["name"], dict(first["pairs"])) == ("x", {"k": "v"})
+
+
+@pytest.mark.parametrize("name", ["customer", None])
+def test_a_pandas_index_is_a_column_of_a_converted_delta_table(tmp_path, name):
+    pd.DataFrame({"x": [1, 2, 3]}, pd.Index([7, 5, 9], name=name)).to_parquet(
+        tmp_path / "a.parquet"
+    )
+    deltalake.convert_to_deltalake(tmp_path)
+    assert list(read_frame(tmp_path)[name or "__index_level_0__"]) == [7, 5, 9]
+
+
+def test_without_deltalake_a_protocol_that_is_not_known_is_refused(tmp_path, monkeypatch):
+    deltalake.write_deltalake(tmp_path, pa.table({"x": [1]}))
+    protocol = {"minReaderVersion": 3, "minWriterVersion": 7, "readerFeatures": ["variantType"]}
+    (tmp_path / "_delta_log" / f"{1:020}.json").write_text(json.dumps({"protocol": protocol}))
+    monkeypatch.setitem(sys.modules, "deltalake", None)
+    assert len(read_frame(f"{tmp_path}#version=0")) == 1
+    with pytest.raises(sg.InputError, match="needs deltalake"):
+        read_frame(tmp_path)
+
+
+def test_a_pinned_iceberg_table_is_read_in_the_schema_that_the_run_saw(tmp_path):
+    from pyiceberg.types import LongType
+
+    lake = Iceberg(f"{tmp_path}/lake", tmp_path)
+    lake.write(FIRST, "append")
+    with lake.table.update_schema() as change:
+        change.add_column("added", LongType()).rename_column("age", "years").delete_column("zip")
+    source = open_source(lake.place)
+    seen = read_frame(source)
+    lake.table.delete("years >= 50")
+    with lake.table.update_schema() as change:
+        change.rename_column("years", "later")
+    assert {"added", "years"} <= set(seen.columns)
+    pd.testing.assert_frame_equal(read_frame(lake.place + source.pinned), seen)

@@ -11,6 +11,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import shiftguard as sg
+from shiftguard._sources.opening import open_source
 from shiftguard._sources.spark import collected
 from shiftguard._table.frames import read_frame
 from tests.sources.samples import customers
@@ -133,3 +134,14 @@ def test_an_empty_spark_frame_blocks(spark):
 def test_a_stream_is_refused(spark):
     with pytest.raises(sg.InputError, match="foreachBatch"):
         sg.compare(REFERENCE, spark.readStream.format("rate").load())
+
+
+def test_a_variant_is_read_as_json_and_comes_back_as_it_was(spark):
+    if spark.version < "4":
+        pytest.skip("Spark 3 has no variants")
+    frame = spark.sql("""SELECT parse_json('{"a":1}') AS v, array(parse_json('true')) AS vs""")
+    source = open_source(frame)
+    assert list(read_frame(source).iloc[0]) == ['{"a":1}', "[true]"]
+    back = source.restored(source.frame)
+    assert back.dtypes == frame.dtypes
+    assert back.selectExpr("variant_get(v, '$.a', 'int')").first()[0] == 1

@@ -154,6 +154,7 @@ def test_lakehouses_skip_files(kind, form, tmp_path):
         frame["Seen At"] = frame["Seen At"].dt.tz_convert("UTC")
     parts = [pa.table(frame).slice(start, 100) for start in range(0, len(frame), 100)]
     if kind == "iceberg":
+        pytest.importorskip("sqlalchemy", "2", reason="pyiceberg's SQL catalog needs SQLAlchemy 2")
         catalog = pytest.importorskip("pyiceberg.catalog.sql").SqlCatalog(
             "local", uri=f"sqlite:///{tmp_path}/catalog.db", warehouse=tmp_path.as_uri()
         )
