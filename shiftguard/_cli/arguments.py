@@ -16,10 +16,21 @@ _TABLE = "a file, folder, glob or URL, or DATABASE_URL#TABLE, or DATABASE_URL#'S
 _EXIT_CODES = "Exit codes: 0 the gate holds, 3 it does not, 2 a wrong call or an unreadable table."
 
 
+class _Once(argparse.Action):
+    """Stores a value. argparse would let a second one silently replace the first."""
+
+    def __call__(self, parser: Any, namespace: Any, values: Any, option: str | None = None) -> None:
+        given = vars(namespace).setdefault("given_once", {})
+        if given.setdefault(self.dest, values) != values:
+            parser.error(f"{option} takes one value, but was given twice")
+        setattr(namespace, self.dest, values)
+
+
 class _Parser(argparse.ArgumentParser):
     def __init__(self, **options: Any) -> None:
         # An abbreviation in a script would break when an option is added.
         super().__init__(**options, allow_abbrev=False)
+        self.register("action", None, _Once)
 
     def error(self, message: str) -> NoReturn:
         complain(f"{message}\nSee `{self.prog} --help`.")
@@ -71,6 +82,23 @@ def _compare(command: argparse.ArgumentParser) -> None:
     _output_options(command, "report.json, report.html, weights.parquet and unsupported.parquet")
 
 
+def _check(command: argparse.ArgumentParser) -> None:
+    """Check one period of a growing table against the periods before it, and remember it."""
+    command.epilog = _EXIT_CODES
+    command.add_argument("table", metavar="TABLE", help=_TABLE)
+    gate = command.add_argument_group("gate")
+    add = gate.add_argument
+    add("--gate", metavar="DIR", required=True, help="a folder or URL for its history and reports")
+    add("--time", metavar="COL", required=True, help="the column that dates the rows")
+    add("--every", metavar="PERIOD", required=True, help="the length of a period, such as 7D")
+    add("--window", metavar="PERIOD", required=True, help="how far back the reference reaches")
+    add("--start", metavar="DATE", help="when the period begins (default: the newest that ended)")
+    add("--label-delay", metavar="PERIOD", help="how long a row's label takes to be final")
+    _fail_on(gate, "block")
+    _comparison_options(command, but=("time", "every"))
+    _output_options(command, None)
+
+
 def _demo(command: argparse.ArgumentParser) -> None:
     """Show pass, reweight and block on real data that comes with scikit-learn."""
     command.add_argument("--out", metavar="DIR", help="also write the tables and their reports")
@@ -79,7 +107,7 @@ def _demo(command: argparse.ArgumentParser) -> None:
 def _show(command: argparse.ArgumentParser) -> None:
     """Show a saved report, and gate on it."""
     command.epilog = _EXIT_CODES
-    _saved_report(command)
+    command.add_argument("report", metavar="DIR", help="the folder given to `compare --out`")
     command.add_argument("--policy", metavar="FILE", help="judge it by these limits instead")
     _fail_on(command, "block")
     _output_options(command, None)
@@ -104,7 +132,7 @@ def _replay(command: argparse.ArgumentParser) -> None:
 
 def _history(command: argparse.ArgumentParser) -> None:
     """Show the timeline of a gate's recorded runs."""
-    command.add_argument("history", metavar="DIR", help="the folder given to `compare --history`")
+    command.add_argument("history", metavar="DIR", help="a gate's folder, or its history")
     _timeline_options(command)
 
 
@@ -135,9 +163,18 @@ def _prune(command: argparse.ArgumentParser) -> None:
 
 
 def _allow(command: argparse.ArgumentParser) -> None:
-    """Let one saved report through its gate, with the reason on record."""
-    _saved_report(command)
-    _reason(command)
+    """Let a run through its gate, with the reason on record."""
+    _answered_runs(command, command)
+    command.add_argument(
+        "--lasting", action="store_true", help="and take its findings as normal from now on"
+    )
+
+
+def _reject(command: argparse.ArgumentParser) -> None:
+    """Close a stopped run: its batch is broken, stays out, and needs no further look."""
+    which = command.add_mutually_exclusive_group()
+    _answered_runs(command, which)
+    which.add_argument("--all", action="store_true", help="every open block and error of the gate")
 
 
 def _promote(command: argparse.ArgumentParser) -> None:
@@ -148,6 +185,7 @@ def _promote(command: argparse.ArgumentParser) -> None:
         "--force", action="store_true", help="even a batch that no later comparison could use"
     )
     _reason(command)
+    command.add_argument("--history", metavar="DIR", help="also record it in this gate's history")
 
 
 def _checkpoint(command: argparse.ArgumentParser) -> None:
@@ -224,8 +262,17 @@ def _root(command: argparse.ArgumentParser) -> None:
     command.add_argument("root", metavar="ROOT", help="a folder or URL above the gates' outputs")
 
 
-def _saved_report(command: argparse.ArgumentParser) -> None:
-    command.add_argument("report", metavar="DIR", help="the folder given to `compare --out`")
+def _answered_runs(command: argparse.ArgumentParser, group: Any) -> None:
+    command.add_argument("folder", metavar="DIR", help="a saved report, or a gate or its history")
+    _reason(command)
+    group.add_argument(
+        "--run",
+        "--start",
+        dest="runs",
+        metavar="RUN",
+        action="append",
+        help="in a gate or a history, the run's id or the start of its period (repeatable)",
+    )
 
 
 def _reason(command: argparse.ArgumentParser) -> None:
@@ -261,8 +308,8 @@ def _days(text: str) -> timedelta:
 
 
 _COMMANDS = (
-    *(_compare, _demo, _show, _replay, _history, _overview),
-    *(_allow, _promote, _prune, _checkpoint),
+    *(_check, _compare, _demo, _show, _replay, _history, _overview),
+    *(_allow, _reject, _promote, _prune, _checkpoint),
 )
 #: How each form of option is written on the command line.
 _FORMS: dict[str, dict[str, Any]] = {

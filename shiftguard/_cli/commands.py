@@ -5,70 +5,79 @@ from __future__ import annotations
 import json
 import sys
 from argparse import Namespace
-from collections.abc import Sequence
-from contextlib import redirect_stdout, suppress
+from collections.abc import Callable, Sequence
+from contextlib import nullcontext, redirect_stdout, suppress
 from datetime import datetime
 from typing import Any
 
 import shiftguard as sg
-from shiftguard._cli import screen
-from shiftguard._core.errors import InputError, ShiftguardError
+from shiftguard._cli import answers, screen
+from shiftguard._core.errors import InputError, SourceError
 from shiftguard._core.files import filesystem, is_local, join, shown, write_bytes
 from shiftguard._core.options import OPTIONS, Options
 from shiftguard._core.phrases import counted
 from shiftguard._monitoring.history import (
     as_utc,
     previous_run,
-    read_history,
     read_run,
-    record_answer,
-    record_run,
+    record_verdict,
+    recording_errors,
+    save_run,
 )
 from shiftguard._policy.freshness import as_of_run
 from shiftguard._policy.policy import Policy
+from shiftguard._report.attachments import PAGE
+from shiftguard._report.encoding import plain
 from shiftguard._report.escaping import printable
 from shiftguard._report.report import Report
 from shiftguard._report.reruns import keep_override, promoted_since
 from shiftguard._report.signing import signed
-from shiftguard._report.storage import is_saved
 from shiftguard._report.summary import summarise
 
 HOLDS = 0
 FAILS = 3
 
 
+def check(arguments: Namespace) -> int:
+    recording = {"run_id": None, "values": arguments.values}
+    with screen.progress(quiet=arguments.quiet, values=arguments.values) as announce:
+        # The gate records the errors of its check, but cannot record that it was never made.
+        with recording_errors(join(arguments.gate, "history"), **recording):
+            gate = sg.Gate(
+                arguments.gate,
+                time=arguments.time,
+                every=arguments.every,
+                window=arguments.window,
+                label_delay=arguments.label_delay,
+                values=arguments.values,
+                progress=announce,
+                **_comparison_options(arguments, but=("time", "every")),
+            )
+        facts = {"fail_on": arguments.fail_on}
+        report = gate.check(arguments.table, arguments.start, metadata=facts)
+    code = _gate(report if arguments.values else report.without_values(), arguments)
+    if not arguments.quiet and (folder := report.metadata.get("report_folder")):
+        screen.note(f"Full report: {join(folder, PAGE)}")
+    return code
+
+
 def compare(arguments: Namespace) -> int:
-    options = _comparison_options(arguments)
-    # A slip in these should not cost a whole comparison.
+    history, run_id = arguments.history, arguments.run_id or None
     time = as_utc(arguments.run_time)
-    if arguments.history is not None and arguments.run_id and arguments.run_time is None:
-        time = run.time if (run := read_run(arguments.history, arguments.run_id)) else time
-    if arguments.allow is not None:
-        signed(arguments.allow, arguments.by)
-    with screen.progress(quiet=arguments.quiet) as announce:
-        report = sg.compare(arguments.reference, arguments.incoming, **options, progress=announce)
-        report = report.with_metadata(**_facts(arguments, time))
-        if arguments.history is not None:
-            report = _unless_repeated(report, arguments.history, time)
-        if arguments.out is not None and (earlier := promoted_since(report, arguments.out)):
-            screen.note("This run's batch has been promoted since, so its first report stands.")
-            report = earlier
-        if not report.holds(arguments.fail_on):
-            if arguments.allow is not None:
-                report = report.allow(arguments.allow, by=arguments.by)
-            elif arguments.out is not None:
-                report = keep_override(report, arguments.out)
-        if not arguments.values:
-            report = report.without_values()
+    if history is not None and run_id and arguments.run_time is None:
+        time = run.time if (run := read_run(history, run_id)) else time
+    recording = {"run_id": run_id, "time": time, "values": arguments.values}
+    with (
+        nullcontext() if history is None else recording_errors(history, **recording),
+        screen.progress(quiet=arguments.quiet, values=arguments.values) as announce,
+    ):
+        report = _compared(arguments, time, announce)
         if arguments.out is not None:
             announce("writing the outputs")
-            saved = report.save(arguments.out)
-        if arguments.history is not None:
-            run_id = report.metadata["run_id"]
-            record_run(arguments.history, report, run_id=run_id, time=time, folder=arguments.out)
+        _keep(report, arguments, time)
     code = _gate(report, arguments)
     if arguments.out is not None and not arguments.quiet:
-        screen.note(f"Full report: {saved['html']}")
+        screen.note(f"Full report: {shown(join(arguments.out, PAGE))}")
     return code
 
 
@@ -103,7 +112,7 @@ def replay(arguments: Namespace) -> int:
     options = _comparison_options(arguments, but=("time", "every"))
     if arguments.window is not None:
         options["window"] = arguments.window
-    with screen.progress(quiet=arguments.quiet) as announce:
+    with screen.progress(quiet=arguments.quiet, values=arguments.values) as announce:
         replayed = sg.replay(
             arguments.reference,
             arguments.history,
@@ -119,11 +128,19 @@ def history(arguments: Namespace) -> int:
     from shiftguard._monitoring.gate_status import read_gate
     from shiftguard._monitoring.replay import replay_of_runs
     from shiftguard._monitoring.site import page_links
+    from shiftguard._monitoring.timelines import entries
 
-    runs = read_history(arguments.history)
-    link = page_links(read_gate(arguments.history, runs=0), arguments.out or ".", {}, set())
-    links = [link(run, "report.html") for run in runs]
-    return _timeline(replay_of_runs(runs), arguments, links)
+    folder = answers.history_in(arguments.history) or arguments.history
+    gate = read_gate(folder, runs=0)
+    if gate.problems:
+        raise InputError(gate.problems[0])
+    if not (gate.runs or gate.between_runs):
+        raise SourceError(f"No run is recorded in {shown(folder)}.")
+    link = page_links(gate, arguments.out or ".", {}, set())
+    events = entries(gate, link, values=arguments.values)
+    code = _timeline(replay_of_runs(gate.judged), arguments, gate=gate.name, events=events)
+    has_failed = any(item.state == "error" for item in gate.open)
+    return FAILS if has_failed and arguments.fail_on is not None else code
 
 
 def overview(arguments: Namespace) -> int:
@@ -158,28 +175,12 @@ def prune(arguments: Namespace) -> int:
 
 
 def allow(arguments: Namespace) -> int:
-    folder = arguments.report
-    report = Report.load(folder).allow(arguments.reason, by=arguments.by)
-    if report.verdict.action == "pass":
-        raise InputError(f"The report in {shown(folder)} is a pass: there is nothing to allow.")
-    if not is_saved(folder):
-        raise InputError(f"{shown(folder)} is a file. Give the folder that holds it.")
-    report.save(folder)
-    history = report.metadata.get("history")
-    if "dag_id" in report.metadata:  # The operators save to GATE/runs/RUN, beside GATE/history.
-        history = join(_absolute(folder).rsplit("/", 2)[0], "history")
-    try:
-        if isinstance(history, str):
-            run_id = str(report.metadata.get("run_id"))
-            record_answer(
-                history, "allowed", run_id=run_id, reason=arguments.reason, by=arguments.by
-            )
-    except ShiftguardError as error:
-        screen.note(f"shiftguard: warning: the timeline will not show this. {error}")
-    screen.write(
-        f"Allowed. The verdict, {report.verdict.action}, stays on record with your reason. "
-        "Later runs are not affected."
-    )
+    answers.allow(arguments)
+    return HOLDS
+
+
+def reject(arguments: Namespace) -> int:
+    answers.reject(arguments)
     return HOLDS
 
 
@@ -190,6 +191,7 @@ def promote(arguments: Namespace) -> int:
         reason=arguments.reason,
         by=arguments.by,
         force=arguments.force,
+        history=arguments.history and (answers.history_in(arguments.history) or arguments.history),
     )
     screen.write(printable(str(done)))
     return HOLDS
@@ -205,8 +207,8 @@ def checkpoint(arguments: Namespace) -> int:
         run = run_checkpoint(
             arguments.project,
             arguments.name,
-            batch_parameters=_typed(arguments.batch),
-            expectation_parameters=_typed(arguments.parameter),
+            batch_parameters=_typed(arguments.batch, "--batch"),
+            expectation_parameters=_typed(arguments.parameter, "--parameter"),
             fail_on=arguments.fail_on,
         )
     if arguments.json:
@@ -221,14 +223,45 @@ def _comparison_options(arguments: Namespace, but: Sequence[str] = ()) -> dict[s
     given = {name: getattr(arguments, name) for name in OPTIONS if name not in but}
     options = {name: value for name, value in given.items() if value is not None}
     if "proba" in options:
-        named = dict(options["proba"])
-        if None in named and len(options["proba"]) > 1:
+        if len(options["proba"]) > 1 and None in dict(options["proba"]):
             raise InputError("With several --proba, name each one's class: --proba CLASS=COL.")
+        named = _by_name(options["proba"], "--proba")
         options["proba"] = named.get(None, named)
     Options(**options)
     if arguments.policy is not None:
         options["policy"] = Policy.load(arguments.policy)
     return options
+
+
+def _compared(arguments: Namespace, time: datetime, announce: Callable[[str], None]) -> Report:
+    """The report of `compare`, judged against the run's history and its earlier tries."""
+    options = _comparison_options(arguments)
+    if arguments.allow is not None:  # A slip in this should not cost a whole comparison.
+        signed(arguments.allow, arguments.by)
+    report = sg.compare(arguments.reference, arguments.incoming, **options, progress=announce)
+    report = report.with_metadata(**_facts(arguments, time))
+    if arguments.history is not None:
+        report = _unless_repeated(report, arguments.history, time)
+    if arguments.out is not None and (earlier := promoted_since(report, arguments.out)):
+        screen.note("This run's batch has been promoted since, so its first report stands.")
+        report = earlier
+    if not report.holds(arguments.fail_on):
+        if arguments.allow is not None:
+            report = report.allow(arguments.allow, by=arguments.by)
+        elif arguments.out is not None:
+            report = keep_override(report, arguments.out)
+    return report if arguments.values else report.without_values()
+
+
+def _keep(report: Report, arguments: Namespace, time: datetime) -> None:
+    history, out = arguments.history, arguments.out
+    run = {"run_id": report.metadata.get("run_id"), "time": time, "fail_on": arguments.fail_on}
+    if history is not None and out is not None:
+        save_run(history, report, out, **run)
+    elif history is not None:
+        record_verdict(history, report, **run)
+    elif out is not None:
+        report.save(out)
 
 
 def _facts(arguments: Namespace, time: datetime) -> dict[str, Any]:
@@ -269,17 +302,19 @@ def _gate(report: Report, arguments: Namespace) -> int:
     return HOLDS if report.holds(arguments.fail_on) else FAILS
 
 
-def _timeline(replayed: Any, arguments: Namespace, links: Sequence[str | None] = ()) -> int:
+def _timeline(replayed: Any, arguments: Namespace, **of_gate: Any) -> int:
+    """`of_gate` has the `gate` and its `events`, where the periods are a gate's runs."""
     from shiftguard._report import timeline
 
     if arguments.json:
-        screen.write_json(timeline.timeline_dict(replayed, values=arguments.values))
+        content = timeline.timeline_dict(replayed, values=arguments.values)
+        screen.write_json({**content, **plain(of_gate)})
     else:
-        summary = timeline.summarise_replay(replayed, values=arguments.values)
+        summary = timeline.summarise_replay(replayed, values=arguments.values, **of_gate)
         screen.write_summary(summary, as_markdown=arguments.markdown)
     if arguments.out is not None:
         page = join(arguments.out, "timeline.html")
-        html = timeline.timeline_html(replayed, values=arguments.values, links=links)
+        html = timeline.timeline_html(replayed, values=arguments.values, **of_gate)
         write_bytes(page, html.encode())
         screen.note(f"Timeline: {shown(page)}")
     if arguments.save_policy is not None:
@@ -290,11 +325,19 @@ def _timeline(replayed: Any, arguments: Namespace, links: Sequence[str | None] =
     return HOLDS if holds else FAILS
 
 
-def _typed(pairs: list[tuple[str, str]] | None) -> dict[str, Any] | None:
+def _by_name(pairs: Sequence[tuple[Any, str]], flag: str) -> dict[Any, Any]:
+    values = dict(pairs)
+    for name, value in pairs:
+        if values[name] != value:
+            raise InputError(f"{flag} was given twice for {name!r}. Give each name one value.")
+    return values
+
+
+def _typed(pairs: list[tuple[str, str]] | None, flag: str) -> dict[str, Any] | None:
     """Values that read as JSON, such as numbers, are taken as that. The rest are text."""
     if pairs is None:
         return None
-    values: dict[str, Any] = dict(pairs)
+    values = _by_name(pairs, flag)
     for name, text in pairs:
         with suppress(ValueError):
             values[name] = json.loads(text)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+import re
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -15,6 +16,9 @@ from shiftguard._core.files import redact
 from shiftguard._core.phrases import without_cells
 from shiftguard._report.escaping import printable
 from shiftguard._report.outline import Summary
+
+#: In a step of the progress, the name of a period, which is a value of the time column.
+_PERIOD_NAME = re.compile(r"(?<=\d): .*| \d{4}-\d\d(?:[-T :]\d\d)*")
 
 
 def write(text: str) -> None:
@@ -53,12 +57,16 @@ def warn(text: str, *, values: bool) -> None:
 
 
 @contextmanager
-def progress(*, quiet: bool) -> Iterator[Callable[[str], None]]:
+def progress(*, quiet: bool, values: bool = True) -> Iterator[Callable[[str], None]]:
     """A spinner in a terminal, and a line per step in a log."""
+
+    def said(step: str) -> str:
+        return printable(redact(step if values else _PERIOD_NAME.sub(" …", step)))
+
     if quiet:
         yield lambda step: None
     elif sys.stderr.isatty():
         with Console(stderr=True).status("starting") as status:
-            yield lambda step: status.update(Text(printable(redact(step))))
+            yield lambda step: status.update(Text(said(step)))
     else:
-        yield lambda step: note(f"shiftguard: {step}")
+        yield lambda step: note(f"shiftguard: {said(step)}")

@@ -61,6 +61,10 @@ def relative(location: Location, start: Location) -> str | None:
     return posixpath.relpath(path, origin)
 
 
+def is_same_place(first: Location, second: Location) -> bool:
+    return relative(first, second) == "."
+
+
 def way_to(location: Location, start: Location) -> str:
     """The `relative` way, or else the location's URL."""
     system, path = filesystem(location)

@@ -11,7 +11,9 @@ from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from itertools import pairwise
 from statistics import median
+from typing import Any
 
+from shiftguard._core import files
 from shiftguard._core.errors import ShiftguardError
 from shiftguard._core.files import Location, shown
 from shiftguard._monitoring import folders
@@ -27,6 +29,7 @@ from shiftguard._monitoring.events import (
 )
 from shiftguard._monitoring.open_items import OpenItem, Outcome, open_items, outcomes_of
 from shiftguard._monitoring.runs import Run, runs_of
+from shiftguard._monitoring.versions import promotion_since
 
 #: From the worst. A gate that cannot be read, or has stopped, may hide anything short of a block.
 STATES = (
@@ -94,7 +97,7 @@ class Gate:
         """The latest promotion of its last run's batch, or of any batch since that run."""
         own = [event for run in self.runs[-1:] for event in run.events]
         checked = max((each.recorded for each in own if each.kind in TRIES), default=None)
-        since = [each for each in self.between_runs if not checked or each.recorded > checked]
+        since = [each for each in self.between_runs if not checked or each.recorded >= checked]
         return next((each for each in reversed([*own, *since]) if each.kind == "promoted"), None)
 
     @property
@@ -193,8 +196,23 @@ def _gate(reader: _Reader, count: int, now: datetime | None) -> Gate:
         is_silent=bool(times) and as_utc(now) - times[-1] > _longest_quiet(times),
         problems=tuple(reader.problems),
         open=tuple(items),
-        between_runs=tuple(between),
+        between_runs=(*between, *_unrecorded_promotion(recent, between)),
     )
+
+
+def _unrecorded_promotion(runs: Sequence[Run], between: Sequence[Event]) -> list[Event]:
+    """A promotion since the last verdict that was made without naming this gate's history."""
+    verdicts = [run.verdict for run in runs if run.verdict]
+    verdict = max(verdicts, key=lambda each: each.recorded, default=None)
+    if verdict is None or verdict.reference is None:
+        return []
+    done = promotion_since(files.follow(verdict.history, verdict.reference), verdict.recorded)
+    known = (*between, *(event for run in runs for event in run.events))
+    if done is None or any(e.kind == "promoted" and e.reason == done.reason for e in known):
+        return []
+    time = max(as_utc(done.time), verdict.recorded)
+    facts: dict[str, Any] = {"time": time, "recorded": time, "by": done.by, "reason": done.reason}
+    return [Event(kind="promoted", run_id=None, **facts)]
 
 
 def _with_old_records(outcomes: list[Outcome], recent: Sequence[Run]) -> list[Outcome]:

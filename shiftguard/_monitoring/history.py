@@ -127,7 +127,7 @@ def record_verdict(
         )
         append(history, allowed)
     if folder is not None:
-        saved_runs.note_history(folder, history, run_id)
+        saved_runs.note_history(folder, report, history, run_id)
     return event
 
 

@@ -10,7 +10,7 @@ from typing import Any
 from shiftguard._core.files import shown
 from shiftguard._core.phrases import counted, without_cells
 from shiftguard._monitoring.events import as_utc
-from shiftguard._monitoring.gate_status import STATES, Gate, read_gates, worst_first
+from shiftguard._monitoring.gate_status import Gate, read_gates, worst_first
 from shiftguard._monitoring.open_items import OpenItem
 from shiftguard._monitoring.runs import Run, short_time
 from shiftguard._monitoring.timelines import PRUNED, gate_timeline_html, missing_pages, told
@@ -45,8 +45,8 @@ _NEXT_STEPS = {
 
 
 def summarise_gates(gates: Sequence[Gate], *, values: bool = True) -> Summary:
-    tally = Counter(gate.state for gate in gates)
-    counts = ", ".join(f"{tally[state]:,} {state}" for state in STATES if tally[state])
+    tally = Counter(map(_standing, gates))
+    counts = ", ".join(f"{count:,} {state}" for state, count in tally.items())
     urgent = sum(gate.needs_a_look for gate in gates)
     verb = "needs" if urgent == 1 else "need"
     sections = [_open_section(gates, values), _gates_section(gates, values)]
@@ -146,7 +146,7 @@ def _gates_section(gates: Sequence[Gate], values: bool) -> Section:
     rows = [
         (
             code(gate.name, 120),
-            gate.state,
+            _standing(gate),
             short_time(gate.runs[-1].time) if gate.runs else "",
             "".join(_letter(run.status) for run in gate.runs[-_RUNS_IN_TEXT:]),
             _why(gate, values),
@@ -161,6 +161,12 @@ def _gates_section(gates: Sequence[Gate], values: bool) -> Section:
         footnote="Recent runs end with the latest: pass, reweight, update, block, allowed, "
         "error, waiting, timed out, or x for rejected.",
     )
+
+
+def _standing(gate: Gate) -> str:
+    """Its state, or what has become of the run that gave it that state."""
+    last = gate.runs[-1] if gate.runs else None
+    return last.status if last and last.last_try.state == gate.state else gate.state
 
 
 def _letter(status: str) -> str:

@@ -7,9 +7,10 @@ reference is replaced in one step. So a kill, a retry or a second promotion lose
 from __future__ import annotations
 
 import os
+from collections import Counter
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from dataclasses import asdict, dataclass, fields
+from dataclasses import dataclass
 from functools import partial
 from typing import IO, Any
 
@@ -18,120 +19,130 @@ from shiftguard._core.errors import InputError, ShiftguardError
 from shiftguard._core.files import Location, join, shown
 from shiftguard._core.options import LEAST_ROWS
 from shiftguard._core.phrases import counted, listed
+from shiftguard._monitoring.history import record_event
+from shiftguard._monitoring.versions import (
+    Promotion,
+    promotion_of,
+    versions_folder,
+    write_promotion,
+)
 from shiftguard._report.signing import signed
+from shiftguard._sources.names import folded
 from shiftguard._sources.opening import open_source
 from shiftguard._table.frames import read_frame, write_parquet
 
-FORMAT_VERSION = 1
-
 _PARQUET = (".parquet", ".pq")
+#: A rarely filled column can be empty in a small batch. Below this chance, it is not an accident.
+_CHANCE_OF_EMPTY = 0.001
 
 
 @dataclass(frozen=True)
-class Promotion:
-    reference: str
-    #: Where the replaced reference is kept. None if there was none.
-    previous: str | None
+class _Contents:
     rows: int
-    reason: str
-    #: None where the person is unknown.
-    by: str | None
-    time: str
-    #: Columns that the old reference had and the new one lacks, such as the label.
-    lost_columns: tuple[str, ...] = ()
+    #: {column: how many of its cells have a value}
+    filled: Counter[str]
 
-    def __str__(self) -> str:
-        kept = (
-            f" The old one is kept at {self.previous}."
-            if self.previous
-            else " No file was replaced."
-        )
-        lost = f" It no longer has: {', '.join(self.lost_columns)}." if self.lost_columns else ""
-        return f"{self.reference} now holds the promoted batch, {self.rows:,} rows.{lost}{kept}"
+
+@dataclass(frozen=True)
+class _Plan:
+    write: Callable[[IO[bytes]], None]
+    rows: int
+    lost_columns: tuple[str, ...]
 
 
 def promote(
-    batch: Any, reference: Location, *, reason: str, by: str | None = None, force: bool = False
+    batch: Any,
+    reference: Location,
+    *,
+    reason: str,
+    by: str | None = None,
+    force: bool = False,
+    history: Location | None = None,
+    run_id: str | None = None,
 ) -> Promotion:
     """Replace the `reference` file with `batch`. To undo it, promote the kept file.
 
     `batch` is any table if the reference is a Parquet file, and else a file of the same type.
     A batch that no later comparison could use is refused, unless `force` is set: one with too
-    few rows, with no values, or with values in none of the reference's columns.
-    """
-    signature = signed(reason, by)
-    system, path = files.filesystem(reference)
-    name = path.rpartition("/")[2]
-    suffix = _suffix(name)
-    versions = _versions(reference, name)
-    with files.reaching(reference, "reach"):
-        if "*" in path or system.isdir(path):
-            raise InputError(f"{shown(reference)} is a folder or a pattern. Give a single file.")
+    few rows, or with no value in a column that the reference fills.
 
-    if _is_file_of_type(batch, suffix):
-        filled, rows = _survey(open_source(batch).chunks())
-        write = partial(files.copy, batch)
-    else:
-        frame = _as_frame(batch, suffix, reference)
-        filled, rows = _survey([frame])
-        write = partial(write_parquet, frame)
-    before = _columns(reference) if files.exists(reference) else []
-    if not rows:
-        raise InputError("The batch has no rows, so it cannot be the reference.")
-    if not force and (fault := _unusable(filled, rows, before)):
-        raise InputError(
-            f"The batch {fault}, so no later comparison could use it as the reference. "
-            "To promote it anyway, pass force=True or --force."
-        )
-    new = _keep(write, versions, suffix)
+    With `history`, the promotion is recorded there too, as an event of the run `run_id` if given.
+    """
+    reason, by, time = signed(reason, by)
+    if run_id is not None and history is None:
+        raise InputError(f"run_id={run_id!r} names a run of a history. Give history= too.")
+    plan = _plan(batch, reference, force=force)
+    versions, suffix = versions_folder(reference), _suffix(reference)
+    new = _keep(plan.write, versions, suffix)
     old = None
     if files.exists(reference):
         old = _keep(partial(files.copy, reference), versions, suffix)
-    if old == new:
-        done = _recorded(versions, new)
-        return done or Promotion(shown(reference), None, rows, *signature)
-    previous = None if old is None else shown(join(versions, old))
-    lost = tuple(column for column in before if column not in filled)
-    promotion = Promotion(shown(reference), previous, rows, *signature, lost)
-    files.write_json(
-        join(versions, f"{promotion.time[:19].replace(':', '')}-{new}.json"),
-        {"format_version": FORMAT_VERSION, "promoted": new, **asdict(promotion)},
+    previous = None if old in (None, new) else shown(join(versions, str(old)))
+    promotion = Promotion(
+        shown(reference), previous, plan.rows, reason, by, time, plan.lost_columns
     )
-    with files.atomic_writer(reference) as file:
-        files.copy(join(versions, new), file)
+    if old == new:  # A retry reports the first promotion again.
+        promotion = promotion_of(versions, new) or promotion
+    else:
+        write_promotion(versions, new, promotion)
+        with files.atomic_writer(reference) as file:
+            files.copy(join(versions, new), file)
+    if history is not None:
+        record_event(history, "promoted", run_id=run_id, by=by, reason=reason)
     return promotion
+
+
+def preview_promotion(batch: Any, reference: Location) -> tuple[str, ...]:
+    """The columns that `promote` would drop from the reference. Raises what it would raise."""
+    return _plan(batch, reference, force=False).lost_columns
 
 
 def last_promotion(reference: Any) -> dict[str, Any] | None:
     """The `reason`, `by` and `time` of the promotion that made this table what it is, if any."""
     if not _is_location(reference) or str(reference).startswith(("http://", "https://")):
         return None
-    name = str(reference).rpartition("/")[2]
-    versions = _versions(reference, name)
+    versions = versions_folder(reference)
     # This only adds a note to a timeline, so a folder that cannot be read must not fail a check.
     with suppress(ShiftguardError, KeyError), files.reaching(reference, "read"):
         if files.exists(versions):
-            current = files.checksum(*files.filesystem(reference))[:16] + _suffix(name)
-            if done := _recorded(versions, current):
+            current = files.checksum(*files.filesystem(reference))[:16] + _suffix(reference)
+            if done := promotion_of(versions, current):
                 return {"reason": done.reason, "by": done.by, "time": done.time}
     return None
 
 
-def _suffix(name: str) -> str:
+def _plan(batch: Any, reference: Location, *, force: bool) -> _Plan:
+    system, path = files.filesystem(reference)
+    with files.reaching(reference, "reach"):
+        if "*" in path or system.isdir(path):
+            raise InputError(f"{shown(reference)} is a folder or a pattern. Give a single file.")
+    if _is_file_of_type(batch, _suffix(reference)):
+        new, write = _survey(open_source(batch).chunks()), partial(files.copy, batch)
+    else:
+        frame = _as_frame(batch, reference)
+        new, write = _survey([frame]), partial(write_parquet, frame)
+    if not new.rows:
+        raise InputError("The batch has no rows, so it cannot be the reference.")
+    old = _Contents(0, Counter())
+    if files.exists(reference):
+        with suppress(InputError):  # A damaged reference is a good reason to replace it.
+            old = _survey(open_source(reference).chunks())
+    if not force and (fault := _unusable(new, old)):
+        raise InputError(
+            f"The batch {fault}, so no later comparison could use it as the reference. "
+            "To promote it anyway, pass force=True or --force."
+        )
+    kept = set(map(folded, new.filled))
+    return _Plan(write, new.rows, tuple(name for name in old.filled if folded(name) not in kept))
+
+
+def _suffix(file: Location) -> str:
     """The ending that says how the file is read, with that of its compression."""
     from fsspec.utils import infer_compression
 
+    name = str(file).rpartition("/")[2]
     parts = name.lower().split(".")[1:]
     return "".join(f".{part}" for part in parts[-2 if infer_compression(name) else -1 :])
-
-
-def _versions(location: Location, file_name: str) -> Location:
-    # Not ".versions": SeaweedFS keeps that ending for itself, and hides such folders.
-    name = f"_{file_name}-versions"
-    if hasattr(location, "with_name"):
-        return location.with_name(name)
-    folder, slash, _ = os.fspath(location).rpartition("/")
-    return folder + slash + name
 
 
 def _is_location(table: Any) -> bool:
@@ -141,45 +152,43 @@ def _is_location(table: Any) -> bool:
 
 
 def _is_file_of_type(batch: Any, suffix: str) -> bool:
-    if not _is_location(batch) or _suffix(str(batch).rpartition("/")[2]) != suffix:
+    if not _is_location(batch) or _suffix(batch) != suffix:
         return False
     system, path = files.filesystem(batch)
     with files.reaching(batch, "read"):
         return bool(system.isfile(path))
 
 
-def _survey(chunks: Iterable[Any]) -> tuple[dict[str, bool], int]:
-    """Whether each column has any value, and the number of rows."""
-    filled: dict[str, bool] = {}
+def _survey(chunks: Iterable[Any]) -> _Contents:
+    filled: Counter[str] = Counter()
     rows = 0
     for chunk in chunks:
         rows += len(chunk)
         for name, cells in chunk.items():
-            filled[str(name)] = filled.get(str(name)) or bool(cells.notna().any())
-    return filled, rows
+            filled[str(name)] += int(cells.notna().sum())
+    return _Contents(rows, filled)
 
 
-def _columns(reference: Location) -> list[str]:
-    try:
-        return [str(column) for column in next(iter(open_source(reference).chunks()), ())]
-    except InputError:  # A damaged reference is a good reason to replace it.
-        return []
-
-
-def _unusable(filled: dict[str, bool], rows: int, before: list[str]) -> str | None:
-    usable = {name.strip().casefold() for name, has_values in filled.items() if has_values}
-    if rows < LEAST_ROWS:
-        return f"has only {counted(rows, 'row')}, where a comparison needs {LEAST_ROWS}"
+def _unusable(new: _Contents, old: _Contents) -> str | None:
+    usable = {folded(name) for name, count in new.filled.items() if count}
+    if new.rows < LEAST_ROWS:
+        return f"has only {counted(new.rows, 'row')}, where a comparison needs {LEAST_ROWS}"
     if not usable:
         return "has no value in any column"
-    if before and usable.isdisjoint(name.strip().casefold() for name in before):
-        return f"has values in none of the reference's columns ({listed(before)})"
-    return None
+    if old.filled and usable.isdisjoint(map(folded, old.filled)):
+        return f"has values in none of the reference's columns ({listed(old.filled)})"
+    empty = set(map(folded, new.filled)) - usable
+    emptied = [
+        name
+        for name, count in old.filled.items()
+        if count and folded(name) in empty and (1 - count / old.rows) ** new.rows < _CHANCE_OF_EMPTY
+    ]
+    return f"has no value in {listed(emptied)}, which the reference fills" if emptied else None
 
 
-def _as_frame(batch: Any, suffix: str, reference: Location) -> Any:
+def _as_frame(batch: Any, reference: Location) -> Any:
     frame = read_frame(batch)
-    if not suffix.endswith(_PARQUET):
+    if not _suffix(reference).endswith(_PARQUET):
         raise InputError(
             f"{shown(reference)} can be replaced only by a file of the same type. "
             "To promote any table, keep the reference as a .parquet file."
@@ -196,14 +205,3 @@ def _keep(write: Callable[[IO[bytes]], None], versions: Location, suffix: str) -
         name = drafts.checksum("version")[:16] + suffix
         drafts.publish("version", name)
     return name
-
-
-def _recorded(versions: Location, new: str) -> Promotion | None:
-    """The latest promotion of this version, which a retry reports again."""
-    with files.reaching(versions, "read"):
-        names = files.names_in(*files.filesystem(versions))
-    if not (records := [name for name in names if name.endswith(f"-{new}.json")]):
-        return None
-    content = files.read_json(join(versions, max(records)))
-    content["lost_columns"] = tuple(content["lost_columns"])
-    return Promotion(**{each.name: content[each.name] for each in fields(Promotion)})

@@ -9,11 +9,15 @@ from datetime import datetime, timedelta
 from shiftguard._core import files
 from shiftguard._core.errors import ShiftguardError
 from shiftguard._core.files import Location, join, shown
-from shiftguard._monitoring import folders
-from shiftguard._monitoring.events import as_utc
+from shiftguard._monitoring import folders, saved_runs
+from shiftguard._monitoring.events import as_utc, read_events
 from shiftguard._monitoring.gate_status import read_gates
+from shiftguard._monitoring.runs import KEPT_PAGE, runs_of
 from shiftguard._report import storage
 from shiftguard._report.report import Report
+
+_ALLOWED = "it was allowed on record"
+_UNSURE = "its history is damaged or out of reach, so it may be its gate's latest run"
 
 
 def prune(
@@ -23,28 +27,80 @@ def prune(
 
     Yields each old report's folder, with None if it was removed, or else why it was kept.
     """
-    cutoff = as_utc(None) - older_than
-    kept = {}
-    for gate in read_gates(root, runs=0):
-        for run in gate.runs:
-            if run.folder and run.status == "allowed":
-                kept[_path(run.folder)] = "it was allowed on record"
-        if gate.runs and (latest := gate.runs[-1].folder):
-            kept.setdefault(_path(latest), "it is its gate's latest run")
+    cutoff, needed = as_utc(None) - older_than, _NeededReports()
+    for gate in read_gates(root, runs=1):
+        needed.consult(gate.history)
+    if "/" in files.filesystem(root)[1].rstrip("/"):  # A bucket has nothing beside it.
+        needed.consult(files.follow(root, "../history"))
     for folder in folders.walk(root, follow_links=False, keep=lambda path: True):
         location, why = folder.location, folder.problem
         if why is None:
             if storage.REPORT not in folder.files or _saved_at(location) > cutoff:
                 continue
-            why = kept.get(_path(shown(location))) or _reason_to_keep(location)
+            why = needed.reason_to_keep(location)
         if why is None and not dry_run:
-            storage.remove(location)
+            _remove(location)
         yield shown(location), why
 
 
-def _path(folder: str) -> str:
+class _NeededReports:
+    """What the histories that have been consulted say of each saved report."""
+
+    def __init__(self) -> None:
+        #: {a report's folder: why it must stay, or None}
+        self._reasons: dict[str, str | None] = {}
+        #: {a history: whether any of it could not be read}
+        self._is_damaged: dict[str, bool] = {}
+
+    def consult(self, history: Location) -> None:
+        if (key := _path(history)) in self._is_damaged:
+            return
+        try:
+            events, damage = read_events(history)
+        except ShiftguardError:
+            self._is_damaged[key] = True
+            return
+        self._is_damaged[key] = bool(damage)
+        runs = [run for run in runs_of(events) if run.verdict]
+        for run in runs:
+            reasons = {
+                _ALLOWED: run.status == "allowed",
+                "it is its gate's latest run": run is runs[-1],
+                "it waits for approval": run.status == "waiting",
+                _UNSURE: any(each.listed.is_of(run.run_id) for each in damage),
+            }
+            if run.folder and not self._reasons.get(folder := _path(run.folder)):
+                self._reasons[folder] = next(filter(reasons.get, reasons), None)
+
+    def reason_to_keep(self, folder: Location) -> str | None:
+        try:
+            report = Report.load(folder, rows=False)
+            recorded_in = saved_runs.history_of(folder, report)
+        except ShiftguardError:
+            return "its report.json is damaged, or is not shiftguard's"
+        if report.override is not None:
+            return _ALLOWED
+        if recorded_in is not None:  # That history need not lie under the root.
+            self.consult(recorded_in[0])
+        if _path(folder) in self._reasons:
+            return self._reasons[_path(folder)]
+        # No readable event names this folder, but a damaged one might.
+        histories = [_path(recorded_in[0])] if recorded_in else self._is_damaged
+        return _UNSURE if any(map(self._is_damaged.get, histories)) else None
+
+
+def _remove(folder: Location) -> None:
+    system, root = files.filesystem(folder)
+    with files.reaching(folder, "remove the report in"):
+        for name in files.names_in(system, root):
+            if name == saved_runs.NOTE or KEPT_PAGE.fullmatch(name):
+                system.rm_file(f"{root}/{name}")
+    storage.remove(folder)
+
+
+def _path(folder: Location) -> str:
     """The same for every way to write one folder's location."""
-    store, _, path = folder.rpartition("://")
+    store, _, path = shown(folder).rpartition("://")
     return os.path.realpath(path) if store in ("", "file") else path.rpartition("@")[2].strip("/")
 
 
@@ -52,11 +108,3 @@ def _saved_at(folder: Location) -> datetime:
     system, path = files.filesystem(join(folder, storage.REPORT))
     with files.reaching(folder, "read"):
         return as_utc(system.modified(path))
-
-
-def _reason_to_keep(folder: Location) -> str | None:
-    try:
-        report = Report.load(folder, rows=False)
-    except ShiftguardError:
-        return "its report.json is damaged, or is not shiftguard's"
-    return None if report.override is None else "it was allowed on record"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -17,6 +18,7 @@ from shiftguard._report.report import Report
 
 #: The answers that close a run.
 DECISIONS = ("allowed", "rejected")
+KEPT_PAGE = re.compile(r"report-try-[0-9a-f]{8}\.html")
 
 
 @dataclass(frozen=True)

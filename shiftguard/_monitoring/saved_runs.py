@@ -19,8 +19,12 @@ from shiftguard._report.storage import is_saved
 NOTE = ".shiftguard-run.json"
 
 
-def note_history(folder: Location, history: Location, run_id: str) -> None:
-    if is_saved(folder):
+def note_history(folder: Location, report: Report, history: Location, run_id: str) -> None:
+    """Leave a note beside a saved report, unless it already leads to its run."""
+    if not is_saved(folder):
+        return
+    known = history_of(folder, report)
+    if known is None or known[1] != run_id or not files.is_same_place(known[0], history):
         way = files.way_to(history, folder)
         files.write_json(join(folder, NOTE), {"history": way, "run_id": run_id})
 
@@ -31,10 +35,11 @@ def history_of(folder: Location, report: Report) -> tuple[Location, str] | None:
         with suppress(InputError, KeyError, TypeError):
             note = files.read_json(join(folder, NOTE))
             return files.follow(folder, note["history"]), str(note["run_id"])
-    # Earlier releases left no note. Their operators saved to GATE/runs/RUN, beside GATE/history.
     facts = report.metadata
-    history = files.follow(folder, "../../history") if "dag_id" in facts else facts.get("history")
-    return (history, str(facts.get("run_id"))) if isinstance(history, str) else None
+    run_id = str(facts.get("run_id"))
+    if "dag_id" in facts or "period_start" in facts:  # Saved to GATE/runs/RUN.
+        return files.follow(folder, "../../history"), run_id
+    return (facts["history"], run_id) if isinstance(facts.get("history"), str) else None
 
 
 def keep_earlier_page(run: Run | None, folder: Location, *, values: bool) -> None:
@@ -42,7 +47,7 @@ def keep_earlier_page(run: Run | None, folder: Location, *, values: bool) -> Non
     if run is None or (verdict := run.verdict) is None or verdict.folder is None:
         return
     kept = join(folder, kept_page(verdict))
-    if files.relative(folder, verdict.folder) != "." or not is_saved(folder) or files.exists(kept):
+    if not (files.is_same_place(folder, verdict.folder) and is_saved(folder)) or files.exists(kept):
         return
     with suppress(ShiftguardError):  # Losing an old page must not fail the new try.
         saved = _saved_report(verdict, rows=False)

@@ -8,7 +8,6 @@ import pandas as pd
 import pytest
 
 import shiftguard as sg
-from shiftguard._cli import main
 from shiftguard._core.phrases import cell
 
 
@@ -34,18 +33,6 @@ def tables(tmp_path, monkeypatch):
     table(2, shift=0.6).to_csv("moved.csv", index=False)
     table(3).assign(plan=["S3CRET", "plus"] * 200).to_csv("new.csv", index=False)
     table(4).drop(columns="x").to_csv("broken.csv", index=False)
-
-
-@pytest.fixture
-def run(capsys):
-    def run(line, *more):
-        try:
-            code = main([*line.split(), *more])
-        except SystemExit as stop:
-            code = stop.code
-        return subprocess.CompletedProcess(line, code, *capsys.readouterr())
-
-    return run
 
 
 def compare(batch):
@@ -150,7 +137,8 @@ def test_a_block_is_let_through_for_one_run_only(run):
     assert run(gate, "wednesday", "--allow", "still retired").returncode == 0
     timeline = run("history runs").stdout
     assert "3 periods: 3 block" in timeline
-    assert (timeline.count("Allowed"), timeline.count("by on-call")) == (2, 1)
+    assert "by on-call" in timeline
+    assert "still retired" in timeline
 
 
 def test_a_promoted_batch_passes_next_time(run):
@@ -231,7 +219,7 @@ def test_a_replay_writes_its_timeline_and_a_policy_that_compare_takes(run, tmp_p
     assert len(json.loads(result.stdout)["periods"]) == 12
     assert "2025-01-12" in (tmp_path / "out/timeline.html").read_text()
     assert run(f"{compare('new')} --policy policy.json").returncode == 3
-    rolled = json.loads(run(f"{line} --every 4D --window 2D --json").stdout)["periods"]
+    rolled = json.loads(run(f"{line.replace('1D', '4D')} --window 2D --json").stdout)["periods"]
     assert rolled[-1]["report"]["reference_rows"] == 200
 
 
@@ -263,3 +251,33 @@ def test_a_closed_pipe_and_an_ascii_terminal_leave_the_exit_code_alone(run):
     closed = subprocess.run([*line, "--policy", "policy.json"], stdout=writer, stderr=-1)
     os.close(writer)
     assert (closed.returncode, closed.stderr) == (3, b"")
+
+
+@pytest.mark.parametrize(
+    "twice",
+    [
+        "--segment plan --segment id",
+        "--fail-on reweight --fail-on block",
+        "--out a --out=b",
+        "--proba 1=x --proba 1=id",
+    ],
+)
+def test_a_second_value_never_replaces_the_first(run, twice):
+    result = run(f"{compare('same')} {twice}")
+    assert result.returncode == 2
+    assert f"{twice.split()[0]} " in result.stderr
+    assert "given twice" in result.stderr
+
+
+def test_the_same_value_twice_is_no_conflict(run):
+    assert run(f"{compare('broken')} --seed 1 --seed 1").returncode == 3
+
+
+def test_a_replay_without_values_names_no_date_in_its_progress(run):
+    days = pd.date_range("2025-01-01", periods=2).repeat(100)
+    table(1, rows=200).assign(day=days).to_csv("days.csv", index=False)
+    line = "replay reference.csv days.csv --time day --every 1D --ignore id --ignore y"
+    assert "2025" in run(line).stderr
+    hidden = run(f"{line} --no-values")
+    assert "period 2 of 2" in hidden.stderr
+    assert "2025" not in hidden.stderr + hidden.stdout

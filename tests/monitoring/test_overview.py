@@ -1,44 +1,20 @@
-import os
 import re
 import shutil
-import time
-import uuid
-from datetime import UTC, datetime, timedelta
+from datetime import timedelta
 from pathlib import Path
 from urllib.parse import unquote
 
 import pytest
 
-from shiftguard import Report, record_run
+from shiftguard import record_run
 from shiftguard._core import files
 from shiftguard._monitoring.overview import gate_timeline_html, overview_dict, read_gates
-from shiftguard._monitoring.pruning import prune
 from shiftguard._monitoring.site import write_overview
-from tests.report import reports
-
-NOW = datetime.now(UTC)
-PASS, BLOCK = reports.passing(), reports.bad_batch("The column `age` is gone, S3CRET.")
-
-
-def add_gate(root, name, *daily, days_ago=0, save=False):
-    """Records the reports on days that follow each other, as the operators lay them out."""
-    for age, report in enumerate(reversed(daily), days_ago):
-        folder = f"{root}/{name}/runs/day {age}:00"
-        if save:
-            report.save(folder)
-        when = NOW - timedelta(days=age)
-        record_run(f"{root}/{name}/history", report, run_id=str(age), time=when, folder=folder)
+from tests.monitoring.gates import BLOCK, NOW, PASS, add_gate
 
 
 def states(root, **options):
     return [(gate.name, gate.state) for gate in read_gates(root, **options)]
-
-
-@pytest.fixture(params=["disk", "s3"])
-def root(request, tmp_path):
-    if request.param == "disk":
-        return str(tmp_path / "gates [1]")
-    return f"{request.getfixturevalue('s3_bucket')}/{uuid.uuid4().hex}"
 
 
 def test_gates_come_worst_first_and_a_corrupt_one_stops_nothing(root):
@@ -114,38 +90,3 @@ def test_every_link_leads_to_a_file_after_the_outputs_have_moved(tmp_path):
     }
     assert len(links) == 4
     assert all((tmp_path / "site" / link).is_file() for link in links)
-
-
-def test_pruning_keeps_the_history_the_latest_run_allowed_runs_and_other_files(root):
-    add_gate(root, "gate", BLOCK, reports.report(), BLOCK.allow("known"), PASS, save=True)
-    others = {"gate/runs/day 3:00/reference.csv": b"x\n1\n", "other/report.json": b"{}"}
-    for name, content in others.items():
-        files.write_bytes(f"{root}/{name}", content)
-    system, path = files.filesystem(root)
-    before = set(system.find(path))
-    assert list(prune(root, older_than=timedelta(days=1))) == []
-    soon = timedelta(minutes=-1)
-    planned = list(prune(root, older_than=soon, dry_run=True))
-    assert set(system.find(path)) == before
-    assert list(prune(root, older_than=soon)) == planned
-    system.invalidate_cache()
-    assert {
-        name.removeprefix(f"{path}/gate/runs/") for name in before - set(system.find(path))
-    } == {
-        *(f"day {age}:00/report.{form}" for age in (2, 3) for form in ("json", "html")),
-        *(f"day 2:00/{name}.parquet" for name in ("weights", "unsupported")),
-    }
-    assert Report.load(f"{root}/gate/runs/day 1:00").holds()
-    assert len(read_gates(root)[0].runs) == 4
-
-
-def test_pruning_goes_by_age_and_follows_no_link_out_of_the_root(tmp_path):
-    long_ago = time.time() - 100 * 86_400
-    for name in ("root/old", "root/new", "elsewhere"):
-        PASS.save(tmp_path / name)
-        if name != "root/new":
-            os.utime(tmp_path / name / "report.json", (long_ago, long_ago))
-    (tmp_path / "root/link").symlink_to(tmp_path / "elsewhere")
-    list(prune(tmp_path / "root", older_than=timedelta(days=90)))
-    assert {each.name for each in (tmp_path / "root").iterdir()} == {"new", "link"}
-    assert (tmp_path / "elsewhere/report.json").exists()

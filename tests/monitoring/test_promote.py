@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from shiftguard import InputError, SourceError
-from shiftguard._monitoring.promotion import last_promotion, promote
+from shiftguard._monitoring.promotion import last_promotion, preview_promotion, promote
 
 OLD = pd.DataFrame({"x": [1.0, 2.0] * 30, "y": [0, 1] * 30})
 NEW = pd.DataFrame({"x": [7.0, 8.0, 9.0] * 20, "y": [1, 1, 0] * 20})
@@ -86,8 +86,31 @@ def test_a_batch_that_no_comparison_could_use_needs_force(tmp_path, batch, cause
     assert reference.read_bytes() != old_bytes
 
 
-def test_headers_in_another_case_and_one_empty_column_need_no_force(reference):
-    assert promote(NEW.rename(columns=str.upper).assign(Y=None), reference, reason="new").rows == 60
+def test_headers_in_another_case_need_no_force_and_are_not_lost(reference):
+    done = promote(NEW.rename(columns=str.upper), reference, reason="new")
+    assert (done.rows, done.lost_columns) == (60, ())
+
+
+def test_an_empty_column_that_the_reference_fills_needs_force(reference):
+    before, unlabelled = reference.read_bytes(), NEW.rename(columns=str.upper).assign(Y=None)
+    with pytest.raises(InputError, match="no value in `y`, which the reference fills"):
+        promote(unlabelled, reference, reason="new")
+    assert reference.read_bytes() == before
+    assert promote(unlabelled, reference, reason="new", force=True).rows == 60
+
+
+@pytest.mark.parametrize("filled", [0, 1])
+def test_a_column_that_is_always_or_nearly_always_empty_needs_no_force(reference, filled):
+    OLD.assign(note=["late"] * filled + [None] * (60 - filled)).to_parquet(reference)
+    assert promote(NEW.assign(note=None), reference, reason="new").rows == 60
+
+
+def test_a_preview_tells_what_would_be_lost_or_refused_and_writes_nothing(reference):
+    assert preview_promotion(NEW, reference) == ()
+    assert preview_promotion(NEW[["x"]], reference) == ("y",)
+    with pytest.raises(InputError, match="no rows"):
+        preview_promotion(NEW.head(0), reference)
+    assert list(reference.parent.iterdir()) == [reference]
 
 
 def test_a_reference_tells_of_its_promotion_until_it_is_replaced_by_hand(reference):
