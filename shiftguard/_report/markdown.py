@@ -18,12 +18,12 @@ def markdown(summary: Summary) -> str:
     blocks = [
         f"### {summary.badge.upper()}: {inline([summary.headline])}",
         summary.scope,
-        "; ".join(f"**{label}:** {inline([text])}" for label, text in summary.about),
         "\n".join(f"- {inline([reason])}" for reason in summary.reasons),
         *(f"**{label}:** {inline([text])}" for label, text in summary.notices),
         summary.next_step and f"**Next:** {inline([summary.next_step])}",
         inline([summary.other_way]),
         inline([summary.override]),
+        "; ".join(f"**{label}:** {inline([text])}" for label, text in summary.about),
     ]
     if summary.figures:
         rows = [(figure.label, figure.value, figure.note) for figure in summary.figures]

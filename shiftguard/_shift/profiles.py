@@ -13,6 +13,8 @@ from shiftguard._table.binned import BinnedTable
 from shiftguard._table.column import Column
 from shiftguard._table.kinds.base import Values
 
+Floats = NDArray[np.float64]
+
 _COLUMNS = 6
 _CELLS = 12
 
@@ -60,30 +62,30 @@ def _ranges(column: Column, values: Values) -> tuple[list[str], NDArray[np.intp]
 
     Far values get cells of their own. In an end cell they would pass for an ordinary tail.
     """
-    distinct, values = column.kind.original(column.distinct), column.kind.original(values)
-    seen = distinct[np.isfinite(distinct) & (column.reference_counts > 0)].astype(np.float64)
+    distinct, numbers = column.kind.original(column.distinct), column.kind.original(values)
+    seen = distinct[np.isfinite(distinct) & (column.reference_counts > 0)]
     below, above = -np.inf, np.inf
     if len(seen) > 1:  # Far is farther from the reference's range than that range is wide.
         below, above = seen[0] - np.ptp(seen), seen[-1] + np.ptp(seen)
     is_near = np.isfinite(distinct) & (distinct >= below) & (distinct <= above)
-    labels, cells = _steps(distinct[is_near], column.counts[is_near], values)
+    labels, cells = _steps(distinct[is_near], column.counts[is_near], numbers)
     far = []
     is_new = column.reference_counts == 0
     if len(low := distinct[(distinct < below) & is_new]):
-        labels, cells = [_extent(low), *labels], np.where(np.isin(values, low), 0, cells + 1)
+        labels, cells = [_extent(low), *labels], np.where(np.isin(numbers, low), 0, cells + 1)
         far.append(0)
     if len(high := distinct[(distinct > above) & is_new]):
         far.append(len(labels))
-        labels, cells = [*labels, _extent(high)], np.where(np.isin(values, high), far[-1], cells)
+        labels, cells = [*labels, _extent(high)], np.where(np.isin(numbers, high), far[-1], cells)
     return labels, cells, tuple(far)
 
 
-def _extent(ordered: Values) -> str:
+def _extent(ordered: Floats) -> str:
     return " to ".join(dict.fromkeys(number(end) for end in ordered[[0, -1]]))
 
 
 def _steps(
-    distinct: Values, counts: NDArray[np.int32], values: Values
+    distinct: Floats, counts: NDArray[np.int32], values: Floats
 ) -> tuple[list[str], NDArray[np.intp]]:
     """Even steps of a round width over the middle 98%, and the two tails."""
     cumulative = counts.cumsum()

@@ -23,8 +23,8 @@ def backtest_section(backtest: Backtest, periods: Sequence[str], actions: Sequen
         f"The model's {backtest.loss} on each period, when trained only on earlier ones. Lower is "
         f"better. The gate blocked {counted(backtest.blocks, 'period')}."
     ]
-    if broken := _sound(backtest).count(False):
-        sentences.append(f"No strategy is scored on the {counted(broken, 'broken period')}.")
+    if not all(backtest.sound):
+        sentences.append("No strategy is scored on a period that the gate found broken.")
     return Section(
         "backtest",
         "Backtest",
