@@ -48,16 +48,17 @@ class RoundScale(leather.Linear):
         return leather.Axis(tick_formatter=lambda _, place, count: labels[place])
 
 
-def thin_labels(drawing: ET.Element, font_size: float, width: float) -> None:
-    """Blank each label of the bottom axis that would touch another. The two ends come first."""
+def thin_labels(drawing: ET.Element, font_size: float, left: float, right: float) -> None:
+    """Blank each label of the bottom axis that would touch another.
+
+    The two ends come first, and are moved to lie between `left` and `right`.
+    """
     axis = drawing.findall(".//g[@class='axis bottom']/g/text")
     labels = sorted(axis, key=lambda label: float(label.attrib["x"]))
-    # The last label may hang over the chart's edge only as far as the margin goes.
-    for last in labels[-1:]:
-        end = float(last.attrib["x"]) + _width(last.text or "") * font_size / 2
-        last.set(
-            "x", f"{float(last.attrib['x']) - max(end + _origin(drawing, last) - width, 0):.1f}"
-        )
+    for label in (*labels[:1], *labels[-1:]):
+        origin, half = _origin(drawing, label), _width(label.text or "") * font_size / 2
+        x = min(max(origin + float(label.attrib["x"]), left + half), right - half)
+        label.set("x", f"{x - origin:.1f}")
     taken: list[tuple[float, float]] = []
     for label in (*labels[:1], *labels[:0:-1]):
         middle, half = float(label.attrib["x"]), (_width(label.text or "") + 0.5) * font_size / 2

@@ -229,12 +229,12 @@ def _box(xs: Sequence[float], ys: Sequence[float]) -> ET.Element:
 def _svg(chart: Any, width: int, height: int, title: str) -> Markup:
     drawing = chart.to_svg_group(width, height)
     drawing.remove(drawing[0])  # The background.
-    thin_labels(drawing, _FONT_SIZES[width], width)
     for element in drawing.iter():
         for name in ("fill", "stroke", "font-family", "font-size"):
             element.attrib.pop(name, None)
     margin = width // 20  # leather's, and above it room for a legend that is not drawn.
     left = min(margin, left_edge(drawing, _FONT_SIZES[width]))
+    thin_labels(drawing, _FONT_SIZES[width], left, width)
     width += _SHARE_WIDTH * (drawing.find(".//text[@class='faulty']") is not None)
     view = f"{left:.0f} {margin - 8} {width - left:.0f} {height - 2 * margin + 14}"
     root = ET.Element("svg", {"viewBox": view, "role": "img", "aria-label": title})

@@ -13,49 +13,9 @@ from shiftguard._monitoring.trend import Trend
 from shiftguard._report.timeline import timeline_dict, timeline_html, timeline_text
 from tests.report import reports
 
-OFFLINE = [
-    "--disable-background-networking",
-    "--disable-component-update",
-    "--disable-sync",
-    "--disable-quic",
-]
 HOSTILE = "\"'></title></style></svg><img src=x onerror=alert(1)><script>alert(2)</script>{{7*7}}"
 PHONE = {"width": 375, "height": 740}
 LAPTOP = {"width": 1280, "height": 720}
-
-
-@pytest.fixture(scope="module")
-def browser(chromium_path):
-    with pytest.importorskip("playwright.sync_api").sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium_path, args=OFFLINE)
-
-
-@pytest.fixture
-def open_page(browser, tmp_path):
-    """Opens HTML, and fails the test on any console message, dialog or request but the file's."""
-    file, faults = tmp_path / "page.html", []
-    page = browser.new_page()
-
-    def route(each):
-        if each.request.url == file.as_uri():
-            return each.continue_()
-        faults.append(each.request.url)
-        return each.abort()
-
-    page.route("**/*", route)
-    page.on("console", lambda message: faults.append(message.text))
-    page.on("pageerror", lambda error: faults.append(error))
-    page.on("dialog", lambda dialog: (faults.append(dialog.message), dialog.dismiss()))
-
-    def open_page(html, viewport=LAPTOP):
-        file.write_text(html, encoding="utf-8")
-        page.set_viewport_size(viewport)
-        page.goto(file.as_uri())
-        return page
-
-    yield open_page
-    page.close()
-    assert faults == []
 
 
 def replay_of(*period_reports, period="2025-01-0"):

@@ -34,7 +34,9 @@ def gate_heading(
     reasons = [last.text] if last.text else []
     current = stretches.pop() if last.state in STOPPED else []
     if len(current) > 1:
-        reasons.append(f"That makes {len(current):,} runs in a row, since {current[0].period}.")
+        reasons.append(
+            f"That makes {len(current):,} stopped runs in a row, since {current[0].period}."
+        )
     reasons += [f"Earlier, {told(each)}" for each in stretches[-1:]]
     if replay.trend is not None and replay.trend.kind != "stable":
         reasons.append(f"{_trend(replay, labels)}. {sentence(trend_evidence(replay, labels))}")
