@@ -158,7 +158,8 @@ def _from_context(reference: Mapping[str, Any], incoming: Any, domain: Mapping[s
                 f"The reference, {describe_reference(reference)}, holds the batch itself. Name an "
                 "earlier time, or take the rows before the batch, as in {'window': '52W'}."
             )
-        asset.build_batch_request(parameters, partitioner=partitioner)  # Refuses unknown keys.
+        if unknown := sorted(set(parameters) - set(asset.get_batch_parameters_keys(partitioner))):
+            raise InputError(f"The reference's batch definition has no parameters {unknown}.")
         return _between(span, asset, partitioner, domain)
     batch = asset.get_batch(asset.build_batch_request(parameters, partitioner=partitioner))
     if batch.id == incoming.id and partitioner == incoming.batch_request.partitioner:

@@ -83,10 +83,10 @@ def test_part_of_a_date_gives_that_whole_span_or_an_error(daily):
         ({"month": 12}, "name a month but no year"),
         ({"year": 2024, "day": 25}, "name a day but no month"),
         ({"year": 2024, "month": 13}, "name no date"),
+        ({"year": 2024, "mnth": 12}, "no parameters ['mnth']"),
         ({"year": 2025}, "holds the batch itself"),
     ]:
         assert cause in error(check(daily, {"batch_parameters": named}))
-    assert not check(daily, {"batch_parameters": {"year": 2024, "mnth": 12}}).success
     assert not check(daily, {"batch_parameters": {"year": 1999}}).success
 
 
