@@ -38,11 +38,17 @@ _PERIOD = re.compile(
     re.VERBOSE,
 )
 _LONGEST_PERIOD = len("September, 2024")
-_MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
+_MONTHS = (
+    *("january", "february", "march", "april", "may", "june"),
+    *("july", "august", "september", "october", "november", "december"),
+)
+#: How a date begins whose form does not say whether the day or the month comes first.
+DAY_OR_MONTH_FIRST = r"(\d\d?)[./-](\d\d?)[./-]"
 _EPOCH_SECONDS = (6.3e8, 4.1e9)  # 1990 to 2099
 TICKS_PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 #: The unit of numbers such as 20240131.
 DIGITS = "YYYYMMDD"
+DATE_UNITS = (DIGITS, *TICKS_PER_SECOND)
 #: In seconds.
 YEAR = 365.25 * 86_400
 #: Numbers are still dates if a few rows hold others, or if the others are only a few
@@ -62,7 +68,7 @@ def date_unit(numbers: NDArray[np.float64]) -> str | None:
     numbers = numbers[np.isfinite(numbers)]
     if len(numbers) == 0 or numbers.max() < 19000101:
         return None
-    for unit in (DIGITS, *TICKS_PER_SECOND):
+    for unit in DATE_UNITS:
         strays = numbers[~are_dates(numbers, unit)]
         if len(strays) <= _STRAY_SHARE * len(numbers):
             return unit
@@ -127,7 +133,7 @@ def format_examples(column: pd.Series) -> pd.Series:
         return spread
     distinct = cells.drop_duplicates()
     leading = _as_text(distinct).str.slice(0, 6)
-    shows_order = leading.str.match(r"\d\d?[./-]") & ~leading.duplicated()
+    shows_order = leading.str.match(DAY_OR_MONTH_FIRST) & ~leading.duplicated()
     return pd.concat([spread, distinct[shows_order]], ignore_index=True)
 
 
@@ -279,14 +285,23 @@ def _period_start(label: str) -> str | None:
         if quarter := found["quarter"] or found["quarter_first"]:
             return str(date(year, 3 * int(quarter) - 2, 1))
         if name := found["month"] or found["month_first"]:
-            return str(date(year, _MONTHS.index(name[:3]) + 1, 1))
+            begun = [month.startswith(name.rstrip(".")) for month in _MONTHS]
+            return str(date(year, begun.index(True) + 1, 1))
         return str(date(year, int(found["number"] or found["number_first"]), 1))
     return None
 
 
 def is_day_first(text: pd.Series) -> bool | None:
     """None where the order matters, and the dates show neither order or both."""
-    leading = pd.Series(text.str.slice(0, 6).unique(), dtype=object)
-    parts = leading.str.extract(r"^(\d{1,2})[./-](\d{1,2})[./-]").dropna().astype(int)
+    parts = _leading_numbers(text)
     day_first, month_first = (parts > 12).any()
     return None if day_first == month_first and (parts[0] != parts[1]).any() else bool(day_first)
+
+
+def shows_an_order(text: pd.Series) -> bool:
+    return bool((_leading_numbers(text) > 12).any(axis=None))
+
+
+def _leading_numbers(text: pd.Series) -> pd.DataFrame:
+    leading = pd.Series(text.str.slice(0, 6).unique(), dtype=object)
+    return leading.str.extract(f"^{DAY_OR_MONTH_FIRST}").dropna().astype(int)

@@ -33,6 +33,8 @@ _USUAL_SHARE = 0.01
 _YEARS_BACK, _YEARS_AHEAD = 15, 5
 #: Between tenfold, which a young counter can grow, and the hundredfold that no id does.
 _GROWTH = 30
+#: Where a time usually has this many rows, under one in a hundred has none by chance.
+_ROWS_PER_PERIOD = 5
 #: All that is not ASCII counts as a letter: a class of every letter takes RE2 4 ms to compile.
 _LETTERS_AND_DIGITS = r"(?:[[:alnum:]]|[^[:ascii:]])+"
 
@@ -206,7 +208,16 @@ def _are_periods(reference: Tally, incoming: Tally) -> bool:
         return False
     commonest = incoming.values[incoming.counts.argmax()]
     is_even = len(incoming.counts) > 1 and incoming.counts.max() < 10 * np.median(incoming.counts)
-    return bool(is_even or not reference.values[0] <= commonest < reference.values[-1])
+    is_inside = reference.values[0] <= commonest < reference.values[-1]
+    return bool(is_even or not is_inside or _fills_a_gap(reference, incoming))
+
+
+def _fills_a_gap(reference: Tally, incoming: Tally) -> bool:
+    """Whether the batch is one period that the reference lacks, as when a day is backfilled."""
+    is_dense = np.median(reference.counts) >= _ROWS_PER_PERIOD
+    return bool(
+        len(incoming.values) == 1 and is_dense and incoming.values[0] not in reference.values
+    )
 
 
 def _is_next_load(reference: Tally, incoming: Tally) -> bool:

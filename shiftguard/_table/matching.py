@@ -16,6 +16,7 @@ import pandas as pd
 from shiftguard._core.errors import InputError
 from shiftguard._core.options import Options
 from shiftguard._core.phrases import cell, listed, quoted
+from shiftguard._table.date_columns import settle_day_order, stray_times
 from shiftguard._table.names import is_unnamed, respelled, with_spelling
 from shiftguard._table.side import Side
 from shiftguard._table.spellings import NULL_WORDS, NUMBERS, SPELLINGS, Contents, Reading, inspect
@@ -101,6 +102,11 @@ def reconcile(reference: Side, incoming: Side, options: Options) -> tuple[Option
     shared = set(reference.columns) & set(incoming.columns)
     numbers = keep_numbers(reference, incoming, sorted(shared - options.columns))
     cautions += filter(None, numbers.values())
+    settle_day_order(
+        reference, incoming, sorted((shared - options.columns) | (shared & {options.time}))
+    )
+    if options.time is not None:
+        cautions += stray_times(reference, options.time)
     if mixed := [name for name in mixed if name not in numbers]:
         cautions.append(
             f"Some cells of {listed(mixed)} in the reference are not numbers, though the incoming "

@@ -35,6 +35,8 @@ class Recipe:
     columns: dict[str, str]
     readings: dict[str, Reading] = field(default_factory=dict)
     drops_empty_rows: bool = False
+    #: Applied to a column after its reading.
+    rewritings: dict[str, Callable[[pd.Series], pd.Series]] = field(default_factory=dict)
 
     def __call__(self, chunk: pd.DataFrame) -> pd.DataFrame:
         if self.drops_empty_rows:
@@ -46,13 +48,14 @@ class Recipe:
             labels = {n: chunk.index.get_level_values(n) for n in levels if n not in chunk.columns}
             chunk = chunk.assign(**labels).reindex(columns=list(self.columns))
         chunk = _renamed(chunk, list(self.columns.values()))
-        if not self.readings:
+        if not self.readings and not self.rewritings:
             return chunk
-        columns = {
-            name: (self.readings[name](column) if name in self.readings else column).array
-            for name, column in chunk.items()
-        }
+        columns = {name: self._read(name, column).array for name, column in chunk.items()}
         return pd.DataFrame(columns, index=chunk.index, copy=False)
+
+    def _read(self, name: Any, column: pd.Series) -> pd.Series:
+        column = self.readings[name](column) if name in self.readings else column
+        return self.rewritings[name](column) if name in self.rewritings else column
 
 
 def _renamed(chunk: pd.DataFrame, names: list[str]) -> pd.DataFrame:

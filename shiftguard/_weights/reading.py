@@ -40,7 +40,7 @@ def read_like_reference(
         known = readings.get(name) or _implied_reading(kinds.get(name), source.is_untyped)
         # A file shows best how its own numbers are spelt. Only the reference knows what is text.
         if known and not (known.spelling and name in own and own[name].spelling):
-            own[name] = _DemandedReading(known.spelling, known.null_words)
+            own[name] = _DemandedReading(known.spelling, known.null_words, known.signs)
     return side
 
 
