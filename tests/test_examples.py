@@ -67,6 +67,12 @@ def test_slow_drift(run):
     assert (out["column at fault"], out["trend"]) == ("pressure", "gradual")
 
 
+def test_growing_table(run):
+    out = run("growing_table")
+    assert [day for day, action in out.items() if action == "block"] == ["2025-03-31"]
+    assert out["loss with the gate"] < 0.95 * out["loss without it"]
+
+
 def test_embeddings(run):
     out = run("embeddings")
     assert (out["More of the same digits"], out["With some images inverted"]) == ("pass", "block")

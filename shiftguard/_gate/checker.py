@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,7 +14,7 @@ from shiftguard._core.errors import InputError
 from shiftguard._core.options import LEAST_ROWS, Options
 from shiftguard._core.results.verdict import Action, Reason
 from shiftguard._gate import notes
-from shiftguard._gate.memory import Check, Judgement, LabelCheck, Outcome, findings_of
+from shiftguard._gate.memory import UNJUDGED, Check, Judgement, LabelCheck, Outcome, findings_of
 from shiftguard._gate.notes import Notes
 from shiftguard._gate.periods import Periods, together
 from shiftguard._gate.quarantine import with_quarantine
@@ -22,12 +23,12 @@ from shiftguard._gate.store import Numbers, Selection
 from shiftguard._policy.policy import Policy
 from shiftguard._report.report import Report
 from shiftguard._table.hashing import fingerprints, mix
+from shiftguard._table.matching import settle
+from shiftguard._table.side import Side
 
 #: Keeps a period's report with what was learned on the way to it, and returns it as it was kept.
 Record = Callable[[int, Report, Sequence[Judgement]], Report]
 
-#: These say that a period could not be judged, and not that it is broken.
-_UNJUDGED = frozenset({"too_few_rows", "too_few_groups", "not_checked"})
 #: After such a lasting change, a column's old values cannot be compared with its new ones.
 _NEW_FORM = frozenset({"missing_column", "all_null", "type_changed"})
 
@@ -209,7 +210,7 @@ class Checker:
         if report.verdict.action != Action.BLOCK:
             return "sound"
         has_no_reference = report.reference_rows < max(LEAST_ROWS, self.policy.min_rows)
-        is_unjudged = has_no_reference or all(each.code in _UNJUDGED for each in reasons)
+        is_unjudged = has_no_reference or all(each.code in UNJUDGED for each in reasons)
         return "unjudged" if is_unjudged and report.incoming_rows else "held"
 
     def _label_check(self, number: int, as_of: int, outcome: Outcome) -> LabelCheck:
@@ -222,10 +223,13 @@ class Checker:
     def _digest(self, number: int) -> str:
         """Of what the period's own check sees, in any order and from any container."""
         periods, total = self.periods, np.zeros(1, np.uint64)
-        hidden = {*periods.options.ignore, periods.has_label_delay and periods.options.target}
-        used = [name for name in periods.columns if name not in hidden]
-        for chunk in periods.select(periods.rows_in(number)).chunks():
-            total += mix(fingerprints(chunk, used)).sum()
+        hidden = [*periods.options.ignore]
+        if periods.has_label_delay:
+            hidden.append(str(periods.options.target))
+        side = Side(periods.select(periods.rows_in(number)))
+        settle(side)
+        for chunk in side.chunks():
+            total += mix(fingerprints(chunk, chunk.columns.difference(hidden))).sum()
         return f"{int(total[0]):016x}"
 
     def _lost_columns(self, number: int) -> list[Reason]:
@@ -248,10 +252,11 @@ class Checker:
 
     def _since(self, number: int) -> dict[str, pd.Timestamp]:
         """{column: when it last changed for good}. A change of the whole batch is the time's."""
-        time, since = str(self.periods.options.time), {}
-        for began, (code, columns) in self.sound.memory.changes_before(number):
+        time = str(self.periods.options.time)
+        since: dict[str, pd.Timestamp] = {}
+        for began, (_, columns) in self.sound.memory.changes_before(number):
             span = self.periods.span(began)
-            if span is not None and code not in _UNJUDGED:
+            if span is not None:
                 since |= dict.fromkeys(columns or (time,), span[0])
         known = self.periods.columns
         return {column: start for column, start in since.items() if column in known}
@@ -289,5 +294,6 @@ def _deciding(report: Report) -> list[Reason]:
 
 
 def _without_labels(options: Options) -> Options:
-    unset = dict.fromkeys(("target", "prediction", "proba", "model", "task", "metric", "assume"))
+    names = ("target", "prediction", "proba", "model", "task", "metric", "assume")
+    unset: dict[str, Any] = dict.fromkeys(names)
     return replace(options, ignore=(*options.ignore, *options.label_columns), **unset)

@@ -20,6 +20,9 @@ Finding = tuple[str, tuple[str, ...]]
 #: few rows to judge. Both count as sound.
 Outcome = Literal["sound", "held", "unjudged", "assumed"]
 
+#: These reasons say that a period could not be judged, and not that it is broken.
+UNJUDGED = frozenset({"too_few_rows", "too_few_groups", "not_checked"})
+
 
 @dataclass(frozen=True, kw_only=True)
 class Judgement:
@@ -56,6 +59,11 @@ class Check(Judgement):
     #: The periods whose labels this run found broken.
     broken_labels: tuple[int, ...] = ()
     columns: tuple[str, ...] = ()
+
+    @property
+    def is_blocked_only_for_labels(self) -> bool:
+        """Whether its run was blocked with nothing wrong in its own rows."""
+        return bool(self.broken_labels) and self.outcome != "held"
 
     def covers(self, later: Judgement) -> bool:
         assert isinstance(later, Check)
@@ -104,6 +112,13 @@ class Period:
         is_broken = self.labels is not None and self.labels.outcome == "held"
         return is_broken and self.labels_allowed is None
 
+    @property
+    def findings_that_can_last(self) -> list[Finding]:
+        found = [*(self.labels.all_findings if self.labels else ())]
+        if self.check is not None and self.check.rows and not self.check.is_blocked_only_for_labels:
+            found += self.check.all_findings
+        return [(code, columns) for code, columns in found if code not in UNJUDGED]
+
 
 @dataclass
 class Memory:
@@ -140,8 +155,7 @@ class Memory:
             period.labels_allowed = _answer(labels, period.labels_allowed, ends_quarantine)
         period.is_rejected, period.rejected_digest = False, None
         if lasting:
-            found = (finding for each in (check, labels) if each for finding in each.all_findings)
-            period.lasting = tuple(dict.fromkeys([*period.lasting, *found]))
+            period.lasting = tuple(dict.fromkeys([*period.lasting, *period.findings_that_can_last]))
             self._outdate_after(number)
 
     def reject(self, number: int) -> None:

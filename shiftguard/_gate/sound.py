@@ -84,7 +84,7 @@ class SoundRows:
         missing, missing_labelled = min(FEWEST_PERIODS, length), min(FEWEST_PERIODS, matured)
         # Before the first check all is sound, so there is nothing to gain by going further back.
         floor = periods.first_in_window(min(self._first, number))
-        found = {}
+        found: dict[int, Numbers] = {}
         for earlier in range(number - 1, min(floor, start) - 1, -1):
             is_short = missing > 0 or missing_labelled > 0
             if earlier < start and not is_short:

@@ -16,7 +16,7 @@ from shiftguard._gate.store import Numbers, RowStore, Selection
 from shiftguard._sources.base import Source
 from shiftguard._table.hashing import fingerprints, mix
 from shiftguard._table.names import with_spelling
-from shiftguard._table.time_range import _select, _span
+from shiftguard._table.time_range import timed_range
 
 
 @dataclass(frozen=True)
@@ -57,10 +57,10 @@ class TablePeriods(Periods):
         if first >= self._oldest_read:
             return
         start, end = self.calendar.bound(first), self.calendar.bound(self._oldest_read)
-        source, chooser = _select(self._source, _span(str(self.options.time), start, end))
+        source, times_of = timed_range(self._source, str(self.options.time), start, end)
         known = self._store.rows
         with source:
-            parts = [self._add(chunk, chooser.times(chunk)) for chunk in source.chunks()]
+            parts = [self._add(chunk, times_of(chunk)) for chunk in source.chunks()]
         self._origin, self._oldest_read = source, first
         times, has_label, hashes = zip(*parts, strict=True)
         self._times = np.concatenate([self._times, *times])
@@ -129,7 +129,7 @@ class TablePeriods(Periods):
         if target not in chunk.columns:
             return clock, np.full(len(chunk), target is None), np.zeros(len(chunk), np.uint64)
         # The time and the key tie each label to its row, so that swapped labels show.
-        identity = [name for name in (target, self.options.key) if name in chunk.columns]
+        identity = [name for name in chunk.columns if name in (target, self.options.key)]
         hashes = mix(fingerprints(chunk, identity) + mix(clock.view(np.uint64)))
         return clock, chunk[target].notna().to_numpy(), hashes
 

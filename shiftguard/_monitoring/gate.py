@@ -32,7 +32,6 @@ from shiftguard._gate.table import Lengths, TablePeriods
 from shiftguard._gate.weights import needs_function, training_weights
 from shiftguard._monitoring import history
 from shiftguard._monitoring.gate_records import Records, details, read_records
-from shiftguard._monitoring.runs import as_override
 from shiftguard._monitoring.saved_runs import is_report_of
 from shiftguard._policy.policy import as_policy
 from shiftguard._report.privacy import errors_without_values
@@ -226,6 +225,12 @@ class Gate:
         period = _calendar_of(records, self._folder).period_starting(parse_start(start))
         return self._run(records, period, None)["run_id"]
 
+    def _can_last(self, start: Start) -> bool:
+        """Whether allowing the period as lasting would make anything normal."""
+        records = self._records()
+        period = _calendar_of(records, self._folder).period_starting(parse_start(start))
+        return bool(records.memory[period].findings_that_can_last)
+
     def _records(self) -> Records:
         records = read_records(self._history)
         if (calendar := records.calendar) is None:
@@ -277,7 +282,8 @@ class Gate:
             try:
                 yield
             except Exception:
-                about = {"about": facts, "link": facts.get("url"), "values": self._values}
+                link = facts.get("links", {}).get("Task") or facts.get("url")
+                about = {"about": facts, "link": link, "values": self._values}
                 with history.recording_errors(self._history, **run, **about):
                     raise
 
@@ -314,8 +320,8 @@ class Gate:
             "report_folder": shown(folder),
         }
         report = report.with_metadata(**{**facts, **own})
-        if memory[period].allowed is not None and report.verdict.action != Action.PASS:
-            report = replace(report, override=as_override(records.allowed[period]))
+        if report.verdict.action != Action.PASS:
+            report = replace(report, override=records.override(period))
         if not self._values:
             report = report.without_values()
         stored = details(str(self._options.time), calendar, period, memory.first, learned)
@@ -325,6 +331,9 @@ class Gate:
     def _damaged(self, records: Records, facts: Mapping[str, Any]) -> Report:
         """Nothing is compared, since the damaged record may be the one that holds a period back."""
         problems = (Reason("damaged_record", _damage(records)),)
+        # The overview reads only recent runs, and would not see damage in an old one.
+        error = InputError(problems[0].message)
+        history.record_error(self._history, error, run_id=None, about=facts)
         findings = Findings(reference_rows=0, incoming_rows=0, problems=problems)
         report = Report.from_findings(findings, self._policy)
         verdict = replace(report.verdict, reasons=problems, next_step=_MEND_HISTORY)
@@ -357,13 +366,12 @@ class Gate:
 
     def _saved_report(self, records: Records, period: int) -> Report:
         """The period's latest report, with its weight function if its files are still there."""
-        verdict, allowed = records.verdicts[period], records.allowed.get(period)
+        verdict = records.verdicts[period]
         report = verdict.report
         with suppress(ShiftguardError):
             saved = Report.load(verdict.folder or "")
             report = saved if is_report_of(verdict, saved) else report
-        is_allowed = allowed is not None and records.memory[period].allowed is not None
-        return replace(report, override=as_override(allowed) if is_allowed else None)
+        return replace(report, override=records.override(period))
 
 
 def _lengths(step: Step, window: object, label_delay: object, options: Options) -> Lengths:

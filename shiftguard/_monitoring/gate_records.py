@@ -17,6 +17,8 @@ from shiftguard._core.files import Location, join, shown
 from shiftguard._gate.calendar import Calendar
 from shiftguard._gate.memory import Check, Judgement, LabelCheck, Memory
 from shiftguard._monitoring.events import Event, read_events
+from shiftguard._monitoring.runs import as_override
+from shiftguard._report.data import Override
 from shiftguard._report.encoding import plain, require_version
 from shiftguard._table.periods import Grid
 
@@ -59,6 +61,10 @@ class Records:
     first_recorded: dict[int, datetime] = field(default_factory=dict)
     #: A sentence on each record that cannot be read.
     damage: list[str] = field(default_factory=list)
+
+    def override(self, period: int) -> Override | None:
+        """Who allowed the period, if that answer still covers its latest check."""
+        return as_override(self.allowed[period]) if self.memory[period].allowed else None
 
 
 def details(
@@ -126,8 +132,12 @@ def read_records(history: Location) -> Records:
 
 
 def _answer(records: Records, event: Event, period: int, seen: Check | None) -> None:
+    """`seen` is given where the answer names a run, and not a period."""
     if event.kind == "rejected":
-        records.memory.reject(period)
+        # Whoever rejects a run that found another period's labels broken does not mean its rows.
+        if seen is None or not seen.is_blocked_only_for_labels:
+            records.memory.reject(period)
+        records.memory[period].allowed = None
     else:
         records.memory.allow(period, seen, lasting=event.lasting)
         records.allowed[period] = event

@@ -52,7 +52,7 @@ class Grid:
         if step[1] == "W":
             day = np.busday_offset(day, 0, roll="backward", weekmask="Mon")
         grid = cls.starting_at(step, day.astype("M8[Y]") if step[1] == "M" else day)
-        return cls(step, grid.starts(grid.number(time))[()])
+        return cls.starting_at(step, grid.start(grid.number(time)))
 
     def numbers(self, times: ArrayLike) -> NDArray[np.int64]:
         """The period of each time. None may be missing."""

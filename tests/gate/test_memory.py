@@ -2,6 +2,8 @@
 
 import pandas as pd
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 import shiftguard as sg
 from shiftguard._monitoring.history import record_answer
@@ -156,3 +158,21 @@ def test_a_column_that_is_dropped_from_the_table_is_asked_about_once(tmp_path):
     assert (reason.code, reason.columns) == ("missing_column", ("shop",))
     gate.allow(start(9), reason="The shops were merged.")
     assert gate.check(narrower, start(10)).holds()
+
+
+@settings(max_examples=6)
+@given(
+    broken=st.sets(st.integers(8, 13), min_size=1, max_size=4),
+    steps=st.lists(st.tuples(st.integers(8, 13), st.booleans()), min_size=2, max_size=4),
+)
+def test_no_order_of_checks_and_rejections_lets_a_broken_period_in(tmp_path_factory, broken, steps):
+    gate, table = gate_in(tmp_path_factory.mktemp("gate")), with_sentinel(TABLE, broken, every=20)
+    for week, is_rejected in steps:
+        gate.check(table, start(week))
+        if is_rejected:
+            gate.reject(start(week), reason="Broken.")
+    first, rejected = min(week for week, _ in steps), {week for week, is_so in steps if is_so}
+    gate.check(table, start(14))
+    out = rejected | {week for week in broken if week >= first}
+    trained = {week for week in weeks_in(gate.training_rows(table)[0]) if week >= 6}
+    assert trained == set(range(6, 15)) - out

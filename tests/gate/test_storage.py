@@ -72,6 +72,7 @@ def test_a_damaged_record_blocks_and_names_its_file(tmp_path, damaged):
     report = gate.check(TABLE, start(11))
     assert (report.holds(), codes(report)) == (False, ["damaged_record"])
     assert record.name in str(report)
+    assert recorded(tmp_path, "error") == [None]
     assert "backup" in report.to_html()
     with pytest.raises(sg.InputError, match="damaged"):
         gate.training_rows(TABLE, start(10))

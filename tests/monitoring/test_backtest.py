@@ -96,3 +96,26 @@ def test_a_period_that_cannot_be_scored_is_left_out_of_the_totals():
     backtest = replay(days(0, 4), history, target="y", model=LinearRegression()).backtest
     assert [loss is None for loss in backtest.losses["always"]] == [False, True, False]
     assert backtest.totals["always"] == pytest.approx(0.24, abs=0.04)
+
+
+def test_a_broken_period_does_not_decide_the_totals():
+    history = days(6, 4)
+    history.loc[ROWS : 2 * ROWS - 1, "x"] += 500
+    backtest = replay(
+        days(0, 6), history, target="y", window="6D", model=LinearRegression()
+    ).backtest
+    assert backtest.sound == (True, False, True, True)
+    assert backtest.totals["gate"] < 0.3 < backtest.totals["always"] < 1
+
+
+def test_the_backtest_gives_the_verdicts_and_references_of_a_gate(tmp_path):
+    rows = days(0, 13)
+    rows.loc[8 * ROWS : 11 * ROWS - 1 : 10, "x"] = -9999
+    options = {"target": "y", "window": "7D", "model": LinearRegression()}
+    replayed = replay(rows[: 8 * ROWS], rows[8 * ROWS :], **options)
+    gate = sg.Gate(tmp_path, time="day", every="D", n_jobs=1, **options)
+    for period, report in zip(replayed.periods, replayed.reports, strict=True):
+        checked = gate.check(rows, period)
+        assert checked.reference_rows == report.reference_rows
+        assert checked.verdict.reasons == report.verdict.reasons
+    assert replayed.backtest.blocks == 3
