@@ -36,9 +36,17 @@ _SWITCHED_OFF = {
 }
 
 
-def report_html(report: ReportData, *, notebook: bool = False, nav: Links | None = None) -> str:
-    """`nav` takes the place of the links in the report's metadata."""
+def report_html(
+    report: ReportData,
+    *,
+    notebook: bool = False,
+    nav: Links | None = None,
+    can_be_allowed: bool = True,
+) -> str:
+    """`nav` replaces the links in the report's metadata. A GX result cannot be allowed."""
     changed, summary = changed_columns(report), summarise(report, _ENTRIES)
+    if not can_be_allowed:
+        summary = replace(summary, other_way="")
     drawings: dict[str, Sequence[Gauge | float]] = {
         "columns": [column.share for column in changed],
         "priors": _class_gauges(report),

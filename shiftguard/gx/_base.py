@@ -26,6 +26,7 @@ from shiftguard._core.errors import ShiftguardError
 from shiftguard._core.options import OPTIONS, Options
 from shiftguard._core.results.verdict import Reason
 from shiftguard._policy.policy import Policy, as_policy
+from shiftguard._report.page import report_html
 from shiftguard._report.report import Report
 from shiftguard.gx import _docs
 from shiftguard.gx._metric import METRIC, Comparison, exception_info
@@ -156,7 +157,7 @@ class ReferenceExpectation(_WithOptions, ABC):
             result_format = parse_result_format(self._get_result_format(runtime_configuration))
             extra = self._extra_results(comparison, result_format)
             if (policy := str(report.policy.to_dict())) not in comparison.pages:
-                comparison.pages[policy] = _docs.packed(report.to_html())
+                comparison.pages[policy] = _docs.packed(report_html(report, can_be_allowed=False))
         except Exception as error:
             return {"success": False, "exception_info": exception_info(error)}
         summary = report.to_dict()
