@@ -9,6 +9,8 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
+from markupsafe import Markup, escape
+
 _CODE_SPAN = re.compile(r"`([^`]+)`")
 #: A relative or a web address. Any other scheme, such as `javascript:`, could run something.
 _SAFE_LINK = re.compile(r"https?://|[\w.%~+-]*(?:[/?#]|$)")
@@ -39,9 +41,13 @@ def safe_link(address: str | None) -> str | None:
     return address if address and _SAFE_LINK.match(address) else None
 
 
-def around_dates(text: str) -> list[str]:
-    """The text's parts, of which every second one is a date. A page keeps each on one line."""
-    return _DATE.split(text)
+def as_html(text: str) -> Markup:
+    """The text with its names set as code, and its dates marked to be kept on one line."""
+    parts = (
+        f"<code>{escape(part)}</code>" if is_code else _DATE.sub(r"<time>\1</time>", escape(part))
+        for part, is_code in pieces(text)
+    )
+    return Markup("".join(parts))
 
 
 def pieces(text: str) -> Iterator[tuple[str, bool]]:

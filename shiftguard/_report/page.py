@@ -62,9 +62,14 @@ def report_html(
         sections.append(
             Section("alike", "The least alike columns", profiles=profiles, is_folded=True)
         )
+    regions = report.support.regions if report.support else ()
+    uncovered = [each for each in profiles if regions and each.column in regions[0].columns][:3]
+    sections = [
+        replace(each, profiles=uncovered) if each.name == "support" and not each.is_folded else each
+        for each in sections
+    ]
     appendices = (_all_columns(report), _all_checks(report), _limits(report))
     sections += [replace(each, is_folded=True) for each in appendices if each.rows]
-    regions = report.support.regions if report.support else ()
     return render(
         "report.html.jinja",
         notebook=notebook,
@@ -88,15 +93,15 @@ def _environment() -> Environment:
         lstrip_blocks=True,
     )
     environment.filters.update(
-        pieces=escaping.pieces,
         safe_link=escaping.safe_link,
-        around_dates=escaping.around_dates,
         code=code,
         place=_place,
         profile_chart=charts.profile_chart,
         course_chart=charts.course_chart,
     )
-    environment.globals.update(PROSE_COLUMNS=PROSE_COLUMNS, STATE_COLUMNS=STATE_COLUMNS)
+    environment.globals.update(
+        as_html=escaping.as_html, PROSE_COLUMNS=PROSE_COLUMNS, STATE_COLUMNS=STATE_COLUMNS
+    )
     return environment
 
 

@@ -13,6 +13,7 @@ from shiftguard._report.about import promotions
 from shiftguard._report.escaping import printable
 from shiftguard._report.outline import Course, Entry, Links, Section, in_use
 from shiftguard._report.page import render
+from shiftguard._report.report import Report
 from shiftguard._report.sections.matured import matured
 from shiftguard._report.timeline.periods import (
     PERIODS_DRAWN,
@@ -79,12 +80,11 @@ def _measures(replay: Periods, labels: dict[str, str]) -> Iterator[Course]:
         actions=[outcome(report) for report in reports],
         breaks=promotions(reports),
     )
-    policies = [report.policy.in_force(report) for report in reports]
     if any(aucs := [each.shift.auc if each.shift else None for each in reports]):
-        yield course("Shift (AUC)", estimates=aucs, limits=[in_use(p.max_auc) for p in policies])
+        yield course("Shift (AUC)", estimates=aucs, limits=_limits(reports, "max_auc"))
     shares = [each.support.unsupported_fraction if each.support else None for each in reports]
     if any(share and share.value for share in shares):
-        limits = [in_use(policy.max_unsupported) for policy in policies]
+        limits = _limits(reports, "max_unsupported")
         yield course("Unsupported rows", estimates=shares, limits=limits, form=percent)
     costs = [each.performance for each in reports]
     if latest := next(filter(None, reversed(costs)), None):
@@ -101,3 +101,14 @@ def _measures(replay: Periods, labels: dict[str, str]) -> Iterator[Course]:
         ]
         points = [None if value is None else Estimate(value, value, value) for value in seen]
         yield course(f"Observed {metric}", estimates=points, limits=before)
+
+
+def _limits(reports: Sequence[Report], name: str) -> list[float | None]:
+    """What `Policy.in_force` gives, which is too slow for a year of runs: it checks every limit."""
+    limits = []
+    for report in reports:
+        limit = getattr(report.policy, name)
+        if report.ordinary is not None and name not in report.policy.chosen:
+            limit = report.ordinary.limits.get(name, limit)
+        limits.append(in_use(limit))
+    return limits
