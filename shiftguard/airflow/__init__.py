@@ -5,9 +5,9 @@ from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from shiftguard.airflow._batch_check import run_check as run_check
     from shiftguard.airflow._checkpoint import CheckpointOperator as CheckpointOperator
     from shiftguard.airflow._downstream import training_rows as training_rows
-    from shiftguard.airflow._gate import run_check as run_check
     from shiftguard.airflow._locations import SqlTable as SqlTable
     from shiftguard.airflow._operators import ImportanceWeightsOperator as ImportanceWeightsOperator
     from shiftguard.airflow._operators import LabelPriorsOperator as LabelPriorsOperator
@@ -25,7 +25,7 @@ _HOME = {
     "ShiftBranchOperator": "_operators",
     "ShiftCheckOperator": "_operators",
     "SqlTable": "_locations",
-    "run_check": "_gate",
+    "run_check": "_batch_check",
     "training_rows": "_downstream",
 }
 

@@ -1,4 +1,4 @@
-"""`@task.shift_check`: a `ShiftCheckOperator` whose incoming batch is a function's result."""
+"""`@task.shift_check`: a `ShiftCheckOperator` whose batch or table is a function's result."""
 
 from __future__ import annotations
 
@@ -18,18 +18,19 @@ class DecoratedShiftCheck(DecoratedOperator, ShiftCheckOperator):
     custom_operator_name = "@task.shift_check"
     template_fields: Sequence[str] = (
         *DecoratedOperator.template_fields,
-        *(name for name in ShiftCheckOperator.template_fields if name != "incoming"),
+        *(name for name in ShiftCheckOperator.template_fields if name not in ("incoming", "table")),
     )
+    _has_function = True
 
     def __init__(self, *, python_callable: Callable[..., Any], **kwargs: Any) -> None:
-        kwargs["incoming"] = None
+        kwargs["incoming"] = kwargs["table"] = None
         super().__init__(python_callable=python_callable, **kwargs)
 
-    def _incoming(self, context: Any) -> Any:
+    def _rows(self, context: Any) -> Any:
         named = determine_kwargs(self.python_callable, self.op_args, {**context, **self.op_kwargs})
         batch = self.python_callable(*self.op_args, **named)
         if batch is None:
-            raise InputError(f"The function of {self.task_id} must return the incoming batch.")
+            raise InputError(f"The function of {self.task_id} must return the rows to check.")
         return batch
 
 

@@ -8,14 +8,14 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 from airflow.models import xcom
 from airflow.models.serialized_dag import SerializedDagModel
 from airflow.utils.session import create_session
 from sqlalchemy import func
 
-from shiftguard.airflow._link import FOLDER_KEY, ReportLink
+from shiftguard.airflow._link import FOLDER_KEY, ReportLink, TaskInstance
 from shiftguard.airflow._sdk import XCom, airflow_is
 
 #: Whether the user may read a DAG, by its id.
@@ -28,18 +28,24 @@ _XCOMS: Any = xcom.XComModel if airflow_is(3) else XCom
 _REMEMBERED_DAGS = 20_000
 
 
-def output_dirs(may_read: MayRead) -> dict[Task, str]:
+class OutputDir(NamedTuple):
+    folder: str
+    #: Whether a try is known to have begun there, so that the folder must exist.
+    is_used: bool
+
+
+def output_dirs(may_read: MayRead) -> dict[Task, OutputDir]:
     """The `output_dir` of each check that the user may see."""
-    found = _declared() | _last_written()
+    found = {task: OutputDir(folder, False) for task, folder in _declared().items()}
+    found |= {task: OutputDir(folder, True) for task, folder in _last_written().items()}
     readable = set(filter(may_read, {dag_id for dag_id, _ in found}))
     return {task: folder for task, folder in found.items() if task[0] in readable}
 
 
-def pushed(key: str, *, dag_id: str, run_id: str, task_id: str, map_index: int) -> str | None:
+def pushed(key: str, task: TaskInstance) -> str | None:
     """One task's XCom. In Airflow 3 `XCom.get_one` works only inside a task."""
-    task = {"dag_id": dag_id, "run_id": run_id, "task_id": task_id, "map_index": map_index}
     with create_session() as session:
-        row = session.query(_XCOMS.value).filter_by(key=key, **task).first()
+        row = session.query(_XCOMS.value).filter_by(key=key, **task._asdict()).first()
     return None if row is None else str(XCom.deserialize_value(row))
 
 
@@ -61,7 +67,8 @@ def _declared_in(dag_id: str, dag_hash: str) -> dict[str, str]:
     with create_session() as session:
         query = session.query(SerializedDagModel).filter_by(dag_id=dag_id, dag_hash=dag_hash)
         version = query.first()
-        tasks = [each["__var"] for each in version.data["dag"]["tasks"]] if version else []
+        stored = version.data if version else None
+    tasks = [each["__var"] for each in stored["dag"]["tasks"]] if stored else []
     folders = {}
     for task in tasks:
         # A mapped task keeps the arguments that its instances share apart from the others.

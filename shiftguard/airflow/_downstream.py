@@ -1,4 +1,4 @@
-"""Hands a task the reference that a check saw, with the weights that the check wrote."""
+"""Hands a task the rows that a check found fit to train on, with their weights."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ from shiftguard._core.results.weights import weight_column
 from shiftguard.airflow._fingerprint import fingerprint
 from shiftguard.airflow._locations import resolve
 from shiftguard.airflow._retries import no_retry_on_wrong_call
+from shiftguard.airflow._table_check import GATE_ARGUMENTS, rows_of_table
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -20,20 +21,23 @@ if TYPE_CHECKING:
 def training_rows(
     check: Mapping[str, Any] | str,
     *,
+    table: Any = None,
     reference: Any = None,
-    weights: Literal["sample", "training"] = "sample",
+    weights: Literal["sample", "training"] | None = None,
 ) -> tuple[pd.DataFrame, pd.Series]:
-    """Read the whole reference, and return it with one weight per row, on the same index.
+    """The rows to train on, and one weight per row on the same index.
 
-    Weights are joined by the check's `key`, or by position where it had none. If the run's batch
-    was promoted, the rows are those of the new reference, and each weighs 1.
+    After a check of `table=`, they are the sound, labelled rows of its period and window, as
+    `Gate.training_rows` gives them. After a check against `reference=`, they are the whole
+    reference. If that run's batch was promoted, they are the new reference, and each weighs 1.
 
     Args:
         check: The check's XCom, its Asset event's `extra`, or its run's output folder.
-        reference: The table, where the check could not record it: a frame, or a URL with a
+        table: The check's `table`, where it could not be recorded: a frame, or a URL with a
             password.
-        weights: "training" for the weights to hand to `fit`, or "sample" for the full ratio p/q.
-            A report that is older than training weights gives the ratio either way.
+        reference: The same, for the check's `reference`.
+        weights: For a reference, "training" gives the weights to hand to `fit`, and "sample", the
+            default, the full ratio p/q. A table has only training weights.
 
     Raises:
         AirflowFailException: The gate did not hold, or the reference has changed since.
@@ -47,12 +51,20 @@ def training_rows(
     from shiftguard._table.frames import read_frame
 
     with no_retry_on_wrong_call():
-        name = weight_column(weights)
-        report = Report.load(resolve(_folder(check)))
+        kind = weights or "sample"
+        name, folder = weight_column(kind), resolve(_folder(check))
+        report = Report.load(folder)
         _require_usable(report, check)
+        if GATE_ARGUMENTS in report.metadata:
+            if weights == "sample" or reference is not None:
+                raise InputError("After a check of table=, give no reference= and no weights=.")
+            table = _recorded(report, "table") if table is None else table
+            return rows_of_table(report, folder, table)
+        if table is not None:
+            raise InputError("This check had a reference, so give reference= in place of table=.")
         with opened(resolve(_reference(report) if reference is None else reference)) as source:
             rows = read_frame(source)
-            values = _weights(report, weights, source, rows)
+            values = _weights(report, kind, source, rows)
         return rows, pd.Series(values, index=rows.index, name=name, dtype=float)
 
 
@@ -68,8 +80,8 @@ def _weights(report: Report, kind: Any, source: Any, rows: pd.DataFrame) -> Any:
         return report.weights.for_rows(rows, weights=kind).to_numpy()
     if keys is None and not source.is_ordered:
         raise InputError(
-            "SQL has no row order, so weights can only be joined by key. Give the check "
-            "key=, a column that identifies each row."
+            f"{source.name} keeps no row order, so weights can only be joined by key. Give the "
+            "check key=, a column that identifies each row."
         )
     _require_unchanged(source, facts["reference_fingerprint"], ordered=keys is None)
     saved = getattr(report.weights, weight_column(kind))
@@ -98,7 +110,7 @@ def _folder(check: Any) -> Any:
 
 
 def _require_usable(report: Report, check: Any) -> None:
-    if "reference_fingerprint" not in report.metadata:
+    if report.metadata.keys().isdisjoint(("reference_fingerprint", GATE_ARGUMENTS)):
         raise InputError("This report was not written by a shiftguard operator or by run_check.")
     if not report.holds(report.metadata["fail_on"]):
         raise InputError(f"The check's action was {report.verdict.action}: its gate did not hold.")
@@ -110,13 +122,17 @@ def _require_usable(report: Report, check: Any) -> None:
         )
 
 
-def _reference(report: Report) -> Any:
-    if (recorded := report.metadata["reference"]) is None:
+def _recorded(report: Report, argument: str) -> Any:
+    if (recorded := report.metadata[argument]) is None:
         raise InputError(
-            "The check's reference was a frame or a URL with a password, so it is not recorded. "
-            "Pass it to training_rows as reference=."
+            f"The check's {argument} was a frame or a URL with a password, so it is not recorded. "
+            f"Pass it to training_rows as {argument}=."
         )
-    snapshot = report.metadata.get("reference_snapshot")
+    return recorded
+
+
+def _reference(report: Report) -> Any:
+    recorded, snapshot = _recorded(report, "reference"), report.metadata.get("reference_snapshot")
     return recorded.partition("#")[0] + snapshot if snapshot else recorded
 
 

@@ -1,24 +1,36 @@
-"""The operators that compare two tables, write the outputs and gate on the verdict."""
+"""The operators that check a table or a batch, write the outputs and gate on the verdict."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from datetime import timedelta
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NoReturn
 
 from jinja2 import TemplateError
 
 from shiftguard._core.errors import InputError
+from shiftguard._core.files import shown
 from shiftguard._core.results.verdict import Action
 from shiftguard.airflow import _approval
+from shiftguard.airflow._approval import Answer, Question
 from shiftguard.airflow._base import Operator
-from shiftguard.airflow._gate import GateRun
-from shiftguard.airflow._link import FOLDER_KEY, ReportLink, report_url
+from shiftguard.airflow._batch_check import BatchCheck, check_batch
+from shiftguard.airflow._link import FOLDER_KEY, ReportLink, TaskInstance, whole_url
 from shiftguard.airflow._locations import hide
-from shiftguard.airflow._options import TEMPLATED, options_of, takes_options
+from shiftguard.airflow._options import TEMPLATED, options_of, rendered_policy, takes_options
 from shiftguard.airflow._retries import no_retry_on_wrong_call
-from shiftguard.airflow._sdk import AirflowFailException, Asset, BaseBranchOperator
+from shiftguard.airflow._run import GateRun
+from shiftguard.airflow._sdk import (
+    AirflowFailException,
+    AirflowSkipException,
+    AirflowTaskTimeout,
+    Asset,
+    BaseBranchOperator,
+)
 from shiftguard.airflow._stats import emit_metrics
+from shiftguard.airflow._table_check import TableCheck, check_table
 from shiftguard.airflow._templates import given
 
 if TYPE_CHECKING:
@@ -26,17 +38,23 @@ if TYPE_CHECKING:
 
 
 class ShiftCheckOperator(Operator):
-    """Compare `incoming` with `reference`, write the outputs, and fail on `fail_on` or worse.
+    """Check the run's rows, write the outputs, and fail on `fail_on` or worse.
+
+    Give `table`, `time` and `window` to check the run's period of one growing table, as
+    `shiftguard.Gate` does. Or give `reference` and `incoming` to compare two tables.
 
     The summary is the task's XCom, also when the gate fails. Each Asset among `outlets` gets
     an event, only when the gate holds, that `training_rows` takes.
 
     Args:
-        reference: Any source that `shiftguard.compare` takes, a `SqlTable`, or object storage
-            through a connection, as in `s3://conn_id@bucket/reference.parquet`.
-        incoming: The same.
-        output_dir: A folder. Each run writes to `DAG/TASK/runs/RUN_ID` in it, and adds its summary
-            to `DAG/TASK/history`.
+        table: Any source that `shiftguard.compare` takes, a `SqlTable`, or object storage
+            through a connection, as in `s3://conn_id@bucket/signups`.
+        window: How far back in `table` the reference reaches, such as "52W".
+        label_delay: How long a label in `table` takes to be final, such as "21D".
+        reference: A fixed reference, named as `table` is.
+        incoming: The batch to compare with it.
+        output_dir: A folder. Each run writes to `DAG/TASK/runs/RUN_ID` in it, and adds every try
+            and answer to `DAG/TASK/history`.
         policy: A `Policy`, a dict of its limits, or a saved policy's location.
         fail_on: The mildest action that fails the task, with no retries.
         allow: A reason to let this run through if the gate does not hold. Give a template that
@@ -51,12 +69,18 @@ class ShiftCheckOperator(Operator):
     The other arguments are those of `shiftguard.compare` and of every Airflow operator.
     """
 
-    _locations = ("reference", "incoming", "output_dir", "policy")
-    template_fields: Sequence[str] = (*_locations, "fail_on", "allow", *TEMPLATED)
+    _locations = ("output_dir", "table", "reference", "incoming", "policy")
+    template_fields: Sequence[str] = (
+        *_locations,
+        *("window", "label_delay", "fail_on", "allow"),
+        *TEMPLATED,
+    )
     template_ext: Sequence[str] = (".sql",)
     operator_extra_links = (ReportLink(),)
     #: The step of the report without which the task has not done its job.
     _needs: str | None = None
+    #: Whether a decorated function gives the rows.
+    _has_function = False
     #: The XCom, once there is one, for OpenLineage.
     _summary: dict[str, Any] | None = None
 
@@ -64,9 +88,12 @@ class ShiftCheckOperator(Operator):
     def __init__(
         self,
         *,
-        reference: Any,
-        incoming: Any,
         output_dir: Any,
+        table: Any = None,
+        window: str | timedelta | None = None,
+        label_delay: str | timedelta | None = None,
+        reference: Any = None,
+        incoming: Any = None,
         policy: Any = None,
         fail_on: str = "block",
         allow: str | None = None,
@@ -77,6 +104,9 @@ class ShiftCheckOperator(Operator):
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
+        self.table = hide(table)
+        self.window = window
+        self.label_delay = label_delay
         self.reference = hide(reference)
         self.incoming = hide(incoming)
         self.output_dir = hide(output_dir)
@@ -87,95 +117,152 @@ class ShiftCheckOperator(Operator):
         self.wait_for_approval = wait_for_approval
         self.approvers = [approvers] if isinstance(approvers, str) else approvers
         self.on_waiting = on_waiting
+        self._check_tables()
         if wait_for_approval is not None:
             _approval.check_wait(wait_for_approval)
 
     def execute(self, context: Any) -> dict[str, Any] | None:
-        return self._run(context, None)
+        with no_retry_on_wrong_call():
+            return self._run(context, self._gate_run(context), None)
 
     def execute_complete(self, context: Any, event: Mapping[str, Any]) -> dict[str, Any] | None:
         """Airflow resumes a task that waited here, with the answer or without one."""
-        if "error" in event:
-            raise AirflowFailException(f"Nobody let this run through. {event['error']}")
-        answer = _approval.Answer.from_event(event)
-        if answer.choice == _approval.REJECT:
-            raise AirflowFailException(f"Rejected by {answer.by or 'a user'}. {answer.reason}")
-        return self._run(context, answer)
+        from shiftguard._monitoring.history import record_event
+
+        with no_retry_on_wrong_call():
+            run = self._gate_run(context)
+            if "error" in event:
+                record_event(run.history, "timed_out", run_id=run.run_id)
+                raise AirflowFailException(f"Nobody let this run through. {event['error']}")
+            answer = Answer.from_event(event)
+            if answer.choice == _approval.REJECT:
+                answer.record(run)
+                raise AirflowFailException(f"Rejected by {answer.by or 'a user'}. {answer.reason}")
+            if not answer.reason:
+                self.log.warning("%s needs a reason, so the question is put again.", answer.choice)
+                return self._run(context, run, None, is_resumed=True)
+            # A promotion is recorded once it is done, so that no retry goes on without it.
+            if answer.choice != _approval.PROMOTE:
+                answer.record(run)
+            return self._run(context, run, answer, is_resumed=True)
 
     def get_openlineage_facets_on_start(self) -> Any:
         from shiftguard.airflow._lineage import lineage
 
-        gate = f"{self.dag_id}.{self.task_id}"
-        return lineage(gate, self.reference, self.incoming, self._summary)
+        checked = self.incoming if self.table is None else self.table
+        return lineage(f"{self.dag_id}.{self.task_id}", self.reference, checked, self._summary)
 
     def get_openlineage_facets_on_complete(self, task_instance: Any) -> Any:
         return self.get_openlineage_facets_on_start()
 
-    def _run(self, context: Any, answer: _approval.Answer | None) -> dict[str, Any] | None:
+    def _check_tables(self) -> None:
+        names = ("table", "window", "label_delay", "reference", "incoming")
+        named = {name for name in names if getattr(self, name) is not None}
+        if self._has_function:
+            named.add("table" if "window" in named else "incoming")
+        if named != {"reference", "incoming"} and named - {"label_delay"} != {"table", "window"}:
+            raise InputError(
+                f"{self.task_id} needs either table= and window=, or reference= and incoming=. "
+                f"It was given {', '.join(sorted(named)) or 'none of them'}."
+            )
+
+    def _run(
+        self, context: Any, run: GateRun, answer: Answer | None, *, is_resumed: bool = False
+    ) -> dict[str, Any] | None:
         """With an answer, the check runs again: the tables may have changed during the wait."""
-        with no_retry_on_wrong_call():
-            incoming = self._incoming(context)
-            run = self._gate_run(context)
-            options = {**options_of(self), "progress": self.log.info}
-            checking = run.check(self.reference, incoming, self.policy, options)
-            with run.hiding_values(), checking as (report, batch):
-                if not report.holds(run.fail_on) and (reason := given(self.allow)):
-                    report = report.allow(reason)
-                if self.wait_for_approval is not None:
-                    tries = context["ti"].try_number
-                    report = _approval.noting_question(report, run, tries, answer is not None)
-                if answer is not None:
-                    report = answer.applied(report, run, self.reference, incoming, batch)
-                public = run.shown(report)
-                self.log.info("%s", public.to_text())
-                summary = self._summary = run.save(report)
+        context["ti"].xcom_push(key=FOLDER_KEY, value=shown(run.folder))
+        with _recording_timeout(run), run.hiding_values(), ExitStack() as sources:
+            with run.recording_errors():
+                run = replace(run, fail_on=Action(self.fail_on))
+            check = self._check(context, run, sources)
+            with run.recording_errors():
+                # Before a first question, any on record is that of a deleted run with the same id.
+                may_have_asked = is_resumed or context["ti"].try_number > 1
+                question = Question.last_asked(run) if may_have_asked else None
+                report = self._with_answers(check, answer, question)
+                self.log.info("%s", run.shown(report).to_text())
+                summary = self._summary = check.save(report, is_resumed=is_resumed)
                 must_ask = self.wait_for_approval is not None and not report.holds(run.fail_on)
-                choices = _approval.choices(self.reference, batch, self.target) if must_ask else []
-        outputs = summary["outputs"]
-        context["ti"].xcom_push(key=FOLDER_KEY, value=outputs["folder"])
-        if answer is None:
-            emit_metrics(run, public)
+                if must_ask:
+                    question = question or Question.about(check)
+        if not is_resumed:
+            emit_metrics(run, run.shown(report))
         if refusal := run.refusal(report):
-            if must_ask and _approval.is_what_was_asked(report):
+            if must_ask and question and question.covers(report):
                 self._publish(context, summary)
-                _approval.ask(self, context, public, choices)
-            if must_ask:
-                refusal = f"{_approval.OTHER_FINDINGS} {refusal}"
-            self._fail(context, summary, refusal)
+                _approval.ask(self, context, run, report, question)
+            self._fail(context, summary, f"{_approval.OTHER_FINDINGS} " * must_ask + refusal)
         if self._needs and getattr(report, self._needs) is None:
             why = report.skipped.get(self._needs, "The log says why.")
-            self._fail(context, summary, f"The {self._needs} could not be estimated. {why}")
+            self._stop(context, run, summary, f"The {self._needs} could not be estimated. {why}")
         for outlet in self.outlets:
             if isinstance(outlet, Asset):
                 event = context["outlet_events"][outlet]
-                event.extra = {"action": str(report.verdict.action), "outputs": outputs}
-        return self._proceed(context, report, summary)
+                event.extra = {"action": str(report.verdict.action), "outputs": summary["outputs"]}
+        return self._proceed(context, run, report, summary)
+
+    def _check(self, context: Any, run: GateRun, sources: ExitStack) -> BatchCheck | TableCheck:
+        with run.recording_errors(but=AirflowSkipException):
+            rows, policy = self._rows(context), rendered_policy(self.policy)
+            options = {**options_of(self), "progress": self.log.info}
+            if self.window is None:
+                checking = check_batch(run, self.reference, rows, policy, options)
+                return sources.enter_context(checking)
+        delay = given(self.label_delay) and self.label_delay
+        lengths = {"window": self.window, "label_delay": delay}
+        return check_table(run, rows, policy, options | lengths)
+
+    def _with_answers(
+        self, check: BatchCheck | TableCheck, answer: Answer | None, question: Question | None
+    ) -> Report:
+        """The check's report, once a person's answer or `allow` has done what it says."""
+        report, run = check.report, check.run
+        if answer and answer.choice == _approval.PROMOTE and isinstance(check, BatchCheck):
+            report = answer.promoted(check, question)
+            answer.record(run)
+        if report.holds(run.fail_on):
+            return report
+        if answer and question and question.covers(report):
+            return report.allow(answer.reason, by=answer.by)
+        return report.allow(reason) if (reason := given(self.allow)) else report
 
     def _proceed(
-        self, context: Any, report: Report, summary: dict[str, Any]
+        self, context: Any, run: GateRun, report: Report, summary: dict[str, Any]
     ) -> dict[str, Any] | None:
         return summary
 
-    def _incoming(self, context: Any) -> Any:
-        return self.incoming
+    def _stop(self, context: Any, run: GateRun, summary: dict[str, Any], why: str) -> NoReturn:
+        """Fail although the gate holds, so that the verdict alone would not show it."""
+        run.record_error(InputError(why))
+        self._fail(context, summary, why)
+
+    def _rows(self, context: Any) -> Any:
+        return self.incoming if self.window is None else self.table
 
     def _gate_run(self, context: Any) -> GateRun:
         ti = context["ti"]
         # A run that an Asset or a person started in Airflow 3 may have no data interval.
         start, end = context.get("data_interval_start"), context.get("data_interval_end")
         zone = context["dag"].timezone
-        return GateRun(
+        run = GateRun(
             output_dir=self.output_dir,
             dag_id=ti.dag_id,
             task_id=ti.task_id,
             run_id=context["run_id"],
             label=self._label(context),
             interval=(start.astimezone(zone), end.astimezone(zone)) if start and end else None,
-            time=start or context["dag_run"].run_after,
-            fail_on=Action(self.fail_on),
+            time=(start or context["dag_run"].run_after).astimezone(zone),
             values=self.values,
-            facts={"url": report_url(ti), "map_index": ti.map_index},
         )
+        task = TaskInstance.of(ti)
+        gate = "/".join(run.path[1:])
+        facts = {
+            "url": whole_url(task.page_path("report", gate=gate, try_number=ti.try_number)),
+            "links": {label: whole_url(path) for label, path in task.links(gate).items()},
+            "map_index": ti.map_index,
+            "try_number": ti.try_number,
+        }
+        return replace(run, facts=facts)
 
     def _label(self, context: Any) -> str | int | None:
         """What a mapped instance is called. Its index changes when the list that it maps does."""
@@ -210,13 +297,14 @@ class ShiftBranchOperator(ShiftCheckOperator, BaseBranchOperator):
                 "run a task on a block, put it downstream with trigger_rule='one_failed'."
             )
 
-    def _proceed(self, context: Any, report: Report, summary: dict[str, Any]) -> None:
+    def _proceed(self, context: Any, run: GateRun, report: Report, summary: dict[str, Any]) -> None:
         action = report.verdict.action
         if action == Action.BLOCK:
             calls_for_update = any(each.action == Action.UPDATE for each in report.verdict.reasons)
             action = Action.UPDATE if calls_for_update else Action.PASS
         if action not in self.branches:
-            self._fail(context, summary, f"The action is {action}, and `branches` has none for it.")
+            why = f"The action is {action}, and branches= has none for it."
+            self._stop(context, run, summary, why)
         self._publish(context, summary)
         self.do_branch(context, self.branches[action])
 
@@ -237,3 +325,13 @@ class LabelPriorsOperator(ShiftCheckOperator):
 
     def __init__(self, *, target: str, assume: str | None = "label", **kwargs: Any) -> None:
         super().__init__(target=target, assume=assume, **kwargs)
+
+
+@contextmanager
+def _recording_timeout(run: GateRun) -> Iterator[None]:
+    """`execution_timeout` ends a task with what is no `Exception`, and so passes other handlers."""
+    try:
+        yield
+    except AirflowTaskTimeout:
+        run.record_error(InputError("The task ran past its execution_timeout."))
+        raise

@@ -8,7 +8,8 @@ from inspect import Parameter, signature
 from typing import Any
 
 from shiftguard._core.options import ARGUMENTS, OPTIONS, Options
-from shiftguard.airflow._templates import number
+from shiftguard.airflow._locations import resolve
+from shiftguard.airflow._templates import number, numbers
 
 _DEFAULTS = {name: getattr(Options, name) for name in ARGUMENTS if name != "progress"}
 #: Airflow stores a templated field with the DAG, so one that may hold an estimator is left out.
@@ -38,3 +39,10 @@ def options_of(operator: Any) -> dict[str, Any]:
     options = {name: getattr(operator, name) for name in _DEFAULTS}
     numeric = (name for name, option in OPTIONS.items() if option.form in ("integer", "period"))
     return options | {name: number(options[name]) for name in numeric}
+
+
+def rendered_policy(policy: Any) -> Any:
+    """A `Policy`, from one of its own, its templated limits, or a saved policy's location."""
+    from shiftguard._policy.policy import as_policy
+
+    return as_policy(numbers(resolve(policy)) or None)

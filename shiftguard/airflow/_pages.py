@@ -1,34 +1,47 @@
 """The pages that Airflow's web server shows, whichever framework it runs on.
 
-Tasks say in XCom where they wrote, so nothing has to be configured. A user sees a DAG's pages
-if they may read its XComs.
+A user sees a DAG's pages if they may read its XComs.
 """
 
 from __future__ import annotations
 
 import logging
-from collections import defaultdict
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
-from urllib.parse import unquote, urlsplit
+from urllib.parse import parse_qsl, unquote, urlsplit
 
 from shiftguard._core.errors import ShiftguardError, SourceError
-from shiftguard._core.files import exists, join, read_bytes
+from shiftguard._core.files import exists, join, read_bytes, shown
 from shiftguard._monitoring import overview
+from shiftguard._monitoring.events import TRIES, Event
+from shiftguard._monitoring.runs import Run, read_run
+from shiftguard._monitoring.timelines import PRUNED
+from shiftguard._report import about
+from shiftguard._report.attachments import PAGE
+from shiftguard._report.outline import Links, Summary
+from shiftguard._report.page import render, report_html
+from shiftguard._report.report import Report
 from shiftguard.airflow._discovery import MayRead, output_dirs, pushed
-from shiftguard.airflow._gate import run_folder
-from shiftguard.airflow._link import DATA_DOCS_KEY, FOLDER_KEY, page_path
+from shiftguard.airflow._link import (
+    DATA_DOCS_KEY,
+    FOLDER_KEY,
+    TaskInstance,
+    dag_path,
+    page_path,
+    server_path,
+)
 from shiftguard.airflow._locations import in_storage
+from shiftguard.airflow._overview import visible_gates
 
 Query = Mapping[str, str]
 
-# No page runs a script. One whose file a task chose also gets an origin of its own.
-_STORED = "sandbox; default-src 'none'; style-src 'unsafe-inline'; img-src data:"
-# A link from a page with its own origin would be followed without the login cookie.
-_RENDERED = _STORED.replace("sandbox", "sandbox allow-same-origin")
-# GX takes its style sheets and icons from other sites.
-_DATA_DOCS = _STORED.replace("style-src", "font-src https:; style-src https:")
+# No page runs a script or sends a form. It keeps its origin, so that its links carry the login.
+_OURS = "sandbox allow-same-origin; default-src 'none'; style-src 'unsafe-inline'; img-src data:"
+# GX takes its style sheets and icons from other sites, so its pages get an origin of their own.
+_DATA_DOCS = (
+    "sandbox; default-src 'none'; font-src https:; style-src https: 'unsafe-inline'; img-src data:"
+)
 
 log = logging.getLogger(__name__)
 
@@ -37,12 +50,12 @@ log = logging.getLogger(__name__)
 class Page:
     body: bytes | str
     status: int = 200
-    security_policy: str = _STORED
+    security_policy: str = _OURS
 
     @property
     def headers(self) -> dict[str, str]:
         return {
-            "Content-Type": f"text/{'html' if self.status == 200 else 'plain'}; charset=utf-8",
+            "Content-Type": "text/html; charset=utf-8",
             "Content-Security-Policy": self.security_policy,
             "X-Content-Type-Options": "nosniff",
             "Cache-Control": "no-store",
@@ -53,56 +66,105 @@ def page(name: str, query: Query, may_read: MayRead) -> Page:
     if name in ("", "overview"):
         return _overview(may_read)
     if name not in _OF_ONE_DAG:
-        return Page("There is no such page.", 404)
+        return _notice(404, "There is no such page")
     show, needed = _OF_ONE_DAG[name]
     if missing := [each for each in ("dag_id", *needed) if not query.get(each)]:
-        return Page(f"The address lacks {', '.join(missing)}.", 400)
+        return _notice(400, f"The address lacks {', '.join(missing)}")
     if not may_read(query["dag_id"]):
-        return Page("You may not read this DAG's XComs, and so not its reports.", 403)
+        return _notice(403, "You may not read this DAG's XComs, and so not its reports")
     try:
         return show(query)
     except ShiftguardError as error:
         log.warning("Could not serve a page: %s", error)
         advice = "The outputs must be in storage that both the workers and the web server reach."
-        return Page(f"Airflow's web server cannot show this page. {error} {advice}", 404)
-
-
-def _report(query: Query) -> Page:
-    if (folder := _pushed(FOLDER_KEY, query)) is None:
-        return Page("This task has written no report. Its log says why.", 404)
-    return Page(read_bytes(join(in_storage(folder), "report.html")))
-
-
-def _data_docs(query: Query) -> Page:
-    url = _pushed(DATA_DOCS_KEY, query)
-    if url is None or not url.endswith(".html"):
-        return Page("This task wrote no Data Docs. Give its Checkpoint UpdateDataDocsAction.", 404)
-    return Page(read_bytes(in_storage(unquote(urlsplit(url).path))), security_policy=_DATA_DOCS)
-
-
-def _past_report(query: Query) -> Page:
-    return Page(read_bytes(join(run_folder(_home(query), query["run_id"]), "report.html")))
-
-
-def _timeline(query: Query) -> Page:
-    gate = {"dag_id": query["dag_id"], "gate": query["gate"]}
-    html = overview.gate_timeline_html(
-        join(_home(query), "history"),
-        report_link=lambda run: page_path("run", **gate, run_id=run.run_id),
-    )
-    return Page(html, security_policy=_RENDERED)
+        return _notice(404, "Airflow's web server cannot show this page", f"{error} {advice}")
 
 
 def _overview(may_read: MayRead) -> Page:
     def named(gate: Any) -> dict[str, str]:
         return {"dag_id": gate.path[0], "gate": "/".join(gate.path[1:])}
 
-    html = overview.overview_html(
-        overview.worst_first(_gates(may_read)),
-        timeline_link=lambda gate: page_path("timeline", **named(gate)),
-        report_link=lambda gate, run: page_path("run", **named(gate), run_id=run.run_id),
+    return Page(
+        overview.overview_html(
+            visible_gates(may_read),
+            timeline_link=lambda gate: page_path("timeline", **named(gate)),
+            report_link=lambda gate, run: page_path("run", **named(gate), run_id=run.run_id),
+            nav={"Airflow": server_path("/")},
+        )
     )
-    return Page(html, security_policy=_RENDERED)
+
+
+def _timeline(query: Query) -> Page:
+    gate = {"dag_id": query["dag_id"], "gate": query["gate"]}
+
+    def report_link(run: Run, name: str) -> str:
+        earlier = {} if name == PAGE else {"page": name}
+        return page_path("run", **gate, run_id=run.run_id, **earlier)
+
+    nav = {"Overview": page_path("overview"), "DAG": dag_path(query["dag_id"])}
+    history = join(_home(**gate), "history")
+    return Page(overview.gate_timeline_html(history, report_link=report_link, nav=nav))
+
+
+def _past_report(query: Query) -> Page:
+    """A run's latest try, or the one whose page the timeline named."""
+    gate = query["gate"]
+    run = read_run(join(_home(query["dag_id"], gate), "history"), query["run_id"])
+    task = TaskInstance(query["dag_id"], query["run_id"], gate.partition("/")[0])
+    if run is None:
+        return _notice(404, "No such run is recorded", nav=task.links(gate))
+    verdicts = [each for each in run.events if each.kind == "verdict"]
+    named = [each for each in verdicts if run.page(each) == query.get("page")]
+    return _try_page(run, named[-1] if named else run.last_try, task, gate)
+
+
+def _report(query: Query) -> Page:
+    """The try that a task's link or an alert names, by default the latest."""
+    task = _task(query)
+    if folder := pushed(FOLDER_KEY, task):
+        home = folder.rpartition("/runs/")[0]
+        label = home.rpartition(f"/{task.dag_id}/{task.task_id}")[2]
+        gate, history = task.task_id + label, in_storage(f"{home}/history")
+    else:  # The task was cleared, or its run deleted.
+        gate = query.get("gate", task.task_id)
+        history = join(_home(task.dag_id, gate), "history")
+    run = read_run(history, task.run_id)
+    if run is None and not exists(history):
+        raise SourceError(f"There is no folder {shown(history)}.")
+    tries = [each for each in run.events if each.kind in TRIES] if run else []
+    if number := query.get("try_number"):
+        # A try from before numbers were recorded was its run's only one.
+        tries = [each for each in tries if _try_number(each) in (number, None)]
+    if run is None or not tries:
+        return _notice(404, "This try wrote no report", "Its log says why.", task.links(gate))
+    return _try_page(run, tries[-1], task, gate)
+
+
+def _try_page(run: Run, event: Event, task: TaskInstance, gate: str) -> Page:
+    nav: dict[str, str | None] = {**task.links(gate)}
+    if event is not run.last_try:
+        nav["Latest try"] = page_path("run", dag_id=task.dag_id, gate=gate, run_id=run.run_id)
+    elif run.answer and run.answer.kind == "waiting":
+        nav["Answer the approval"] = run.answer.link
+    if event.kind != "verdict" or event.folder is None:
+        nav["Task"] = event.link or nav["Task"]
+        return _notice(200, "This try gave no verdict", event.reason, nav)
+    # The report knows the instance of a mapped task, and which run caught up on a skipped period.
+    nav["Task"] = about.links(event.report).get("Task", nav["Task"])
+    folder, name = in_storage(shown(event.folder)), run.page(event)
+    if not exists(join(folder, name)):
+        return _notice(410, PRUNED.removesuffix("."), event.reason, nav)
+    if name != PAGE:
+        return Page(read_bytes(join(folder, name)))
+    return Page(report_html(Report.load(folder, rows=False), nav=nav))
+
+
+def _data_docs(query: Query) -> Page:
+    url = pushed(DATA_DOCS_KEY, _task(query))
+    if url is None or not url.endswith(".html"):
+        why = "Give its Checkpoint UpdateDataDocsAction."
+        return _notice(404, "This task wrote no Data Docs", why)
+    return Page(read_bytes(in_storage(unquote(urlsplit(url).path))), security_policy=_DATA_DOCS)
 
 
 #: {page: (what shows it, what its address must give beside dag_id)}
@@ -114,40 +176,36 @@ _OF_ONE_DAG: dict[str, tuple[Callable[[Query], Page], tuple[str, ...]]] = {
 }
 
 
-def _gates(may_read: MayRead) -> list[Any]:
-    gates = []
-    for root, tasks in _tasks_by_root(may_read).items():
-        wanted = tasks | {task[:1] for task in tasks}
-        try:
-            found = overview.read_gates(in_storage(root), keep=lambda path: path[:2] in wanted)  # noqa: B023
-        except ShiftguardError as error:
-            # One store that is down must not hide the gates in the others, nor go unmentioned.
-            log.warning("Could not read the gates under a folder: %s", error)
-            found = [overview.Gate(task, root, problems=(str(error),)) for task in sorted(tasks)]
-        gates += [gate for gate in found if gate.path[:2] in tasks]
-    return gates
+def _notice(status: int, headline: str, why: str = "", nav: Links | None = None) -> Page:
+    """A page in place of a report, which still leads on."""
+    summary = Summary(
+        badge="error",
+        headline=headline,
+        scope="",
+        reasons=[why] if why else [],
+        next_step="",
+        nav=nav or {"Overview": page_path("overview")},
+    )
+    return Page(render("base.html.jinja", notebook=False, summary=summary), status)
 
 
-def _home(query: Query) -> Any:
-    """The folder of the gate that the address names: a task, or one label of a mapped task."""
-    path = (query["dag_id"], *query["gate"].split("/"))
-    if len(path) <= 3 and not {"", ".", ".."} & set(path):
-        for root, tasks in _tasks_by_root(path[0].__eq__).items():
-            if path[:2] in tasks:
-                home = in_storage("/".join((root, *path)))
-                if exists(join(home, "history")):
-                    return home
+def _home(dag_id: str, gate: str) -> Any:
+    """The folder of a gate, which is a task or one label of a mapped task."""
+    path = (dag_id, *gate.split("/"))
+    place = output_dirs(dag_id.__eq__).get((dag_id, path[1]))
+    if place and len(path) <= 3 and not {"", ".", ".."} & set(path):
+        home = in_storage("/".join((place.folder, *path)))
+        if exists(join(home, "history")):
+            return home
     raise SourceError("No run of this gate is recorded.")
 
 
-def _tasks_by_root(may_read: MayRead) -> dict[str, set[tuple[str, ...]]]:
-    found: dict[str, set[tuple[str, ...]]] = defaultdict(set)
-    for task, root in output_dirs(may_read).items():
-        found[root].add(task)
-    return found
-
-
-def _pushed(key: str, query: Query) -> str | None:
-    task: dict[str, Any] = {name: query[name] for name in ("dag_id", "run_id", "task_id")}
+def _task(query: Query) -> TaskInstance:
     index = query.get("map_index", "")
-    return pushed(key, **task, map_index=int(index) if index.isdecimal() else -1)
+    map_index = int(index) if index.isdecimal() else -1
+    return TaskInstance(query["dag_id"], query["run_id"], query["task_id"], map_index)
+
+
+def _try_number(event: Event) -> str | None:
+    """From the address that the try gave for itself."""
+    return dict(parse_qsl(urlsplit(event.about.get("url", "")).query)).get("try_number")

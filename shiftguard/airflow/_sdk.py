@@ -17,6 +17,8 @@ _HOMES: dict[str, dict[tuple[int, ...], str]] = {
     "AirflowFailException": {(3, 2): "sdk.exceptions", (2,): "exceptions"},
     "AirflowNotFoundException": {(3, 2): "sdk.exceptions", (2,): "exceptions"},
     "AirflowPlugin": {(3, 2): "sdk.plugins_manager", (2,): "plugins_manager"},
+    "AirflowSkipException": {(3, 2): "sdk.exceptions", (2,): "exceptions"},
+    "AirflowTaskTimeout": {(3, 2): "sdk.exceptions", (2,): "exceptions"},
     "Asset": {(3,): "sdk", (2,): "datasets:Dataset"},
     "BaseBranchOperator": {
         (3, 2): "sdk.bases.branch",

@@ -9,7 +9,7 @@ from shiftguard.airflow._sdk import Stats
 
 if TYPE_CHECKING:
     from shiftguard._report.report import Report
-    from shiftguard.airflow._gate import GateRun
+    from shiftguard.airflow._run import GateRun
 
 
 def emit_metrics(run: GateRun, report: Report) -> None:

@@ -41,7 +41,7 @@ async def _user_before_3_2(request: Request) -> Any:
         raise HTTPException(401) from None
 
 
-def _to_login(request: Request, _: Exception) -> Response:
+async def _to_login(request: Request, _: Exception) -> Response:
     back = f"{page_path(request.path_params.get('name', ''))}?{request.url.query}"
     login = server_path("/api/v2/auth/login", next=back)
     if airflow_is(3, 2) or _LENT_TOKEN in request.cookies:

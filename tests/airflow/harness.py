@@ -16,6 +16,7 @@ from dags.churn_example.sdk import DAG
 from shiftguard.airflow._sdk import BaseOperator, airflow_is
 
 START = datetime(2025, 1, 1, tzinfo=UTC)
+DAY = timedelta(days=1)
 _numbers = count(1)
 
 
@@ -40,6 +41,16 @@ def table(seed, rows=600, *, tilt=0.0, new_share=0.0):
     )
     frame.loc[random.random(rows) < new_share, "shop"] = "airport"
     return frame
+
+
+def day(number, rows=150):
+    """One day's rows, by its distance from START."""
+    times = pd.date_range(START + number * DAY, periods=rows, freq=DAY / rows)
+    return table(100 + number, rows).assign(at=times)
+
+
+def days(first, stop):
+    return pd.concat(map(day, range(first, stop)), ignore_index=True)
 
 
 def stored(query, **values):

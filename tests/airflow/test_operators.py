@@ -310,7 +310,7 @@ def test_values_false_keeps_raw_values_out_of_everything(run, files, against, lo
     written = [
         path.read_bytes() for path in Path(against["output_dir"]).rglob("*.*") if path.is_file()
     ]
-    assert len(written) == 5
+    assert len(written) == 6
     log = logged()
     assert "BLOCK" in log
     assert "airport" not in f"{summary} {log} {written}"

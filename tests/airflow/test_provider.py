@@ -1,4 +1,5 @@
 import html
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -55,7 +56,7 @@ def test_airflow_finds_the_provider_with_its_link_and_plugin():
 def test_the_link_keeps_the_servers_path_and_the_whole_run_id(monkeypatch):
     section = "API" if airflow_is(3) else "WEBSERVER"
     monkeypatch.setenv(f"AIRFLOW__{section}__BASE_URL", "https://example.invalid/team/")
-    task = SimpleNamespace(dag_id="d", run_id="a+b&c", task_id="t", map_index=None)
+    task = SimpleNamespace(dag_id="d", run_id="a+b&c", task_id="t", map_index=None, try_number=1)
     link = urlsplit(ReportLink().get_link(None, ti_key=task))
     assert (link.netloc, link.path) == ("", "/team/shiftguard/report")
     assert parse_qs(link.query)["run_id"] == ["a+b&c"]
@@ -87,7 +88,7 @@ def test_airflow_2_serves_the_report_to_signed_in_users_only(run, tmp_path):
     users = app.appbuilder.sm
     users.add_user("viewer", "A", "Viewer", "v@example.invalid", users.find_role("Viewer"), "word")
     link = ReportLink().get_link(
-        None, ti_key=SimpleNamespace(**vars(result), task_id="check", map_index=-1)
+        None, ti_key=SimpleNamespace(**vars(result), task_id="check", map_index=-1, try_number=1)
     )
     client = app.test_client()
     assert "/login" in client.get(link).headers["Location"]
@@ -97,4 +98,8 @@ def test_airflow_2_serves_the_report_to_signed_in_users_only(run, tmp_path):
     timeline = f"/shiftguard/timeline?dag_id={dag.dag_id}&gate=check"
     assert html.escape(timeline) in client.get("/shiftguard/overview").text
     assert client.get(timeline).status_code == 200
-    assert client.get(link).data == Path(result.xcom("check")["outputs"]["html"]).read_bytes()
+    stored = Path(result.xcom("check")["outputs"]["html"]).read_text()
+    served = client.get(link).text
+    assert served.partition("</nav>")[2] == stored.partition("</nav>")[2] != ""
+    for address in re.findall(r'href="([^"]+)"', served.partition("</nav>")[0])[1:]:
+        assert client.get(html.unescape(address), follow_redirects=True).status_code == 200

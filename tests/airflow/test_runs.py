@@ -15,20 +15,10 @@ from airflow.timetables.interval import DeltaDataIntervalTimetable
 import shiftguard as sg
 from shiftguard._monitoring.history import read_history
 from shiftguard._monitoring.overview import read_gates
-from shiftguard._sources.opening import open_source
 from shiftguard.airflow import ShiftCheckOperator, run_check, training_rows
-from shiftguard.airflow._approval import PROMOTE, choices
-from shiftguard.airflow._gate import GateRun
+from shiftguard.airflow._run import GateRun
 from shiftguard.airflow._sdk import AirflowFailException
-from tests.airflow.harness import START, new_dag, table
-
-DAY = timedelta(days=1)
-
-
-def day(number, rows=150):
-    """One day's rows, by its distance from START."""
-    times = pd.date_range(START + number * DAY, periods=rows, freq=DAY / rows)
-    return table(100 + number, rows).assign(at=times)
+from tests.airflow.harness import DAY, START, day, new_dag, table
 
 
 def codes(summary):
@@ -108,7 +98,7 @@ def test_a_batch_that_repeats_the_previous_runs_is_stale_but_a_backfill_or_a_ret
 def test_the_period_follows_the_calendar(start, end, period):
     ends = tuple(pendulum.parse(each, tz="Europe/Berlin") for each in (start, end))
     ids = {"output_dir": ".", "dag_id": "d", "task_id": "t", "run_id": "r", "fail_on": "block"}
-    assert GateRun(**ids, interval=ends, time=ends[0])._period() == period
+    assert GateRun(**ids, interval=ends, time=ends[0]).period() == period
 
 
 def test_a_tenant_keeps_its_history_when_the_list_of_tenants_changes(run, tmp_path):
@@ -172,14 +162,6 @@ def test_a_run_cleared_after_its_batch_was_promoted_keeps_its_block(check, tmp_p
     assert first.report.verdict.action == "block"
 
 
-def test_promotion_is_offered_only_for_a_labelled_batch_and_a_reference_in_one_file(tmp_path):
-    table(0).to_parquet(file := tmp_path / "reference.parquet")
-    batch = open_source(table(1))
-    cases = [(file, None), (file, "x"), (file, "absent"), (tmp_path, None), ("sqlite://#t", None)]
-    offered = [PROMOTE in choices(reference, batch, target) for reference, target in cases]
-    assert offered == [True, True, False, False, False]
-
-
 @pytest.fixture
 def python_without_airflow(tmp_path):
     """A virtual environment with every installed package but Airflow's."""
@@ -199,9 +181,9 @@ def test_the_documented_recipe_checks_and_trains_in_an_environment_without_airfl
 ):
     from airflow.models import DagBag
 
-    page = (Path(__file__).parents[2] / "docs" / "many-gates.md").read_text()
-    first, *_, recipe = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
-    imports = first.partition("from shiftguard")[0].replace("airflow.sdk", "dags.churn_example.sdk")
+    page = (Path(__file__).parents[2] / "docs" / "deployment.md").read_text()
+    recipe = re.findall(r"```python\n(.*?)```", page, re.DOTALL)[-1]
+    imports = "from datetime import datetime\nfrom dags.churn_example.sdk import DAG, task\n"
     code = imports + recipe.replace("/data", str(tmp_path))
     code = code.replace("/opt/shiftguard/bin/python", str(python_without_airflow))
     (tmp_path / "recipe.py").write_text(code)

@@ -91,7 +91,7 @@ def test_weights_follow_their_key_when_the_database_reorders_its_rows(run, wareh
     [
         ("id", 2, "UPDATE reference SET z = z + 0.001 WHERE id = 7", "has changed since"),
         ("id", 3, "SELECT 1", "gate did not hold"),
-        (None, 2, "SELECT 1", "SQL has no row order"),
+        (None, 2, "SELECT 1", "keeps no row order"),
     ],
 )
 def test_training_rows_refuses_weights_that_may_not_fit(

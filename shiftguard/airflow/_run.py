@@ -1,0 +1,173 @@
+"""One run of a gate: its name, its place in time, and where its outputs go.
+
+It needs no Airflow unless a table names a connection, so it also runs in another environment.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import shlex
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+from urllib.parse import quote
+
+from shiftguard._core.errors import InputError
+from shiftguard._core.files import join, shown
+from shiftguard._core.results.verdict import Action
+from shiftguard.airflow._locations import resolve, without_conn_id
+from shiftguard.airflow._templates import given
+
+if TYPE_CHECKING:
+    from shiftguard._report.report import Report
+
+#: File systems allow 255 bytes in a name.
+_MAX_LABEL_CHARACTERS = 200
+
+
+@dataclass(frozen=True, kw_only=True)
+class GateRun:
+    """Which run of which gate this is, and so where its outputs go."""
+
+    output_dir: Any
+    dag_id: str
+    task_id: str
+    run_id: str
+    #: Tells apart the instances of a mapped task: a name, or failing that the index.
+    label: str | int | None = None
+    interval: tuple[datetime, datetime] | None = None
+    #: Its place in the history.
+    time: datetime
+    fail_on: Action = Action.BLOCK
+    values: bool = True
+    #: More for the report's metadata.
+    facts: Mapping[str, Any] = field(default_factory=dict)
+
+    @property
+    def name(self) -> str:
+        return f"{self.dag_id}.{self.task_id}" + ("" if self.label is None else f"[{self.label}]")
+
+    @property
+    def path(self) -> tuple[str, ...]:
+        """The gate's folder, from `output_dir` down."""
+        task = (self.dag_id, self.task_id)
+        return task if self.label is None else (*task, _folder_name(self.label))
+
+    @property
+    def home(self) -> Any:
+        output = resolve(self.output_dir)
+        if given(output) is None:
+            raise InputError(f"output_dir={self.output_dir!r} must be a folder's path or URL.")
+        if "://" not in str(output):
+            # Other processes read the outputs, from other working directories.
+            output = Path(str(output)).expanduser().absolute()
+        return join(output, *self.path)
+
+    @property
+    def folder(self) -> Any:
+        return run_folder(self.home, self.run_id)
+
+    @property
+    def history(self) -> Any:
+        return join(self.home, "history")
+
+    @property
+    def metadata(self) -> dict[str, Any]:
+        """What a report says of the run that made it."""
+        return {
+            **self.facts,
+            "gate": self.name,
+            "dag_id": self.dag_id,
+            "task_id": self.task_id,
+            "run_id": self.run_id,
+            "interval": self.interval and [end.isoformat() for end in self.interval],
+            "fail_on": str(self.fail_on),
+        }
+
+    def shown(self, report: Report) -> Report:
+        """The report as it may leave the process."""
+        return report if self.values else report.without_values()
+
+    def hiding_values(self) -> Any:
+        """A context in which errors quote no data, if the reports may not."""
+        from shiftguard._report.privacy import errors_without_values
+
+        return nullcontext() if self.values else errors_without_values()
+
+    @contextmanager
+    def recording_errors(self, *, but: Any = ()) -> Iterator[None]:
+        """Add any error that ends the block to the history, `but` for those of this type."""
+        from shiftguard._monitoring.history import recording_errors
+
+        try:
+            yield
+        except but:
+            raise
+        except Exception:
+            with recording_errors(self.history, **self._failed_try()):
+                raise
+
+    def record_error(self, error: BaseException) -> None:
+        from shiftguard._monitoring.history import record_error
+
+        record_error(self.history, error, **self._failed_try())
+
+    def summary(self, report: Report, outputs: Mapping[str, Any]) -> dict[str, Any]:
+        """The task's XCom."""
+        return {**self.shown(report).to_dict(), "outputs": outputs, "url": self.facts.get("url")}
+
+    def refusal(self, report: Report) -> str | None:
+        """Why the gate does not hold, and the way on. None if it holds."""
+        if report.holds(self.fail_on):
+            return None
+        verdict, folder = self.shown(report).verdict, without_conn_id(shown(self.folder))
+        stands = (
+            "This run's batch has become the reference since, so its first verdict stands. "
+            if "promoted_to" in report.metadata
+            else ""
+        )
+        return (
+            f"{stands}The action is {verdict.action}. {verdict.reasons[0].message} "
+            f"{verdict.next_step} To let this one run through, run "
+            f"`shiftguard allow {shlex.quote(folder)} --reason '...'` and clear this task."
+        )
+
+    def period(self) -> timedelta | str | None:
+        """The data interval's length, as `every=` takes it."""
+        if self.interval is None or self.interval[0] >= self.interval[1]:
+            return None
+        start, end = self.interval
+        if (start.day, start.time()) == (end.day, end.time()):  # Months differ in length.
+            return f"{12 * (end.year - start.year) + end.month - start.month}M"
+        # By the clock on the wall, on which a day lasts 24 hours also when summer time ends.
+        first, last = (datetime.combine(each.date(), each.time()) for each in self.interval)
+        return last - first
+
+    def _failed_try(self) -> dict[str, Any]:
+        return {
+            "run_id": self.run_id,
+            "time": self.time,
+            "values": self.values,
+            "about": self.metadata,
+            "link": self.facts.get("links", {}).get("Task"),
+        }
+
+
+def run_folder(home: Any, run_id: str) -> Any:
+    # fsspec reads "::" as a chain of URLs.
+    return join(home, "runs", quote(run_id, safe=":+").replace("::", "%3A%3A"))
+
+
+def _folder_name(label: str | int) -> str:
+    """The label itself if it is a plain word. A digest keeps all others apart."""
+    text = str(label)
+    plain = "".join(each if each.isascii() and each.isalnum() else "-" for each in text)
+    plain = plain[:_MAX_LABEL_CHARACTERS]
+    # A name in digits is not the index in the same digits, whose history may be another's.
+    is_taken = text.isdecimal() or text in ("history", "runs")
+    if isinstance(label, int) or (plain == text.replace("_", "-") and not is_taken):
+        return text
+    return f"{plain}-{hashlib.sha256(text.encode(errors='replace')).hexdigest()[:8]}"
