@@ -11,6 +11,8 @@ WORK = Path(os.environ.get("AIRFLOW_HOME", "~/airflow")).expanduser().absolute()
 REFERENCE = str(WORK / "reference.parquet")
 #: The same kind of customers, dated: a year of weekly sign-ups.
 LAST_YEAR = str(WORK / "last_year.parquet")
+#: A table that grows by a file a week.
+SIGNUPS = str(WORK / "signups")
 REPORTS = str(WORK / "reports")
 RETRIES = {"retries": 2, "retry_delay": timedelta(seconds=30)}
 

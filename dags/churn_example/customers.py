@@ -8,11 +8,13 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from churn_example import LAST_YEAR, REFERENCE, WORK
+from churn_example import LAST_YEAR, REFERENCE, SIGNUPS, WORK
 
 ROWS = 4_000
 ROWS_A_WEEK = 600
 WEEK = timedelta(days=7)
+WEEKS_IN_TABLE = 27
+WEEKS_TO_A_LABEL = 3
 
 
 def draw(scenario: str, seed: int, rows: int = ROWS, extra_spend: float = 0) -> pd.DataFrame:
@@ -53,6 +55,23 @@ def draw_week(scenario: str, seed: int, start: datetime, rows: int = ROWS_A_WEEK
     minutes = np.random.default_rng(seed).integers(WEEK // timedelta(minutes=1), size=rows)
     signed_up = pd.Timestamp(start.astimezone(UTC).isoformat()) + pd.to_timedelta(minutes, "min")
     return draw(scenario, seed, rows, extra_spend=12 * season).assign(signed_up=signed_up)
+
+
+def grow_table(scenario: str, start: datetime | None) -> None:
+    """Write the week from `start`, any weeks before it that are missing, and the labels now due."""
+    if start is None:  # A run with no date checks the last week that has ended.
+        today = datetime.now(UTC).replace(hour=0, minute=0, second=0, microsecond=0)
+        start = today - timedelta(days=today.weekday()) - WEEK
+    for age in range(WEEKS_IN_TABLE):
+        monday = start - age * WEEK
+        name = f"{monday:%Y-%m-%d}.parquet"
+        outcomes, loaded = WORK / "outcomes" / name, Path(SIGNUPS, name)
+        if age == 0 or not outcomes.exists():
+            rows = draw_week("steady" if age else scenario, monday.toordinal(), monday)
+            _write(rows, outcomes)
+            _write(rows.assign(churned=0), loaded)  # Nobody is known to have left yet.
+        if age >= WEEKS_TO_A_LABEL:
+            publish(loaded, outcomes.read_bytes())
 
 
 def prepare_week(scenario: str, run_id: str, start: datetime | None) -> dict[str, str]:

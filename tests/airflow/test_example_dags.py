@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 from sklearn.linear_model import SGDClassifier
 
+from shiftguard.airflow import training_rows
 from shiftguard.airflow._pages import page
 from tests.airflow.harness import register
 
@@ -44,6 +45,19 @@ def retrain(run, load):
 
 def taken(result):
     return [name for name in (*BRANCHES, "stop") if result.tries[name] > 0]
+
+
+def test_the_first_dag_trains_on_final_labels_and_leaves_out_a_week_that_it_stopped(run, load):
+    def week(scenario, number):
+        return run(load("churn")["shiftguard_churn"], day=7 * number, scenario=scenario)
+
+    stopped, later = week("new_plan", 1), week("steady", 5)
+    assert (stopped.states["check"], stopped.states["train"]) == ("failed", "upstream_failed")
+    assert later.state == "success", later.errors
+    rows, _ = training_rows(later.xcom("check"))
+    assert later.xcom("train") == len(rows) == 600 * (27 - 3 - 1)
+    assert "satellite" not in set(rows.plan)
+    assert rows.groupby(rows.signed_up.dt.date).churned.mean().min() > 0
 
 
 def test_a_steady_batch_trains_as_usual_and_a_changed_one_then_updates_that_model(retrain):
