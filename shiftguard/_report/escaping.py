@@ -8,8 +8,9 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
+from html import escape
 
-from markupsafe import Markup, escape
+from markupsafe import Markup
 
 _CODE_SPAN = re.compile(r"`([^`]+)`")
 #: A relative or a web address. Any other scheme, such as `javascript:`, could run something.
