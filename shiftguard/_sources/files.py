@@ -26,7 +26,7 @@ from shiftguard._core.errors import InputError, ShiftguardError
 from shiftguard._core.files import is_local, reaching
 from shiftguard._core.phrases import cell
 from shiftguard._sources import formats, grids
-from shiftguard._sources.base import Chunks, Source, numbered
+from shiftguard._sources.base import Chunks, Source, numbered, to_frame
 from shiftguard._sources.folders import Part, packing
 from shiftguard._sources.names import folded
 from shiftguard._sources.partitions import folder_extent, parts_in_range
@@ -39,6 +39,8 @@ _READERS = {
     "JSON Lines": formats.read_json_lines,
     "Excel": grids.read_workbook,
 }
+#: Rows are gathered into one chunk until they fill this much.
+_GATHERED_BYTES = 2 << 20
 _NOT_TEXT = re.compile(r"-?[\d.]+|true|false", re.IGNORECASE)
 _DAMAGE = (pa.ArrowException, OSError, ValueError, EOFError)
 _PACKING_DAMAGE = (zlib.error, lzma.LZMAError, zipfile.BadZipFile)
@@ -141,8 +143,9 @@ class FileSource(Source):
 
     def _read_parts(self, *, heads_only: bool = False) -> Chunks:
         spelling = {folded(name): name for name in self._columns or ()}
-        for part in self._parts:
-            with closing(self._read(part)) as chunks:
+        is_gathered = self._format == "Parquet" and not heads_only
+        for reader in [self._gathered()] if is_gathered else map(self._read, self._parts):
+            with closing(reader) as chunks:
                 for chunk in chunks:
                     names = [spelling.setdefault(folded(name), name) for name in chunk.columns]
                     if len(set(names)) == len(names):
@@ -150,6 +153,22 @@ class FileSource(Source):
                     yield chunk
                     if heads_only:
                         break
+
+    def _gathered(self) -> Chunks:
+        """Small Parquet files of one schema share a chunk: each chunk costs pandas milliseconds."""
+        waiting: list[pa.Table] = []
+        size = 0
+        for part in self._parts:
+            with _explained(part), closing(formats.parquet_rows(self._file(part))) as batches:
+                for rows in (_with_partitions(each, part) for each in batches):
+                    if waiting and rows.schema != waiting[0].schema:
+                        yield _as_one_chunk(waiting)
+                    size = (size if waiting else 0) + rows.get_total_buffer_size()
+                    waiting.append(rows)
+                    if size >= _GATHERED_BYTES:
+                        yield _as_one_chunk(waiting)
+                if waiting and part is self._parts[-1]:
+                    yield _as_one_chunk(waiting)
 
     def _file(self, part: Part) -> formats.File:
         opener, is_remote = partial(self._open, part), not is_local(self._system)
@@ -175,6 +194,20 @@ class FileSource(Source):
         with stored:
             file: Any = io.BufferedReader(_Fetched(stored, part.name))
             yield _UNPACKERS[packed](file) if (packed := packing(part.path)) else file
+
+
+def _with_partitions(rows: pa.Table, part: Part) -> pa.Table:
+    for name, value in part.partitions.items():
+        if name not in rows.column_names:
+            rows = rows.append_column(name, pa.repeat(value, len(rows)))
+    return rows
+
+
+def _as_one_chunk(waiting: list[pa.Table]) -> pd.DataFrame:
+    """Empties the list, so that its rows are not held twice."""
+    chunk = to_frame(pa.concat_tables([rows for rows in waiting if len(rows)] or waiting[:1]))
+    waiting.clear()
+    return chunk
 
 
 @contextmanager

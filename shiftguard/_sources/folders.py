@@ -67,8 +67,8 @@ class Listing:
 
 
 def packing(path: str) -> str:
-    suffix = PurePosixPath(_file_name(path)).suffix
-    return suffix if suffix in PACKINGS else ""
+    name = _file_name(path)
+    return next((suffix for suffix in PACKINGS if name.endswith(suffix)), "")
 
 
 def format_of(path: str, default: str = "Parquet") -> str | None:
@@ -134,7 +134,9 @@ def choose_parts(listing: Listing, name: str) -> tuple[list[Part], list[str]]:
             f"{name} is still being written: it holds {unfinished}. Try again when its writer "
             "has finished, or remove that if the writer died."
         )
-    folders = {str(above) for path in listing.sizes for above in PurePosixPath(path).parents}
+    empty = {path for path, size in listing.sizes.items() if size == 0}
+    above = (PurePosixPath(path).parents for path in listing.sizes) if empty else ()
+    folders = {str(folder) for parents in above for folder in parents}
     paths: list[str] = []
     skipped: list[str] = []
     for path, size in listing.sizes.items():
@@ -142,14 +144,15 @@ def choose_parts(listing: Listing, name: str) -> tuple[list[Part], list[str]]:
         if not stands_for_folder and not _MARKER.search(path):
             is_data = not _NOT_DATA.search(path) and (size or PurePosixPath(path).suffix)
             (paths if is_data else skipped).append(path)
-    if unknown := [path for path in paths if format_of(path) is None]:
+    formats = {path: format_of(path, "") for path in paths}
+    if unknown := [path for path in paths if formats[path] is None]:
         raise InputError(
             f"Cannot tell the format of {listed(unknown)} in {name}. Rename or move such files, "
             "or choose the others with a pattern, such as **/*.parquet."
         )
     if not paths:
         raise SourceError(f"Cannot read {name}: it matches no table file.")
-    kinds = sorted({kind for path in paths if (kind := format_of(path, ""))}) or ["Parquet"]
+    kinds = sorted(set(filter(None, formats.values()))) or ["Parquet"]
     if len(kinds) > 1:
         raise InputError(
             f"{name} holds {' and '.join(kinds)} files. Choose one format with a pattern, such "

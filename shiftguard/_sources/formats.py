@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import io
 import json
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, suppress
+from collections.abc import Callable, Generator, Iterator
+from contextlib import AbstractContextManager, closing, suppress
 from dataclasses import dataclass
+from itertools import chain
 from typing import IO, Any
 
 import pandas as pd
+import pyarrow as pa
 import pyarrow.parquet as pq
 
 from shiftguard._core.errors import InputError
@@ -31,6 +33,16 @@ class File:
 
 
 def read_parquet(file: File) -> Chunks:
+    with closing(parquet_rows(file)) as batches:
+        names = next(batches)
+        # pandas saves a range of row labels as its bounds, which Arrow applies only to a whole.
+        index = (names.schema.pandas_metadata or {}).get("index_columns") or [None]
+        bounds = index[0] if isinstance(index[0], dict) else {"start": 0, "step": 1}
+        yield from numbered(map(to_frame, chain([names], batches)), bounds["start"], bounds["step"])
+
+
+def parquet_rows(file: File) -> Generator[pa.Table, None, None]:
+    """First no rows, which gives the names at the cost of the footer, and then all of them."""
     with file.open() as stream:
         if stream.seek(0, io.SEEK_END) == 0:
             raise ValueError("it has no bytes, and even a table of no rows has some")
@@ -45,10 +57,8 @@ def read_parquet(file: File) -> Chunks:
         )
         schema = parquet.schema_arrow
         check_names(schema.names, file.name)
-        # pandas saves a range of row labels as its bounds, which Arrow applies only to a whole.
-        index = (schema.pandas_metadata or {}).get("index_columns") or [None]
-        bounds = index[0] if isinstance(index[0], dict) else {"start": 0, "step": 1}
-        yield from numbered(_row_groups(parquet, file.span), bounds["start"], bounds["step"])
+        yield schema.empty_table()
+        yield from _row_groups(parquet, file.span)
 
 
 def time_extents(file: File, span: TimeRange) -> list[Extent] | None:
@@ -72,8 +82,7 @@ def _time_extents(metadata: pq.FileMetaData, span: TimeRange) -> list[Extent | N
     return extents
 
 
-def _row_groups(parquet: pq.ParquetFile, span: TimeRange | None) -> Chunks:
-    yield to_frame(parquet.schema_arrow.empty_table())  # The names, at the cost of the footer.
+def _row_groups(parquet: pq.ParquetFile, span: TimeRange | None) -> Iterator[pa.Table]:
     extents = _time_extents(parquet.metadata, span) if span else [None] * parquet.num_row_groups
     for number, extent in enumerate(extents):
         if span and extent and not span.overlaps(extent):
@@ -81,7 +90,8 @@ def _row_groups(parquet: pq.ParquetFile, span: TimeRange | None) -> Chunks:
         group = parquet.metadata.row_group(number)
         values = sum(group.column(column).num_values for column in range(group.num_columns))
         rows = chunk_rows(max(8 * values, group.total_byte_size) / max(group.num_rows, 1))
-        yield from map(to_frame, parquet.iter_batches(rows, [number], use_threads=False))
+        for batch in parquet.iter_batches(rows, [number], use_threads=False):
+            yield pa.Table.from_batches([batch])
 
 
 def read_json_lines(file: File) -> Chunks:
