@@ -7,7 +7,7 @@ in a small budget of memory goes to a temporary file, which has no name and ends
 from __future__ import annotations
 
 import pickle
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from tempfile import TemporaryFile, gettempdir
 from typing import IO, Self
@@ -137,17 +137,7 @@ class Selection(Source):
         return self._untyped
 
     def chunks(self) -> Chunks:
-        # Each chunk costs a comparison some milliseconds a column, so small pieces are joined.
-        waiting: list[pd.DataFrame] = []
-        rows, enough = 0, 0
-        for frame in self._frames():
-            enough = enough or chunk_rows(_row_bytes(frame))
-            waiting.append(frame)
-            if (rows := rows + len(frame)) >= enough:
-                yield joined(waiting)
-                waiting, rows = [], 0
-        if waiting or not self.parts:
-            yield joined(waiting or [self.empty])
+        return coalesced(self._frames() if self.parts else [self.empty])
 
     def whole(self) -> pd.DataFrame:
         return joined(list(self.chunks()))
@@ -162,6 +152,22 @@ class Selection(Source):
                 if (hidden := is_blank[name][piece.rows[chosen]]).any():
                     frame[name] = frame[name].mask(hidden).infer_objects()
             yield frame
+
+
+def coalesced(chunks: Iterable[pd.DataFrame]) -> Chunks:
+    """Small chunks joined into full ones, since every step costs each chunk some milliseconds."""
+    waiting: list[pd.DataFrame] = []
+    rows, enough = 0, 0
+    for chunk in chunks:
+        waiting.append(chunk)
+        if len(chunk):
+            enough = enough or chunk_rows(_row_bytes(chunk))
+            rows += len(chunk)
+        if rows >= enough > 0:
+            yield joined(waiting)
+            waiting, rows = [], 0
+    if waiting:
+        yield joined(waiting)
 
 
 def _row_bytes(chunk: pd.DataFrame) -> float:

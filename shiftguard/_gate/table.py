@@ -12,7 +12,7 @@ from shiftguard._core.durations import Step
 from shiftguard._core.options import Options
 from shiftguard._gate.calendar import Calendar, earlier_by
 from shiftguard._gate.periods import Periods, together
-from shiftguard._gate.store import Numbers, RowStore, Selection
+from shiftguard._gate.store import Numbers, RowStore, Selection, coalesced
 from shiftguard._sources.base import Source
 from shiftguard._table.hashing import fingerprints, mix
 from shiftguard._table.names import with_spelling
@@ -60,7 +60,7 @@ class TablePeriods(Periods):
         source, times_of = timed_range(self._source, str(self.options.time), start, end)
         known = self._store.rows
         with source:
-            parts = [self._add(chunk, times_of(chunk)) for chunk in source.chunks()]
+            parts = [self._add(chunk, times_of(chunk)) for chunk in coalesced(source.chunks())]
         self._origin, self._oldest_read = source, first
         times, has_label, hashes = zip(*parts, strict=True)
         self._times = np.concatenate([self._times, *times])
