@@ -22,8 +22,10 @@ from shiftguard._gate.sound import SoundRows
 from shiftguard._gate.store import Numbers, Selection
 from shiftguard._policy.policy import Policy
 from shiftguard._report.report import Report
+from shiftguard._sources.names import folded
 from shiftguard._table.hashing import fingerprints, mix
 from shiftguard._table.matching import settle
+from shiftguard._table.names import is_unnamed
 from shiftguard._table.side import Side
 
 #: Keeps a period's report with what was learned on the way to it, and returns it as it was kept.
@@ -115,7 +117,7 @@ class Checker:
             findings=findings_of(reasons),
             blocked=own.verdict.action == Action.BLOCK,
             broken_labels=tuple(broken),
-            columns=tuple(periods.columns),
+            columns=tuple(name for name in periods.columns if not is_unnamed(name)),
         )
         check = with_quarantine(check, own, periods, rows, values=self.values)
         if check.quarantined and not (check.selectors or check.keys):
@@ -179,8 +181,9 @@ class Checker:
             said.problems += [notes.of_matured_labels(each, name) for each in updates]
         if not (faults and is_news and period.are_labels_held):
             return False
+        next_step = notes.labels_next_step(name, is_own=number == as_of)
         for fault in faults:
-            said.add(notes.of_matured_labels(fault, name), notes.labels_next_step(name))
+            said.add(notes.of_matured_labels(fault, name), next_step)
         self._say_since(labels, said)
         return True
 
@@ -237,8 +240,8 @@ class Checker:
         memory = self.sound.memory
         checks = [each.check for each in memory.periods.values() if each.check and not each.is_held]
         last = max((each for each in checks if each.columns), key=lambda c: c.period, default=None)
-        present = {*self.periods.columns, *self.periods.options.ignore}
-        if last is None or not (lost := [name for name in last.columns if name not in present]):
+        present = set(map(folded, (*self.periods.columns, *self.periods.options.ignore)))
+        if last is None or not (lost := [n for n in last.columns if folded(n) not in present]):
             return []
         return [notes.lost_columns(lost, self.periods.name(last.period))]
 

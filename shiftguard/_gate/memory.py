@@ -149,9 +149,16 @@ class Memory:
         # An answer is about what stopped something. Only if nothing did is it about a quarantine.
         has_stopped = period.are_labels_held or period.is_rejected or bool(check and check.blocked)
         ends_quarantine = lasting or not has_stopped
+        # Whoever lets a run go on without another period's labels has not looked at its own.
+        is_about_others = (
+            seen is not None
+            and period.allowed is None
+            and seen.is_blocked_only_for_labels
+            and number not in seen.broken_labels
+        )
         if check is not None:
             period.allowed = _answer(check, period.allowed, ends_quarantine)
-        if labels is not None:
+        if labels is not None and not is_about_others:
             period.labels_allowed = _answer(labels, period.labels_allowed, ends_quarantine)
         period.is_rejected, period.rejected_digest = False, None
         if lasting:

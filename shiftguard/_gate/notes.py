@@ -58,12 +58,12 @@ def held_next_step(advice: str) -> str:
     )
 
 
-def labels_next_step(period: str) -> str:
-    return (
+def labels_next_step(period: str, *, is_own: bool) -> str:
+    step = (
         f"The labels of {period} stay out of training. Mend them upstream, or allow that period if "
-        "they are right, or reject it. Then run this check again. To go on without them, allow "
-        "this run."
+        "they are right, or reject it. Then run this check again."
     )
+    return step if is_own else f"{step} To go on without them, allow this run."
 
 
 def matured_row(period: str, report: Report, action: str) -> dict[str, Any]:

@@ -202,6 +202,11 @@ class Gate:
             if needs_function(report) and report.weights and report.weights.function is None:
                 report = replace(report, weights=checker.compare(period, Notes())[0].weights)
             rows = read_frame(checker.training_set(period))
+            if rows.empty:
+                raise InputError(
+                    f"As of {calendar.name(period)} no row is sound and has a final label. Wait "
+                    "for labels to mature, or allow the periods that are held back."
+                )
             if not rows.index.is_unique and not isinstance(table, pd.DataFrame):
                 rows = rows.reset_index(drop=True)  # Each read of a file numbers its rows from 0.
             return rows, training_weights(report, rows, checker.periods.options.sample_weight)

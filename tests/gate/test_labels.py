@@ -91,6 +91,23 @@ def test_rejecting_the_run_in_an_adapter_does_not_reject_its_own_sound_rows(foun
     assert weeks_in(found.training_rows(INVERTED)[0]) == [3, 4, 5, 6, 7, 9, 10]
 
 
+def test_letting_a_run_go_on_in_an_adapter_does_not_free_its_own_broken_labels(tmp_path):
+    gate, table = late_gate(tmp_path), inverted(TABLE, [8, 10])
+    gate.check(table, start(10))
+    report = gate.check(table, start(12))
+    assert "labels of 2024-03-11" in report.verdict.reasons[0].message
+    for run in ("2024-03-11", "2024-03-25"):
+        record_answer(tmp_path / "history", "allowed", run_id=run, reason="Train without them.")
+    assert weeks_in(gate.training_rows(table)[0]) == [3, 4, 5, 6, 7, 9]
+
+
+def test_a_gate_with_no_final_label_yet_says_so(tmp_path):
+    gate = late_gate(tmp_path)
+    assert "no label was studied" in str(gate.check(TABLE, start(1)))
+    with pytest.raises(sg.InputError, match="no row is sound and has a final label"):
+        gate.training_rows(TABLE)
+
+
 def test_allowing_their_period_frees_the_labels(found):
     found.allow(start(8), reason="The rules for returns were reversed that week.")
     assert 8 in weeks_in(found.training_rows(INVERTED)[0])
