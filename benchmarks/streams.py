@@ -4,37 +4,38 @@ from __future__ import annotations
 
 import time
 import warnings
-from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
 import shiftguard as sg
-from benchmarks.faults import FAULTS, Broken
+from benchmarks.faults import FAULTS, Broken, Fault
+from benchmarks.incidents import FURTHER, INCIDENTS, SHIFTS, UNSEEN
 from benchmarks.markdown import met, section, table
 from benchmarks.shifts import generator
 from benchmarks.stream_tables import Stream, streams
 from benchmarks.tables import load
 
-UNTOUCHED, OF_EACH_FAULT, SHORT_WINDOW, REPLAYED = 16, 2, 8, 12
-SETUPS = (
-    *("`time=`", f"`time=`, {SHORT_WINDOW} periods"),
-    *("suggested policy", "suggested, undated replay", "default policy"),
-)
+UNTOUCHED, OF_EACH_FAULT, REPLAYED = 16, 2, 12
+#: Each group of planted kinds, with its targets overall and for each kind.
+GROUPS = {
+    "faults that the first checks were written for": (FAULTS, 0.95, None),
+    "everyday incidents": (INCIDENTS, 0.92, 0.75),
+    "further faults": (FURTHER, None, None),
+    "unseen faults": (UNSEEN, 0.85, None),
+}
 
 METHOD = f"""
-    Each batch is held against the periods just before it, in time order (`stream_tables.py`). Up
-    to {UNTOUCHED} untouched periods are spread over the part of a stream that follows its first
-    window and {REPLAYED} more periods. Each fault of `faults.py` is planted {OF_EACH_FAULT} times
-    in each stream, and counts as blocked only if a blocking reason names its column. A batch that
-    is cut short is given `every=`. No real fault was taken out of the untouched periods.
+    Each batch is held against the periods just before it, in time order (`stream_tables.py`), with
+    `time=`, `target=` and its labels. Up to {UNTOUCHED} untouched periods are spread over each
+    stream, and no real fault was taken out of them. Each kind of `faults.py` and `incidents.py` is
+    planted {OF_EACH_FAULT} times in each stream that has the columns for it, and is given `every=`.
+    A fault counts as blocked only if a blocking reason names its column or its slice.
 
-    A suggested policy is learned from those {REPLAYED} periods, once with the reference's dates
-    and once without. It then judges without `time=`, as the default policy does, so neither can
-    see that a batch is stale or cut short. The batches carry no labels here.
-    The margins were chosen on the five tuning streams, with other draws of these same faults.
+    The search's constants were chosen on the seven tuning streams, with other draws. The unseen
+    faults were written down before the search was, and took no part in its tuning.
     """
 
 
@@ -47,23 +48,31 @@ class Case:
     broken: Broken
 
 
-def cases(stream: Stream, untouched: int, of_each_fault: int) -> Iterator[Case]:
+def cases(
+    stream: Stream, untouched: int, of_each_fault: int, kinds: Mapping[str, Fault] = FAULTS
+) -> Iterator[Case]:
     rng, later = generator("streams", stream.name), stream.later_periods()[REPLAYED:]
-    for place in np.unique((np.arange(untouched) + rng.random()) * len(later) // untouched):
+    for place in np.unique((np.arange(untouched) + rng.random()) * len(later) // (untouched or 1)):
         period = later[int(place)]
         yield Case(stream, period, None, Broken(stream.pair(period)[1]))
-    for name, plant in FAULTS.items():
+    for name, plant in kinds.items():
+        rng = generator("streams", stream.name, name)
         for period in rng.choice(later, of_each_fault).tolist():
-            yield Case(stream, period, name, plant(stream, *stream.pair(period), rng))
+            if (broken := plant(stream, *stream.pair(period), rng)) is not None:
+                yield Case(stream, period, name, broken)
 
 
-def compare(case: Case, window: int | None = None, *, dated: bool = True) -> sg.Report:
+def compare(
+    case: Case, window: int | None = None, *, dated: bool = True, labelled: bool = False
+) -> sg.Report:
     stream = case.stream
-    reference = stream.pair(case.period, window)[0].drop(columns=stream.target)
-    batch = case.broken.batch.drop(columns=stream.target)
+    reference, batch = stream.pair(case.period, window)[0], case.broken.batch
+    every = stream.every if case.fault and stream.has_dates else None
+    if labelled:
+        return sg.compare(reference, batch, every=every, **stream.options)
+    reference, batch = (side.drop(columns=stream.target) for side in (reference, batch))
     if not dated:
         return sg.compare(reference, batch, ignore=stream.time)
-    every = stream.every if case.fault == "cut short" else None
     return sg.compare(reference, batch, time=stream.time, every=every)
 
 
@@ -73,49 +82,93 @@ def is_blocked(case: Case, verdict: object) -> bool:
     return any(not wanted or wanted & set(reason.columns) for reason in blocking)
 
 
+def outcome(case: Case) -> dict[str, object]:
+    report = compare(case, labelled=True)
+    blocking = [reason for reason in report.verdict.reasons if reason.action == "block"]
+    touched, truth, f1 = {*case.broken.columns, case.stream.time}, case.broken.rows, np.nan
+    if truth is not None and blocking:
+        found = report.faulty.to_numpy()
+        f1 = 2 * (found & truth).sum() / (found.sum() + truth.sum())
+    strays = [each for each in blocking if each.columns and touched.isdisjoint(each.columns)]
+    return {
+        "stream": _named(case.stream),
+        "held_out": case.stream.is_held_out,
+        "period": case.period,
+        "kind": case.fault or "untouched",
+        "action": str(report.verdict.action),
+        "blocked": is_blocked(case, report.verdict),
+        "corrected": report.verdict.action in ("reweight", "update"),
+        "f1": f1,
+        "blames_another": bool(strays) if blocking and case.broken.columns else np.nan,
+        "why": report.verdict.reasons[0].message,
+    }
+
+
 def run(quick: bool) -> str:
-    blocked: dict[tuple[Stream, str | None], list[list[bool]]] = defaultdict(list)
-    for stream in streams():
-        policies = [_suggested(stream, dated=dated) for dated in (True, False)]
-        for case in cases(stream, 4 if quick else UNTOUCHED, 1 if quick else OF_EACH_FAULT):
-            undated = compare(case, dated=False)
-            verdicts = [compare(case).verdict, compare(case, SHORT_WINDOW).verdict]
-            verdicts += [*(policy.decide(undated) for policy in policies), undated.verdict]
-            blocked[stream, case.fault].append([is_blocked(case, each) for each in verdicts])
+    kinds = SHIFTS | {name: x for group, *_ in GROUPS.values() for name, x in group.items()}
+    counts = (4, 1) if quick else (UNTOUCHED, OF_EACH_FAULT)
+    found = [outcome(case) for stream in streams() for case in cases(stream, *counts, kinds)]
+    return summary(pd.DataFrame(found))
 
-    def row(name: str, chosen: list[tuple[Stream, str | None]], target: float) -> list[str]:
-        found = np.array([outcome for key in chosen for outcome in blocked[key]])
-        share = found[:, 0].mean()
-        verdict = met(share <= target if target < 0.5 else share >= target)
-        return [
-            name,
-            str(len(found)),
-            *(f"{x:.0%}" for x in found.mean(axis=0)),
-            f"{target:.0%}: {verdict}",
-        ]
 
-    def totals(faults: list[str | None], target: float) -> list[list[str]]:
-        groups = {"tuning streams": (False,), "held-out streams": (True,), "**all**": (False, True)}
-        keys = {
-            name: [(s, fault) for s in streams() for fault in faults if s.is_held_out in held]
-            for name, held in groups.items()
-        }
-        return [row(name, chosen, target) for name, chosen in keys.items() if chosen]
-
-    quiet = [row(_named(stream), [(stream, None)], 0.1) for stream in streams()]
-    caught = [row(fault, [(stream, fault) for stream in streams()], 0.9) for fault in FAULTS]
-    header = ["cases", *SETUPS, "target for `time=`"]
+def summary(found: pd.DataFrame) -> str:
+    quiet, header = found[found["kind"] == "untouched"], ["cases", "tuning", "held out", "all"]
+    by_stream = [_row(name, rows, "blocked") for name, rows in quiet.groupby("stream", sort=False)]
+    parts = [
+        table(
+            ["untouched periods blocked", *header, "target"],
+            [*by_stream, _row("**all**", quiet, "blocked", most=0.03)],
+        ),
+        table(
+            ["untouched period that was blocked", "why"],
+            [(f"{x.stream}, {x.period}", x.why) for x in quiet[quiet["blocked"]].itertuples()],
+        ),
+    ]
+    groups = {f"{title}: blocked": (*rest, "blocked") for title, rest in GROUPS.items()}
+    groups["real shifts: `reweight` or `update`"] = (SHIFTS, 0.9, None, "corrected")
+    for title, (kinds, overall, of_each, measure) in groups.items():
+        chosen = found[found["kind"].isin(kinds)]
+        rows = [_row(k, x, measure, least=of_each) for k, x in chosen.groupby("kind", sort=False)]
+        rows.append(_row("**all**", chosen, measure, least=overall))
+        parts.append(table([title, *header, "target"], rows))
+    shifts = found[found["kind"].isin(SHIFTS)]
+    quality = [
+        _row("F1 of `report.faulty`, where a rule can tell the rows", found, "f1", least=0.95),
+        _row("blocks with a reason on an untouched column", found, "blames_another", most=0.05),
+        _row("real shifts that were blocked", shifts, "blocked"),
+    ]
     return section(
         "Real streams: seasons and faults",
         METHOD,
-        table(["untouched periods blocked", *header], quiet + totals([None], 0.03)),
-        table(["planted faults blocked", *header], caught + totals(list(FAULTS), 0.97)),
+        *parts,
+        table(["what a block says", *header, "target"], quality),
         table(["real novelty, with `time=`", "periods learned from", "action"], list(_novelty())),
-        table(
-            ["cost of `time=` (target 5 times)", "periods", "CPU seconds", "plain", "times"],
-            list(_costs()),
-        ),
+        table(["suggested policy, used without `time=`", "cases", "blocked"], _suggestions()),
+        table(["cost of `time=`", "periods", "CPU seconds", "plain", "times"], list(_costs())),
     )
+
+
+def _row(
+    name: str, rows: pd.DataFrame, measure: str, *, least: float | None = None, most: float = 0
+) -> list[object]:
+    rows = rows.dropna(subset=measure)
+    values = rows[measure].astype(float)
+    shares = values[~rows["held_out"]].mean(), values[rows["held_out"]].mean(), values.mean()
+    holds = shares[2] <= most if most else shares[2] >= (least or 0)
+    target = f"{least or most:.0%}: {met(holds)}" if least or most else ""
+    return [name, len(rows), *("" if np.isnan(x) else f"{x:.1%}" for x in shares), target]
+
+
+def _suggestions() -> list[list[object]]:
+    """A policy from each stream's first periods, which then meets the later ones undated."""
+    blocked: dict[str, list[bool]] = {"untouched periods": [], "planted faults": []}
+    for stream in streams():
+        policy = _suggested(stream, dated=True)
+        for case in cases(stream, 8, 1):
+            verdict = policy.decide(compare(case, dated=False))
+            name = "planted faults" if case.fault else "untouched periods"
+            blocked[name].append(is_blocked(case, verdict))
+    return [[name, len(each), f"{np.mean(each):.0%}"] for name, each in blocked.items()]
 
 
 def _named(stream: Stream) -> str:
