@@ -99,6 +99,12 @@ def _planted(plant: Callable[[Planting], Broken]) -> Fault:
     return fault
 
 
+def _without_middle(p: Planting) -> Broken:
+    if not (is_lost := p.progress.between(0.3, 0.7)).any():
+        raise NotApplicableError
+    return Broken(p.batch[~is_lost], (p.stream.time,))
+
+
 def _repeated_slice(p: Planting) -> Broken:
     name, rows = p.slice
     return Broken(p.batch.iloc[np.repeat(np.arange(len(rows)), 1 + 3 * rows)], (name,))
@@ -193,9 +199,7 @@ def _label_shift(p: Planting) -> Broken:
 
 
 INCIDENTS: dict[str, Fault] = {
-    "the middle 40% has no rows": _planted(
-        lambda p: Broken(p.batch[~p.progress.between(0.3, 0.7)], (p.stream.time,))
-    ),
+    "the middle 40% has no rows": _planted(_without_middle),
     "a slice is missing": _planted(lambda p: Broken(p.batch[~p.slice[1]], (p.slice[0],))),
     "a slice is there four times": _planted(_repeated_slice),
     "7.5 times as large in a slice": _planted(_larger_in_slice),

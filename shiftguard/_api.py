@@ -95,7 +95,7 @@ def compare(
 
 def compare_with(reference: Any, incoming: Any, options: Options, policy: Policy) -> Report:
     """`compare`, for callers in this package that hold their options already."""
-    findings = run(reference, incoming, options, policy.alpha)
+    findings = run(reference, incoming, options, policy)
     notes = (*findings.warnings, *unknown_columns(policy, findings))
     return Report.from_findings(replace(findings, warnings=notes), policy)
 
@@ -179,7 +179,7 @@ def _options(arguments: Mapping[str, Any]) -> Options:
 
 
 def _step(name: str, reference: Any, incoming: Any, options: Options) -> Any:
-    findings = run_step(name, reference, incoming, options, Policy.alpha)
+    findings = run_step(name, reference, incoming, options)
     result = getattr(findings, name)
     if result is None:
         causes = [problem.message for problem in findings.problems] or findings.skipped.values()

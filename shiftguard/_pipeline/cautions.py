@@ -6,8 +6,8 @@ from collections.abc import Iterator
 
 import pandas as pd
 
+from shiftguard._core.options import Options
 from shiftguard._core.phrases import percent, quoted
-from shiftguard._pipeline.read import Inputs
 from shiftguard._shift.dependence import dependence_warning
 from shiftguard._shift.domain import Domain
 from shiftguard._table.cells import read_cells
@@ -18,8 +18,16 @@ from shiftguard._table.prepare import Prepared
 _NOTABLE_OVERLAP = 0.05
 
 
-def cautions(inputs: Inputs, prepared: Prepared, domain: Domain, overlap: float) -> Iterator[str]:
-    options, reference = inputs.options, inputs.reference.sample
+def cautions(
+    samples: tuple[pd.DataFrame, pd.DataFrame],
+    options: Options,
+    prepared: Prepared,
+    domain: Domain,
+    *,
+    overlap: float,
+    has_past: bool,
+) -> Iterator[str]:
+    reference = samples[0]
     if options.time is None and (dated := _date_column(reference, prepared)):
         yield (
             f"{quoted(dated)} holds dates. Name it as `time`, and the limits will be learned from "
@@ -28,11 +36,11 @@ def cautions(inputs: Inputs, prepared: Prepared, domain: Domain, overlap: float)
     # Limits from past periods already allow for rows that resemble their neighbours.
     if (
         options.group is None
-        and inputs.periods is None
+        and not has_past
         and (dependence := dependence_warning(domain.design, reference, prepared.markers))
     ):
         yield dependence
-    keys = [sample[options.key] for sample in inputs.samples if options.key is not None]
+    keys = [sample[options.key] for sample in samples if options.key is not None]
     if any(key.hasnans or not key.is_unique for key in keys):
         yield (
             "The `key` column has nulls or repeats, so weights and flags cannot be joined back by "

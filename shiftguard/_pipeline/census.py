@@ -1,4 +1,4 @@
-"""The checks that cost one pass, and so cover every row of the batch and not only its sample."""
+"""One pass over every row of the batch, for what a sample would miss: copies and wild labels."""
 
 from __future__ import annotations
 
@@ -9,11 +9,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from shiftguard._core.results.verdict import Reason
-from shiftguard._faults.repeats import Hashes, loaded_twice, repeated_share
-from shiftguard._faults.wild_labels import LabelRange
+from shiftguard._checks.scene import Census
+from shiftguard._checks.wild_labels import count_wild, wild_bounds
 from shiftguard._pipeline.read import Drawn, Inputs
-from shiftguard._table.hashing import fingerprints, mix
+from shiftguard._table.hashing import Hashes, fingerprints, mix
 from shiftguard._table.prepare import Prepared
 
 #: About how many rows' hashes are kept to count copies. All copies of a row are kept or none.
@@ -21,54 +20,61 @@ _KEPT_HASHES = 200_000
 
 
 @dataclass(frozen=True, eq=False)
-class Census:
-    problems: list[Reason]
+class Counted:
+    census: Census
     reference_digest: str
     incoming_digest: str
 
 
-def take_census(inputs: Inputs, prepared: Prepared) -> Census:
+def take_census(inputs: Inputs, prepared: Prepared) -> Counted:
     options, (reference, incoming) = inputs.options, inputs.samples
+    assert prepared.table is not None
     used = [name for name in reference.columns if name not in options.ignore]
     # A second load may bring fresh ids and load times, so those do not tell rows apart.
     stamps = [n for n in used if n in (*prepared.markers, options.key) and n != options.time]
     content = [name for name in used if name not in stamps]
     before = fingerprints(reference, content)
     whole = before + fingerprints(reference, stamps)
-    if repeated_share(before) > 0.5:  # Here only the stamps tell rows apart.
+    if len(pd.unique(before)) < len(before) / 2:  # Here only the stamps tell rows apart.
         content, before = used, whole
 
-    labels = None
-    if inputs.has_continuous_target and options.target in incoming.columns:
-        labels = LabelRange.of(reference[options.target])
-    rate = _KEPT_HASHES / max(inputs.incoming.side.rows, 1)
-    tally = partial(_tally, [name for name in content if name in incoming.columns], rate, labels)
+    target, bounds = str(options.target), None
+    if inputs.has_continuous_target and target in incoming.columns:
+        bounds = wild_bounds(reference[target])
+    shared, rate = (
+        [name for name in content if name in incoming],
+        _KEPT_HASHES / inputs.incoming.side.rows,
+    )
+    tally = partial(_tally, shared, rate, target, bounds)
     parts = [tally(incoming)] if inputs.incoming.is_whole else list(inputs.incoming.side.map(tally))
     kept, sums, wild = zip(*parts, strict=True)
-    problems = [
-        loaded_twice(before, np.concatenate(kept)),
-        labels and labels.judge(np.sum(wild, axis=0)),
-    ]
-    return Census(
-        problems=[problem for problem in problems if problem],
-        reference_digest=_digest(inputs.reference, whole),
-        incoming_digest=_digest(inputs.incoming, np.concatenate(sums)),
+    after = kept[0] if inputs.incoming.is_whole and rate >= 1 else fingerprints(incoming, shared)
+    census = Census(
+        hashes=np.append(before, after)[prepared.table.positions],
+        batch_hashes=np.concatenate(kept),
+        wild_labels=None if bounds is None else (bounds, np.sum(wild, axis=0)),
     )
+    digests = _digest(inputs.reference, whole), _digest(inputs.incoming, np.concatenate(sums))
+    return Counted(census, *digests)
 
 
 def reference_digest(inputs: Inputs) -> str:
-    """`Census.reference_digest`, for a batch that cannot be compared and so gets no census."""
+    """`Counted.reference_digest`, for a batch that cannot be compared and so gets no census."""
     sample = inputs.reference.sample
     used = [name for name in sample.columns if name not in inputs.options.ignore]
     return _digest(inputs.reference, fingerprints(sample, used))
 
 
 def _tally(
-    columns: list[str], rate: float, labels: LabelRange | None, chunk: pd.DataFrame
+    columns: list[str],
+    rate: float,
+    target: str,
+    bounds: NDArray[np.float64] | None,
+    chunk: pd.DataFrame,
 ) -> tuple[Hashes, Hashes, NDArray[np.intp]]:
     hashes = fingerprints(chunk, columns)
     kept = hashes if rate >= 1 else hashes[mix(hashes, 1) / 2.0**64 < rate]
-    wild = np.zeros(0, np.intp) if labels is None else labels.count(chunk[labels.name])
+    wild = np.zeros(0, np.intp) if bounds is None else count_wild(bounds, chunk[target])
     return kept, hashes.sum(keepdims=True), wild
 
 

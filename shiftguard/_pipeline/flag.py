@@ -10,12 +10,14 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from shiftguard._core.options import Options
+from shiftguard._core.results.evidence import Condition
 from shiftguard._core.results.features import Support
-from shiftguard._pipeline.read import Inputs
+from shiftguard._core.sql import literal, membership
+from shiftguard._pipeline.read import Drawn
 from shiftguard._shift.domain import Domain
 from shiftguard._shift.scorer import Scorer
 from shiftguard._support.boxes import Box
-from shiftguard._support.sql import literal, membership
 from shiftguard._support.support import Holes, make_region
 
 if TYPE_CHECKING:
@@ -25,10 +27,14 @@ Mask = NDArray[np.bool_]
 
 
 def flag_rows(
-    inputs: Inputs, domain: Domain, holes: Holes, labels: LabelFindings | None
+    reference: Drawn,
+    incoming: Drawn,
+    options: Options,
+    domain: Domain,
+    holes: Holes,
+    labels: LabelFindings | None = None,
 ) -> tuple[Support, Any]:
     """The support, and the batch's `key` column."""
-    reference, incoming, options = inputs.reference, inputs.incoming, inputs.options
     table, sample = domain.design.table, incoming.sample
     masks, regions = list(holes.masks), list(holes.regions)
     unseen = labels.unseen_labels if labels else None
@@ -38,7 +44,10 @@ def flag_rows(
         )
         rule = membership(options.target, [literal(y) for y in unseen.labels])
         context = [column.name for column in table.columns]
-        regions.append(make_region(rule, rule, (options.target,), masks[-1], sample, context))
+        region = make_region(rule, rule, (options.target,), masks[-1], sample, context)
+        regions.append(
+            replace(region, rows=(Condition(options.target, "in", tuple(unseen.labels)),))
+        )
 
     flagger = _Flagger(Scorer.of(domain, options), holes.boxes, options.target, unseen)
     if regions and not reference.is_whole:

@@ -8,9 +8,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from shiftguard._core.options import Options
 from shiftguard._core.results.findings import TableInfo
@@ -31,6 +29,13 @@ class Drawn:
 
     side: Side
     sample: pd.DataFrame
+
+    @classmethod
+    def of_rows(cls, rows: pd.DataFrame, population: int) -> Drawn:
+        """Rows that have been read already, and stand for a table of `population` rows."""
+        side = Side(PandasSource(rows))
+        side.rows, side.source.population = len(rows), population
+        return cls(side, rows)
 
     @property
     def is_whole(self) -> bool:
@@ -56,13 +61,7 @@ class Inputs:
     incoming: Drawn
     #: Naming their columns as the reference spells them.
     options: Options
-    #: The level of significance, which decides the kind of shift.
-    alpha: float
     cautions: list[str]
-    #: With `time=`, the past period of each row of the reference's sample, from 0, or -1.
-    periods: NDArray[np.intp] | None = None
-    #: With `sample_weight=`, each sampled row's own weight: the reference's, then the batch's.
-    carried: NDArray[np.float64] | None = None
 
     @property
     def samples(self) -> tuple[pd.DataFrame, pd.DataFrame]:
@@ -87,14 +86,14 @@ class Inputs:
 
 
 @contextmanager
-def read(reference: Any, incoming: Any, options: Options, alpha: float) -> Iterator[Inputs]:
+def read(reference: Any, incoming: Any, options: Options) -> Iterator[Inputs]:
     """The sources stay open for later passes until the block ends."""
     options.announce("Reading the tables")
     with opened(reference) as first, opened(incoming) as second:
-        yield _draw((_side(first, options), _side(second, options)), options, alpha)
+        yield _draw((_side(first, options), _side(second, options)), options)
 
 
-def _draw(sides: tuple[Side, Side], options: Options, alpha: float) -> Inputs:
+def _draw(sides: tuple[Side, Side], options: Options) -> Inputs:
     options, cautions = reconcile(*sides, options)
     # A wrong name is refused before a pass over a large table.
     heads = [side.recipe(side.head) for side in sides]
@@ -123,7 +122,7 @@ def _draw(sides: tuple[Side, Side], options: Options, alpha: float) -> Inputs:
         cautions += side.source.notes
     if options.key is None and not all(side.source.is_ordered for side in sides):
         cautions.append("This source keeps no row order. Give key= to join per-row results back.")
-    return Inputs(*drawn, options, alpha, cautions)
+    return Inputs(*drawn, options, cautions)
 
 
 def _side(source: Source, options: Options) -> Side:

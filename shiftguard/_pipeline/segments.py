@@ -2,34 +2,31 @@
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Callable
 from dataclasses import fields, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from shiftguard._core.errors import InputError
-from shiftguard._core.options import LEAST_ROWS
+from shiftguard._core.options import LEAST_ROWS, Options
 from shiftguard._core.results.findings import Findings, Segment
 from shiftguard._core.results.labels import Label
-from shiftguard._core.results.segments import Presence, segment_alpha
+from shiftguard._core.results.segments import segment_alpha
 from shiftguard._pipeline.read import Drawn, Inputs
+from shiftguard._pipeline.steps import fit, measure
+from shiftguard._policy.limits import Limits
+from shiftguard._shift.presence import presences_of
 from shiftguard._table.sampling import Sampler
 from shiftguard._table.segments import Name, positions_by_segment, split
+from shiftguard._table.timing import Timing
 
 #: Each segment costs one comparison, so this many take a minute or two.
 MAX_SEGMENTS = 500
 
-#: Compares a segment's reference rows and incoming rows at a level of significance.
-Compare = Callable[[pd.DataFrame, pd.DataFrame, float], Findings]
 
-
-def check_segments(inputs: Inputs) -> None:
+def check_segments(reference: pd.DataFrame, column: str | None) -> None:
     """Refuse too many segments, before any model is fitted."""
-    column, reference = inputs.options.segment, inputs.reference.sample
     if column is None or column not in reference:
         return
     if (count := len(positions_by_segment(reference[column]))) > MAX_SEGMENTS:
@@ -39,7 +36,9 @@ def check_segments(inputs: Inputs) -> None:
         )
 
 
-def judge_segments(inputs: Inputs, findings: Findings, compare: Compare) -> Findings:
+def measure_segments(
+    inputs: Inputs, timing: Timing, findings: Findings, policy: Limits
+) -> Findings:
     """The findings with each segment's own. The policy adds their verdicts."""
     options, column = inputs.options, inputs.options.segment
     if column is None or findings.shift is None:
@@ -49,16 +48,49 @@ def judge_segments(inputs: Inputs, findings: Findings, compare: Compare) -> Find
         split(drawn.side, drawn.sample, column, values, _sampler(inputs, drawn, role))
         for drawn, role in ((inputs.reference, "reference"), (inputs.incoming, "incoming"))
     )
-    presences = _presences(inputs, column, list(values), reference_rows, incoming_rows)
-    alpha, segments = segment_alpha(inputs.alpha, len(reference_rows)), []
+    periods = timing.past.period_of_sample if timing.past else None
+    counts = reference_rows, incoming_rows
+    presences = presences_of(inputs.samples, options, list(values), counts, periods)
+    policy, segments = (
+        policy.with_limits(alpha=segment_alpha(policy.alpha, len(reference_rows))),
+        [],
+    )
     options.announce(f"Judging {len(values):,} segments")
     for name, value in values.items():
         measured: dict[str, Any] = {}
         if min(len(reference.get(name, ())), len(incoming.get(name, ()))) >= LEAST_ROWS:
-            measured = _without_rows(compare(reference[name], incoming[name], alpha))
+            sides = (
+                Drawn.of_rows(x[name], n[name])
+                for x, n in zip((reference, incoming), counts, strict=True)
+            )
+            own = _inputs_of_segment(*sides, options)
+            measured = _without_rows(measure(fit(own, timing), policy, is_segment=True)[0])
         measured.update(reference_rows=reference_rows[name], incoming_rows=incoming_rows[name])
         segments.append(Segment(**measured, column=column, value=value, presence=presences[name]))
     return replace(findings, by_segment=tuple(segments))
+
+
+def _inputs_of_segment(reference: Drawn, incoming: Drawn, whole: Options) -> Inputs:
+    unused = [
+        name for name in (whole.segment, whole.key) if name not in (None, *whole.label_columns)
+    ]
+    options = replace(
+        whole,
+        segment=None,
+        key=None,
+        progress=None,
+        group=None if whole.group == whole.segment else whole.group,
+        ignore=(*whole.ignore, *map(str, unused)),
+    )
+    outputs = [name for name in whole.label_columns if name != whole.target]
+    if any(
+        name.startswith("(") and name not in x.sample
+        for name in outputs
+        for x in (reference, incoming)
+    ):
+        # The user's model scored only the table's sample, and this segment was drawn again.
+        options = replace(options, prediction=None, proba=None, ignore=(*options.ignore, *outputs))
+    return Inputs(reference, incoming, options, [])
 
 
 def _values(inputs: Inputs, column: str) -> dict[Name, Label | None]:
@@ -83,7 +115,7 @@ def _typed(cell: Any, name: str) -> Label:
 
 def _sampler(inputs: Inputs, drawn: Drawn, role: str) -> Sampler:
     options = inputs.options
-    columns = tuple(name for name in drawn.sample.columns if name not in options.ignore)
+    columns = tuple(name for name in drawn.side.columns if name not in options.ignore)
     columns = tuple(dict.fromkeys([*columns, str(options.segment)]))
     return Sampler(options.max_rows, columns, f"{role} {options.seed}")
 
@@ -103,63 +135,3 @@ def _without_rows(findings: Findings) -> dict[str, Any]:
         incoming_keys=None,
     )
     return {each.name: getattr(bare, each.name) for each in fields(Findings)}
-
-
-def _presences(
-    inputs: Inputs,
-    column: str,
-    names: list[Name],
-    reference_rows: Counter[Name],
-    incoming_rows: Counter[Name],
-) -> dict[Name, Presence]:
-    from scipy.stats import hypergeom
-
-    rows = np.array([[side[name] for name in names] for side in (reference_rows, incoming_rows)])
-    odds = _usual_odds(*rows)
-    # What counts as one draw: a row, or else a group, since its rows come and go together.
-    draws, totals = rows, np.array([rows[0].sum(), round(odds * rows[0].sum())])
-    if (group := inputs.options.group) not in (None, column):
-        draws = np.array([_groups_holding(s, column, group, names) for s in inputs.samples])
-        totals = np.array([sample[group].nunique(dropna=False) for sample in inputs.samples])
-    in_either = np.minimum(draws.sum(axis=0), totals.sum())
-    p_values = np.nan_to_num(hypergeom.cdf(draws[1], totals.sum(), in_either, totals[1]), nan=1)
-    fewest = _fewest_past_rows(inputs, column, names, rows[0] * odds)
-    return {
-        name: Presence(float(rows[0, j] * odds), float(p_values[j]), fewest[j])
-        for j, name in enumerate(names)
-    }
-
-
-def _usual_odds(reference: NDArray[np.intp], incoming: NDArray[np.intp]) -> float:
-    """Incoming rows for each reference row. One segment that booms must not dwarf the rest."""
-    overall = float(incoming[reference > 0].sum() / reference.sum())
-    telling = (reference >= LEAST_ROWS) & (incoming > 0)
-    if not telling.any():
-        return overall
-    typical = np.quantile(incoming[telling] / reference[telling], 0.5, method="higher")
-    return min(overall, float(typical))
-
-
-def _groups_holding(sample: pd.DataFrame, column: str, group: str, names: list[Name]) -> list[int]:
-    positions = positions_by_segment(sample[column])
-    return [sample[group].take(positions.get(name, [])).nunique(dropna=False) for name in names]
-
-
-def _fewest_past_rows(
-    inputs: Inputs, column: str, names: list[Name], expected: NDArray[np.float64]
-) -> list[float | None]:
-    """`expected`, scaled to each segment's lowest share of a period since it first appeared."""
-    if (periods := inputs.periods) is None:
-        return [None] * len(names)
-    positions = positions_by_segment(inputs.reference.sample[column])
-    sizes = np.bincount(periods + 1)[1:]
-    fewest: list[float | None] = []
-    for name, rows in zip(names, expected, strict=True):
-        counts = np.bincount(periods[positions.get(name, [])] + 1, minlength=len(sizes) + 1)[1:]
-        since = (counts.cumsum() > 0) & (sizes > 0)
-        if since.any():
-            lowest = (counts[since] / sizes[since]).min()
-            fewest.append(float(rows * lowest * sizes.sum() / counts.sum()))
-        else:
-            fewest.append(None)
-    return fewest

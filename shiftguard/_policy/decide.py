@@ -6,22 +6,17 @@ Reason codes are stable. docs/verdicts.md lists them.
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 from shiftguard._core.options import LEAST_ROWS, too_few_rows
 from shiftguard._core.phrases import listed, p_value, percent, quoted
-from shiftguard._core.results.faults import MARKS
-from shiftguard._core.results.features import ColumnChange, Shift
+from shiftguard._core.results.features import ColumnChange, Region, Shift
 from shiftguard._core.results.findings import Findings
 from shiftguard._core.results.verdict import Action, Reason, Verdict
 from shiftguard._policy import segment_rules
-from shiftguard._policy.fault_rules import aside, column_faults
+from shiftguard._policy.fault_rules import as_reason, aside, failed_marks, fault_reasons
 from shiftguard._policy.freshness import stale
-from shiftguard._policy.label_rules import LABEL_NEXT_STEPS, label_reasons
-
-if TYPE_CHECKING:
-    from shiftguard._policy.policy import Policy
-
+from shiftguard._policy.label_rules import LABEL_NEXT_STEPS, label_reasons, reweight_next_step
+from shiftguard._policy.limits import Limits, checks
 
 _MEND_BATCH = "Mend the batch upstream, then run the check again."
 _COLLECT = (
@@ -29,103 +24,130 @@ _COLLECT = (
     "to the reference: no weight can stand in for them."
 )
 _RENEW = "Weights cannot bridge this shift. Add labelled rows like the batch to the reference."
-_LOOK_UPSTREAM = "Look at the column upstream. If the change is real, renew the reference."
-_CHECK_LOAD = "Check that the upstream load finished, or compare a longer period."
-_CHECK_FEED = "Find out why the batch was not renewed. If it is always late, set `max_lag`."
-#: By the code of the worst reason. Any other block is mended upstream.
+#: By the code of the worst reason. A check brings its own. Any other block is mended upstream.
 _NEXT_STEPS = {
-    **dict.fromkeys((*MARKS, "column_limit", "other_units", "respelt"), _LOOK_UPSTREAM),
-    "too_few_rows": _CHECK_LOAD,
-    "cut_short": _CHECK_LOAD,
-    "surplus": "Look upstream for a second load, or for a join that multiplied the rows.",
-    "loaded_twice": "Remove the second load upstream, then run the check again.",
-    "stale": _CHECK_FEED,
-    "repeated_batch": _CHECK_FEED,
-    "changed_form": (
-        "Look at how the column is written upstream. If the change is meant, renew the "
-        "reference, or name the column in `ignore`."
-    ),
+    "column_limit": "Look at the column upstream. If the change is real, raise its limit.",
+    "too_few_rows": "Check that the upstream load finished, or compare a longer period.",
+    "repeated_batch": "Find out why the batch was not renewed.",
     "too_few_groups": "Compare longer periods, or use smaller groups.",
     "no_features": "Check the columns that were left out or ignored.",
-    "null_rise": "Find out why the column is no longer filled, then run the check again.",
     "missing_support": _COLLECT,
     "uneven_weights": _RENEW,
     "uncorrected_shift": _RENEW,
     **LABEL_NEXT_STEPS,
     **segment_rules.NEXT_STEPS,
 }
-#: The reasons that say a batch is broken, beside those in `Findings.problems`.
-FAULT_CODES = frozenset({*MARKS, "other_units", "respelt", "stale", "too_few_rows"})
 
 
-def decide(policy: Policy, findings: Findings) -> Verdict:
+def decide(policy: Limits, findings: Findings) -> Verdict:
     limits = policy.in_force(findings)
-    reasons = [*stale(limits, findings), *_unfit_batch(limits, findings)]
+    reasons = [*stale(limits, findings), *fault_reasons(limits, findings)]
+    is_broken = any(reason.action == Action.BLOCK for reason in reasons)
+    if "min_rows" in policy.chosen or not is_broken:
+        least = max(limits.min_rows, LEAST_ROWS)
+    else:  # A fault such as a gap explains why the batch is smaller than usual.
+        least = min(max(limits.min_rows, LEAST_ROWS), policy.min_rows)
+    reasons[:0] = too_few_rows(findings.reference_rows, findings.incoming_rows, least)
     if (shift := findings.shift) is not None:
-        reasons += column_faults(limits, findings, shift)
-        on_labels = list(label_reasons(limits, findings))
-        harmless = [reason for reason in on_labels if reason.action == Action.PASS]
-        corrections = [reason for reason in on_labels if reason.action == Action.REWEIGHT]
-        corrections += [] if harmless else _shift(limits, shift)
-        unsupported = list(_missing_support(limits, findings))
-        reasons += unsupported or (_unusable_weights(limits, findings) if corrections else [])
-        reasons += [r for r in on_labels if r.action.reaches(Action.UPDATE)] + corrections
+        blamed = {
+            name for reason in reasons if reason.code != "column_limit" for name in reason.columns
+        }
+        unsupported = list(_missing_support(limits, findings, blamed))
+        reasons += unsupported
+        if not is_broken:  # Of a broken batch, the figures on drift would only repeat the fault.
+            reasons += _drift(policy, limits, findings, shift, is_supported=not unsupported)
         reasons += segment_rules.segment_reasons(policy, findings, decide)
-        if not reasons:
-            return _passed(findings, harmless[0] if harmless else _small(limits, shift))
+        if acted_on := [reason for reason in reasons if reason.action != Action.PASS]:
+            reasons = acted_on
+        else:
+            small = _small(limits, shift, is_learned="max_auc" not in policy.chosen)
+            return _passed(findings, reasons[0] if reasons else small)
     elif not reasons:
         reasons.append(Reason("not_checked", "The batches were not compared."))
     reasons.sort(key=lambda reason: -reason.action.severity)
-    return Verdict(reasons[0].action, tuple(reasons), _next_step(reasons[0], findings))
+    return Verdict(reasons[0].action, tuple(reasons), _next_step(policy, findings, reasons[0]))
 
 
-def _next_step(worst: Reason, findings: Findings) -> str:
-    if worst.action != Action.REWEIGHT or worst.code.startswith("segment"):
-        return _NEXT_STEPS.get(worst.code, _MEND_BATCH)
-    strength = findings.weights and findings.weights.training_strength
-    if strength is None:  # A report from before there were training weights.
-        return "Train on the reference with `sample_weight`."
-    if strength == 0:
-        return (
-            "Train on the reference with `training_weight`, which applies no correction here since "
-            "none is expected to help. Use `sample_weight` to evaluate the model for this batch."
-        )
-    return "Train on the reference with `training_weight`."
+def is_fault(reason: Reason, findings: Findings) -> bool:
+    """Whether it says that the batch is broken, rather than that it has drifted."""
+    codes = {"too_few_rows", *checks(), *(problem.code for problem in findings.problems)}
+    return reason.action == Action.BLOCK and reason.code in codes
 
 
-def _unfit_batch(policy: Policy, findings: Findings) -> Iterator[Reason]:
-    least = max(policy.min_rows, LEAST_ROWS)
-    yield from too_few_rows(findings.reference_rows, findings.incoming_rows, least)
-    yield from (problem for problem in findings.problems if problem.code != "too_few_rows")
+def _drift(
+    policy: Limits, limits: Limits, findings: Findings, shift: Shift, *, is_supported: bool
+) -> list[Reason]:
+    on_labels = list(label_reasons(limits, findings))
+    harmless = [reason for reason in on_labels if reason.action == Action.PASS]
+    corrections = [reason for reason in on_labels if reason.action == Action.REWEIGHT]
+    if not harmless:
+        shifts = _shift(limits, shift)
+        if not shifts and "max_auc" not in policy.chosen:
+            # A seasonal column lifts the AUC's limit, so each column has one of its own too.
+            marks = failed_marks(limits, findings, Action.REWEIGHT)
+            shifts = [as_reason(limits, mark) for mark in marks[:1]]
+        corrections += shifts
+    unusable = _unusable_weights(limits, findings) if corrections and is_supported else ()
+    updates = [reason for reason in on_labels if reason.action.reaches(Action.UPDATE)]
+    return [*unusable, *updates, *corrections, *harmless]
 
 
-def _missing_support(policy: Policy, findings: Findings) -> Iterator[Reason]:
+def _next_step(policy: Limits, findings: Findings, worst: Reason) -> str:
+    if worst.code == "segment_changed":
+        return segment_rules.segment_next_step(policy, findings, decide, worst)
+    if worst.action == Action.REWEIGHT:
+        return reweight_next_step(findings)
+    if worst.code not in _NEXT_STEPS and worst.code in checks():
+        return checks()[worst.code].next_step
+    return _NEXT_STEPS.get(worst.code, _MEND_BATCH)
+
+
+def counted_regions(limits: Limits, findings: Findings, blamed: set[str]) -> list[Region]:
+    """The unsupported regions that neither nulls, a known fault nor a season explains.
+
+    A seasonal column brings rows that the reference lacks as a matter of course. The checks say
+    whether those are a fault, unless the user put a limit on them.
+    """
+    if findings.ordinary is not None and "max_unsupported" not in limits.chosen:
+        blamed = blamed | set(findings.ordinary.seasonal)
+    regions = findings.support.regions if findings.support else ()
+    return [each for each in regions if not each.is_of_nulls and blamed.isdisjoint(each.columns)]
+
+
+def _missing_support(policy: Limits, findings: Findings, blamed: set[str]) -> Iterator[Reason]:
     if (support := findings.support) is None:
         return
-    # Nulls have a limit of their own.
     share = (support.unsupported_apart_from_nulls or support.unsupported_fraction).value
+    regions = counted_regions(policy, findings, blamed)
+    if len(regions) < sum(not each.is_of_nulls for each in support.regions):
+        share = min(share, sum(each.incoming_rows for each in regions) / findings.incoming_rows)
     if share <= policy.max_unsupported:
         return
     message = (
         f"{percent(share)} of the incoming rows lie where the reference has next to none; the "
         f"limit is {percent(policy.max_unsupported)}."
     )
-    columns = [name for region in support.regions for name in region.columns]
-    if support.regions:
-        first = support.regions[0]
+    columns, rule = [name for region in regions for name in region.columns], None
+    if regions:
+        first = regions[0]
         is_short = first.rule is not None and len(first.rule) <= 160 and "`" not in first.rule
         where = f"where `{first.rule}`" if is_short else f"in {listed(first.columns)}"
-        lead = "They lie" if len(support.regions) == 1 else "The clearest gap is"
+        lead = "They lie" if len(regions) == 1 else "The clearest gap is"
         message += f" {lead} {where}."
+        if all(each.rule for each in regions):
+            rule = first.rule if len(regions) == 1 else " OR ".join(f"({x.rule})" for x in regions)
     changes = findings.shift.columns if findings.shift else ()
     beyond = [c.name for c in changes if c.outside >= share / 2 and c.p_value < policy.alpha]
+    beyond = [name for name in beyond if name not in blamed]
     if set(beyond) - set(columns):
         message += f" Out of the reference's range: {listed(beyond, most=8)}."
     named = tuple(dict.fromkeys([*columns, *beyond[:8]]))
-    yield Reason("missing_support", message, share, policy.max_unsupported, columns=named)
+    yield Reason(
+        "missing_support", message, share, policy.max_unsupported, columns=named, rule=rule
+    )
 
 
-def _unusable_weights(policy: Policy, findings: Findings) -> Iterator[Reason]:
+def _unusable_weights(policy: Limits, findings: Findings) -> Iterator[Reason]:
     if (weights := findings.weights) is None:
         return
     if (rows := weights.effective_sample_size) < policy.min_effective_rows:
@@ -142,7 +164,7 @@ def _unusable_weights(policy: Policy, findings: Findings) -> Iterator[Reason]:
         yield Reason("uncorrected_shift", message, weights.residual_auc, limit)
 
 
-def _shift(policy: Policy, shift: Shift) -> list[Reason]:
+def _shift(policy: Limits, shift: Shift) -> list[Reason]:
     if shift.p_value >= policy.alpha or shift.auc.value <= policy.max_auc:
         return []
     message = (
@@ -153,16 +175,20 @@ def _shift(policy: Policy, shift: Shift) -> list[Reason]:
     return [Reason("shift", message, shift.auc.value, policy.max_auc, Action.REWEIGHT, columns)]
 
 
-def _small(policy: Policy, shift: Shift) -> Reason:
+def _small(policy: Limits, shift: Shift, *, is_learned: bool) -> Reason:
     auc = shift.auc.value
     if shift.p_value >= policy.alpha:
         message = f"No significant shift was found (AUC {auc:.3f}, {p_value(shift.p_value)})."
         return Reason("no_shift", message, shift.p_value, policy.alpha, Action.PASS)
-    size = "within what is ordinary here" if auc > type(policy).max_auc else "too small to act on"
     message = (
-        f"The shift is real ({p_value(shift.p_value)}) but {size}: the AUC is {auc:.3f}; the "
-        f"limit is {policy.max_auc:.3g}.{_leaders(shift)}"
+        f"The shift is real ({p_value(shift.p_value)}) but too small to act on: the AUC is "
+        f"{auc:.3f}; the limit is {policy.max_auc:.3g}.{_leaders(shift)}"
     )
+    if is_learned and auc > Limits.max_auc:
+        message = (
+            "The batch differs from the reference, but no more than past periods did."
+            + _leaders(shift)
+        )
     columns = tuple(column.name for column in _leading(shift))
     return Reason("small_shift", message, auc, policy.max_auc, Action.PASS, columns)
 

@@ -1,55 +1,96 @@
-"""Rules on the signs of a broken column. Drift in other columns never loosens them."""
+"""Hold the checks' marks against their limits, and give each fault one reason."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from difflib import get_close_matches
-from typing import TYPE_CHECKING
 
 from shiftguard._core.phrases import percent, quoted, sentence
-from shiftguard._core.results.faults import MARKS, Mark
-from shiftguard._core.results.features import ColumnChange, Shift
+from shiftguard._core.results.faults import Mark, null_marks
+from shiftguard._core.results.features import ColumnChange
 from shiftguard._core.results.findings import Findings
-from shiftguard._core.results.verdict import Reason
-
-if TYPE_CHECKING:
-    from shiftguard._policy.policy import Policy
-
+from shiftguard._core.results.verdict import Action, Reason
+from shiftguard._core.sql import rule_of
+from shiftguard._policy.limits import Limits, checks
 
 _MEASURE_WORDS = {
     "distance": "its distance from the reference",
     "outside": "its share of rows outside the reference's range",
-    "null_rise": "its rise in nulls",
     "unseen": "its share of values that the reference never holds",
     "residual": "its error given the other columns, as a multiple of the reference's,",
     "swapped": "its share of rows that fit better if it is swapped with another column",
 }
 #: These need no significant p-value: a swap of look-alike columns shows in no column's own test.
 _UNTESTED_MEASURES = ("unseen", "residual", "swapped")
+#: What `may_be_constant` switches off.
+_GUESSES = ("constancy", "converted", "other_units", "respelt")
 
 
-def column_faults(policy: Policy, findings: Findings, shift: Shift) -> Iterator[Reason]:
-    """The likeliest explanations come first, and a column's own values before its relations."""
-    failed = [mark for mark in findings.marks if _fails(policy, mark)]
-    failed.sort(key=lambda mark: list(MARKS).index(mark.measure) if mark.measure in MARKS else 0)
-    explained = set()
-    for column in shift.columns:
-        if _is_misrecorded(policy, column, failed):
-            explained.add(column.name)
-            message = f"{quoted(column.name)} looks broken: {column.description}"
-            code = "respelt" if column.kind == "respelt" else "other_units"
-            yield Reason(code, sentence(message), columns=(column.name,))
-    for mark in failed:
-        if mark.column not in explained and mark.partner not in explained:
-            explained.add(mark.column)
-            yield _as_reason(policy, mark)
-    yield from _past_column_limits(policy, shift)
+def fault_reasons(limits: Limits, findings: Findings) -> list[Reason]:
+    """`limits` are those in force. A column is blamed once, by the first check that it fails."""
+    marked = {(mark.measure, mark.column) for mark in findings.marks}
+    reasons = [
+        problem
+        for problem in findings.problems
+        if problem.code != "too_few_rows"
+        and (problem.code, "".join(problem.columns[:1])) not in marked
+    ]
+    for mark in failed_marks(limits, findings, Action.BLOCK):
+        blamed = {name for reason in reasons for name in reason.columns}
+        is_explained = bool(blamed & {mark.column, mark.partner})
+        is_explained |= not mark.column and any(each.code == mark.measure for each in reasons)
+        # Any fault leaves indirect signs. One that the user put a limit on is reported anyway.
+        if checks()[mark.measure].is_indirect and _limit(limits, mark) is None:
+            is_explained |= any(reason.action == Action.BLOCK for reason in reasons)
+        if not is_explained:
+            reasons.append(as_reason(limits, mark))
+    return reasons + list(_past_column_limits(limits, findings))
 
 
-def unknown_columns(policy: Policy, findings: Findings) -> Iterator[str]:
+def reported_marks(limits: Limits, findings: Findings) -> list[Mark]:
+    """The marks that may become reasons."""
+    reasons = {
+        (each.code, each.columns[:1], each.observed) for each in fault_reasons(limits, findings)
+    }
+    faults = [
+        x for x in findings.marks if (x.measure, (x.column,) * bool(x.column), x.value) in reasons
+    ]
+    return faults or failed_marks(limits, findings, Action.REWEIGHT)[:1]
+
+
+def failed_marks(limits: Limits, findings: Findings, action: Action) -> list[Mark]:
+    marks = [mark for mark in _marks(findings) if _fails(limits, findings, mark)]
+    order = list(checks()) if marks else []
+    marks = [x for x in marks if x.measure in order and checks()[x.measure].action == action]
+    return sorted(marks, key=lambda mark: order.index(mark.measure))
+
+
+def as_reason(limits: Limits, mark: Mark) -> Reason:
+    check, limit, message = checks()[mark.measure], _limit(limits, mark), mark.description
+    if check.action != Action.BLOCK:
+        message = f"The data shifted in {quoted(mark.column)}: {message}"
+    elif not check.is_of_batch:
+        message = f"{quoted(mark.column)} looks broken: {message}"
+    if mark.measure == "null_rise" and limit is not None:
+        message += f"; the limit is a rise of {percent(limit)}"
+    columns = tuple(filter(None, (mark.column, mark.partner)))
+    rule = rule_of([mark.rows]) if mark.rows else None
+    return Reason(
+        mark.measure,
+        sentence(message),
+        mark.value,
+        limit,
+        check.action,
+        columns,
+        rule,
+        mark.evidence,
+    )
+
+
+def unknown_columns(limits: Limits, findings: Findings) -> Iterator[str]:
     """A warning for each column in `column_limits` that neither table has."""
     known = {name.lower(): name for name in findings.checks}
-    for name in policy.column_limits:
+    for name in limits.column_limits:
         if known and name not in findings.checks:
             close = get_close_matches(name.lower(), known, n=1, cutoff=0.4)
             guess = f" Did you mean {quoted(known[close[0]])}?" if close else ""
@@ -60,50 +101,45 @@ def aside(column: ColumnChange) -> str:
     return "" if column.kind == "none" else f" ({column.description})"
 
 
-def _fails(policy: Policy, mark: Mark) -> bool:
-    limits = policy.column_limits.get(mark.column)
-    if limits is not None and mark.measure in limits:
-        return mark.value > limits[mark.measure]
-    return mark.is_fault and (mark.measure == "sentinel" or not _has_own_bounds(limits))
+def _limit(limits: Limits, mark: Mark) -> float | None:
+    """The user's, else the learned one, else the default. With None, the check's own word holds."""
+    default = limits.max_null_rise if mark.measure == "null_rise" else None
+    return limits.column_limits.get(mark.column, {}).get(mark.measure, default)
 
 
-def _is_misrecorded(policy: Policy, column: ColumnChange, failed: list[Mark]) -> bool:
-    """Other units or spellings explain the column, and its own limits do not allow for that."""
-    if not column.is_likely_fault:
-        return False
-    has_failed = any(mark.column == column.name for mark in failed)
-    return has_failed or not _has_own_bounds(policy.column_limits.get(column.name))
+def _fails(limits: Limits, findings: Findings, mark: Mark) -> bool:
+    if (limit := _limit(limits, mark)) is not None:
+        return mark.value > limit and mark.p_value < limits.alpha
+    if mark.measure == "new_values" and "max_unsupported" in limits.chosen:
+        return mark.is_fault and mark.value > limits.max_unsupported  # Its rows are unsupported.
+    has_past = findings.ordinary is not None and bool(findings.ordinary.limits)
+    is_waived = mark.column in limits.may_be_constant and mark.measure in _GUESSES and not has_past
+    return mark.is_fault and not is_waived
 
 
-def _has_own_bounds(limits: Mapping[str, float] | None) -> bool:
-    """Whether the policy says how far this column's values may move. No guess then overrules it."""
-    return limits is not None and set(limits) != {"null_rise"}
-
-
-def _as_reason(policy: Policy, mark: Mark) -> Reason:
-    limit = policy.column_limits.get(mark.column, {}).get(mark.measure)
-    columns = (mark.column,) if mark.partner is None else (mark.column, mark.partner)
-    message = sentence(f"{quoted(mark.column)} looks broken: {mark.description}")
-    return Reason(mark.measure, message, mark.value, limit, columns=columns)
-
-
-def _past_column_limits(policy: Policy, shift: Shift) -> Iterator[Reason]:
-    with_nulls = sum(max(c.reference_nulls, c.incoming_nulls) > 0 for c in shift.columns)
-    for column in shift.columns:
-        limits = dict(policy.column_limits.get(column.name, {}))
-        limit = limits.pop("null_rise", policy.max_null_rise)
-        rise = column.incoming_nulls - column.reference_nulls
-        if rise > limit and column.nulls_p_value < policy.alpha / with_nulls:
-            message = (
-                f"Nulls in {quoted(column.name)} rose from {percent(column.reference_nulls)} to "
-                f"{percent(column.incoming_nulls)}; the limit is a rise of {percent(limit)}."
+def _marks(findings: Findings) -> Iterator[Mark]:
+    """A report from before every check left marks holds some of them only as columns' figures."""
+    yield from findings.marks
+    if findings.faulty_rows is None and findings.shift is not None:
+        yield from null_marks(findings.shift.columns)
+        for column in findings.shift.columns:
+            code = "respelt" if column.kind == "respelt" else "other_units"
+            is_sure = column.is_exact_conversion or not (
+                findings.ordinary and findings.ordinary.limits
             )
-            yield Reason("null_rise", message, rise, limit, columns=(column.name,))
-        for measure, limit in limits.items():
-            if measure not in _MEASURE_WORDS:
-                continue
-            is_clear = column.p_value < policy.alpha or measure in _UNTESTED_MEASURES
-            if (observed := getattr(column, measure)) > limit and is_clear:
+            if column.is_likely_fault:
+                yield Mark(code, column.name, 1.0, column.description, is_sure)
+
+
+def _past_column_limits(limits: Limits, findings: Findings) -> Iterator[Reason]:
+    for column in findings.shift.columns if findings.shift else ():
+        for measure, limit in limits.column_limits.get(column.name, {}).items():
+            is_clear = column.p_value < limits.alpha or measure in _UNTESTED_MEASURES
+            if (
+                measure in _MEASURE_WORDS
+                and is_clear
+                and (observed := getattr(column, measure)) > limit
+            ):
                 message = (
                     f"{quoted(column.name)} is past its limit: {_MEASURE_WORDS[measure]} is "
                     f"{observed:.2f}, and the limit {limit:.2f}{aside(column)}."

@@ -5,16 +5,14 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import replace
 from datetime import datetime
-from typing import TYPE_CHECKING, TypeVar
+from typing import TypeVar
 
 from shiftguard._core.durations import duration
 from shiftguard._core.phrases import number
 from shiftguard._core.results.faults import Lag
 from shiftguard._core.results.findings import Findings
 from shiftguard._core.results.verdict import Reason
-
-if TYPE_CHECKING:
-    from shiftguard._policy.policy import Policy
+from shiftguard._policy.limits import Limits
 
 AnyFindings = TypeVar("AnyFindings", bound=Findings)
 
@@ -45,7 +43,7 @@ def as_of_run(
     return replace(findings, lags=lags, problems=problems)
 
 
-def stale(policy: Policy, findings: Findings) -> Iterator[Reason]:
+def stale(policy: Limits, findings: Findings) -> Iterator[Reason]:
     for lag in findings.lags:
         if 0 <= lag.behind <= policy.max_lag:
             continue

@@ -4,23 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 from shiftguard._core.options import LEAST_ROWS
 from shiftguard._core.phrases import counted, quoted
 from shiftguard._core.results.findings import Findings, Segment
 from shiftguard._core.results.segments import segment_alpha
 from shiftguard._core.results.verdict import Action, Reason, Verdict
-
-if TYPE_CHECKING:
-    from shiftguard._policy.policy import Policy
+from shiftguard._policy.limits import Limits
 
 #: The rules for a whole batch, which are handed in because they call this module.
-Decide = Callable[["Policy", Findings], Verdict]
+Decide = Callable[[Limits, Findings], Verdict]
 
 NEXT_STEPS = {
     "segment_gone": "Find out upstream where the segment's rows went, then run the check again.",
-    "segment_changed": "Look at that segment: `report.segments` holds its own next step.",
 }
 #: A segment with less than this part of its expected rows is all but gone. A change of mix, which
 #: weights can correct, seldom goes so far.
@@ -33,7 +29,7 @@ _NAMED = 5
 _CANNOT_JUDGE = ("too_few_rows", "too_few_groups", "no_features", "not_checked")
 
 
-def judged_segments(policy: Policy, findings: Findings, decide: Decide) -> tuple[Segment, ...]:
+def judged_segments(policy: Limits, findings: Findings, decide: Decide) -> tuple[Segment, ...]:
     """Each segment with its verdict, the worst first."""
     if not findings.by_segment:
         return ()
@@ -52,7 +48,7 @@ def judged_segments(policy: Policy, findings: Findings, decide: Decide) -> tuple
     return tuple(sorted(judged, key=_rank))
 
 
-def segment_reasons(policy: Policy, findings: Findings, decide: Decide) -> Iterator[Reason]:
+def segment_reasons(policy: Limits, findings: Findings, decide: Decide) -> Iterator[Reason]:
     """For each of the worst segments, its worst reason that is not the whole batch's story."""
     if not (segments := judged_segments(policy, findings, decide)):
         return
@@ -76,6 +72,13 @@ def segment_reasons(policy: Policy, findings: Findings, decide: Decide) -> Itera
         yield replace(reason, code=code, message=message)
 
 
+def segment_next_step(policy: Limits, findings: Findings, decide: Decide, reason: Reason) -> str:
+    """That of the segment which the reason is about."""
+    segments = judged_segments(policy, findings, decide)
+    named = (each for each in segments if reason.message.startswith(f"Segment {_named(each)}:"))
+    return next(named).verdict.next_step
+
+
 def _subject(reason: Reason) -> tuple[str, tuple[str, ...]]:
     return reason.code, reason.columns[:1]
 
@@ -95,7 +98,7 @@ def _named(segment: Segment) -> str:
     return f"{quoted(segment.column)} = {value}"
 
 
-def _verdict(policy: Policy, segment: Segment, decide: Decide, least_rows: float) -> Verdict:
+def _verdict(policy: Limits, segment: Segment, decide: Decide, least_rows: float) -> Verdict:
     if gone := _gone(policy, segment):
         return Verdict(Action.BLOCK, (gone,), NEXT_STEPS[gone.code])
     rows = min(segment.reference_rows, segment.incoming_rows)
@@ -108,7 +111,7 @@ def _verdict(policy: Policy, segment: Segment, decide: Decide, least_rows: float
     return verdict
 
 
-def _gone(policy: Policy, segment: Segment) -> Reason | None:
+def _gone(policy: Limits, segment: Segment) -> Reason | None:
     presence, rows = segment.presence, segment.incoming_rows
     limit = _GONE * presence.expected_rows
     if presence.fewest_ordinary_rows is not None:
@@ -122,7 +125,7 @@ def _gone(policy: Policy, segment: Segment) -> Reason | None:
     return Reason("segment_gone", message, rows, limit, columns=(segment.column,))
 
 
-def _with_tested_support(policy: Policy, segment: Segment) -> Segment:
+def _with_tested_support(policy: Limits, segment: Segment) -> Segment:
     """A few rows of a class that a small reference lacks are no hole, unless the rest moved too."""
     if segment.shift is not None and segment.shift.p_value >= policy.alpha:
         return replace(segment, support=None)

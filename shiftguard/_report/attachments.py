@@ -15,9 +15,10 @@ from shiftguard._report.parts import LISTING, Parts
 PAGE = "report.html"
 WEIGHTS = "weights.parquet"
 UNSUPPORTED = "unsupported.parquet"
+FAULTY = "faulty.parquet"
 FUNCTION = "weight_function.json"
 #: Every file that a save may write. It removes those that it has no content for.
-NAMES = (PAGE, WEIGHTS, UNSUPPORTED, FUNCTION, LISTING)
+NAMES = (PAGE, WEIGHTS, UNSUPPORTED, FAULTY, FUNCTION, LISTING)
 _WEIGHT_COLUMNS = ("sample_weight", "training_weight")
 
 
@@ -32,6 +33,10 @@ def writers(report: ReportData, parts: Parts) -> Iterator[tuple[str, Callable[[I
         flags = {"unsupported": support.unsupported}
         if not parts.write(UNSUPPORTED, flags, report.incoming_keys):
             yield UNSUPPORTED, lambda file: write_columns(file, flags, report.incoming_keys)
+    if report.faulty is not None and 0 < (report.faulty_rows or 0) < report.incoming_rows:
+        marked = {"faulty": report.faulty}
+        if not parts.write(FAULTY, marked, report.incoming_keys):
+            yield FAULTY, lambda file: write_columns(file, marked, report.incoming_keys)
     if weights is not None and weights.sample_weight is not None:
         columns = {name: getattr(weights, name) for name in _WEIGHT_COLUMNS}
         if not parts.write(WEIGHTS, columns, report.reference_keys):
@@ -46,6 +51,7 @@ def attach(
     report: AnyReport, read: Callable[[str], bytes | None], read_parts: Callable[[Any], Any]
 ) -> AnyReport:
     """The report with its per-row results. `read` gives None for a file that was not saved."""
+    from shiftguard._pipeline.faulty import same_flags
     from shiftguard._report.rows import read_columns
     from shiftguard._report.saved_function import with_saved_function
 
@@ -67,4 +73,10 @@ def attach(
         columns, keys = found
         support = replace(report.support, unsupported=columns["unsupported"])
         report = replace(report, support=support, incoming_keys=keys)
+    if found := per_row(FAULTY):
+        report = replace(report, faulty=found[0]["faulty"])
+    elif report.faulty_rows in (0, report.incoming_rows):  # Such a mask needs no file.
+        like = report.support and report.support.unsupported
+        flags = same_flags(bool(report.faulty_rows), like, report.incoming_rows)
+        report = replace(report, faulty=flags)
     return report

@@ -19,6 +19,8 @@ from typing import Any, cast
 from shiftguard._core.errors import InputError
 from shiftguard._core.results.findings import Segment
 from shiftguard._core.results.labels import Label, Priors
+from shiftguard._core.results.verdict import Reason
+from shiftguard._core.sql import rule_of
 from shiftguard._policy.policy import Policy
 from shiftguard._report.classes import classes_by_change, classes_of
 from shiftguard._report.data import AnyFindings, AnyReport, ReportData
@@ -170,10 +172,7 @@ def _shortened(report: ReportData, entries: int) -> ReportData:
         return dict(list(items.items())[:count]) if isinstance(items, Mapping) else items[:count]
 
     def reasons(name: str, listed: Any) -> Any:
-        return tuple(
-            replace(each, message=each.message[:_SUMMARY_CHARACTERS], columns=each.columns[:few])
-            for each in head(name, listed, few)
-        )
+        return tuple(_short(each, few) for each in head(name, listed, few))
 
     shift, support, priors = report.shift, report.support, report.priors
     verdict = replace(report.verdict, reasons=reasons("verdict.reasons", report.verdict.reasons))
@@ -188,7 +187,9 @@ def _shortened(report: ReportData, entries: int) -> ReportData:
         )
     if support is not None:
         regions = head("support.regions", support.regions, few)
-        support = replace(support, regions=tuple(replace(each, examples=()) for each in regions))
+        support = replace(
+            support, regions=tuple(replace(each, examples=(), rows=None) for each in regions)
+        )
     if priors is not None:
         moved = set(head("priors.classes", classes_by_change(priors), entries))
         by_class: dict[str, Any] = {
@@ -201,22 +202,37 @@ def _shortened(report: ReportData, entries: int) -> ReportData:
             ordinary,
             column_limits=head("ordinary.column_limits", ordinary.column_limits, few),
             broken_periods=head("ordinary.broken_periods", ordinary.broken_periods, few),
+            seasonal=head("ordinary.seasonal", ordinary.seasonal, entries),
             past=(),
+            starts=(),
         )
     if report.by_segment:
         omitted.setdefault("by_segment.findings", len(report.by_segment))
-    marks = sorted(report.marks, key=lambda mark: not mark.is_fault)
+    if (quarantine := report.quarantine) is not None:
+        kept_reasons, rule = (
+            reasons("quarantine.reasons", quarantine.reasons),
+            _short_rule(quarantine.rule),
+        )
+        quarantine = replace(quarantine, reasons=kept_reasons, rule=rule, selectors=None)
+    marks = [
+        replace(
+            mark, evidence=None, rows=mark.rows if _short_rule(rule_of([mark.rows or ()])) else None
+        )
+        for mark in sorted(report.marks, key=lambda mark: not mark.is_fault)
+    ]
     limits = head("policy.column_limits", report.policy.column_limits, entries)
+    waived = tuple(name for name in report.policy.may_be_constant if name in limits)
     return replace(
         report,
         verdict=verdict,
         shift=shift,
         support=support,
         priors=priors,
-        policy=replace(report.policy, column_limits=limits),
+        policy=replace(report.policy, column_limits=limits, may_be_constant=waived),
         problems=reasons("problems", report.problems),
         left_out=head("left_out", report.left_out, entries),
         ordinary=ordinary,
+        quarantine=quarantine,
         marks=tuple(head("marks", marks, entries)),
         checks=head("checks", report.checks, entries),
         warnings=head("warnings", report.warnings, few),
@@ -227,10 +243,25 @@ def _shortened(report: ReportData, entries: int) -> ReportData:
     )
 
 
+def _short(reason: Reason, columns: int) -> Reason:
+    return replace(
+        reason,
+        message=reason.message[:_SUMMARY_CHARACTERS],
+        columns=reason.columns[:columns],
+        rule=_short_rule(reason.rule),
+        evidence=None,
+    )
+
+
+def _short_rule(rule: str | None) -> str | None:
+    """Part of a rule would select other rows."""
+    return rule if rule and len(rule) <= _SUMMARY_CHARACTERS else None
+
+
 def _brief(segment: Segment) -> Segment:
     """A segment's size, its AUC and its worst reason."""
     worst, value = segment.verdict.reasons[0], segment.value
-    worst = replace(worst, message=worst.message[:_SUMMARY_CHARACTERS], columns=worst.columns[:1])
+    worst = _short(worst, 1)
     return Segment(
         column=segment.column,
         value=value[:_SUMMARY_CHARACTERS] if isinstance(value, str) else value,

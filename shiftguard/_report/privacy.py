@@ -14,10 +14,12 @@ from typing import Any
 
 from shiftguard._core.errors import ShiftguardError
 from shiftguard._core.phrases import listed, number, percent, quoted, without_cells
+from shiftguard._core.results.faults import Mark, Quarantine
 from shiftguard._core.results.features import ColumnChange, Region
 from shiftguard._core.results.labels import Priors
 from shiftguard._core.results.verdict import Reason
 from shiftguard._policy.decide import decide
+from shiftguard._policy.limits import checks
 from shiftguard._policy.segment_rules import judged_segments
 from shiftguard._report.classes import classes_of
 from shiftguard._report.data import AnyFindings, AnyReport
@@ -50,9 +52,9 @@ def without_values(report: AnyReport) -> AnyReport:
     # Judging again words each reason from the bare findings. The verdict on record still stands.
     reworded: dict[Reason, list[Reason]] = {}
     for each in decide(report.policy, bare).reasons:
-        reworded.setdefault(replace(each, message=""), []).append(each)
+        reworded.setdefault(replace(each, message="", rule=None), []).append(each)
     reasons = tuple(
-        (reworded.get(replace(each, message="")) or [_reason(each)]).pop(0)
+        (reworded.get(replace(each, message="", rule=None)) or [_reason(each)]).pop(0)
         for each in report.verdict.reasons
     )
     return replace(bare, verdict=replace(report.verdict, reasons=reasons))
@@ -90,7 +92,10 @@ def _bare(findings: AnyFindings) -> AnyFindings:
         profiles=(),
         warnings=tuple(map(without_cells, findings.warnings)),
         skipped=_notes(findings.skipped),
-        marks=tuple(each.without_values() for each in findings.marks),
+        marks=tuple(map(_mark, findings.marks)),
+        faulty=_unindexed(findings.faulty),
+        quarantine=findings.quarantine and _quarantine(findings.quarantine),
+        ordinary=findings.ordinary and replace(findings.ordinary, starts=()),
         dates=None,
         checks=_notes(findings.checks),
         left_out=_notes(findings.left_out),
@@ -114,7 +119,7 @@ def _change(column: ColumnChange) -> str:
 
 def _region(region: Region) -> Region:
     where = f"a region of {listed(region.columns)}" if region.columns else "scattered rows"
-    return replace(region, rule=None, description=where, examples=())
+    return replace(region, rule=None, description=where, examples=(), rows=None)
 
 
 def _reason(reason: Reason) -> Reason:
@@ -123,7 +128,20 @@ def _reason(reason: Reason) -> Reason:
         message += f": {listed(reason.columns)}"
     if reason.observed is not None and reason.limit is not None:
         message += f" ({number(reason.observed)} against a limit of {number(reason.limit)})"
-    return replace(reason, message=f"{message}.")
+    return replace(reason, message=f"{message}.", rule=None, evidence=None)
+
+
+def _mark(mark: Mark) -> Mark:
+    check = checks().get(mark.measure)
+    words = check.summary if check else mark.measure
+    if check and check.is_of_batch and mark.column:
+        words = f"{quoted(mark.column)}: {words}"
+    return replace(mark, description=words, rows=None, evidence=None)
+
+
+def _quarantine(quarantine: Quarantine) -> Quarantine:
+    reasons = tuple(map(_reason, quarantine.reasons))
+    return replace(quarantine, reasons=reasons, rule=None, selectors=None)
 
 
 def _numbered(priors: Priors) -> Priors:

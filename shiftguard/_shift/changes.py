@@ -83,8 +83,8 @@ def explain(table: BinnedTable, feature: int) -> Explanation | None:
     kind = table.columns[feature].kind
     if kind.is_number and not kind.is_boolean and (found := find_conversion(table, feature)):
         return Explanation(found.kind, found.words, found.is_fault, found.is_exact)
-    if kind.is_category and (words := find_respelling(table.columns[feature])):
-        return Explanation("respelt", words, is_fault=True)
+    if kind.is_category and (respelling := find_respelling(table.columns[feature])):
+        return Explanation("respelt", respelling.words, is_fault=True)
     return None
 
 

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,26 +26,39 @@ def make_profiles(
 ) -> tuple[Profile, ...]:
     """`weights` holds one per reference row, in input order."""
     plain = {column.name: j for j, column in enumerate(table.columns) if column.kind.is_plain}
-    is_reference = ~table.is_incoming
     row_weights = np.append(weights, np.zeros(table.incoming_rows))[table.positions]
-    profiles = []
-    for name in [name for name in shift.importances if name in plain][:_COLUMNS]:
-        column, values = table.columns[plain[name]], table.values[plain[name]]
-        is_spread = not column.is_category and np.isfinite(column.distinct).sum() > _CELLS
-        if is_spread:
-            labels, cells, far = _ranges(column, values)
-        else:
-            (labels, cells), far = _common_values(column, values), ()
-        if (nulls := np.isnan(values)).any():
-            cells[nulls] = len(labels)
-            labels.append("null")
-        reference, incoming, reweighted = (
-            tuple((np.bincount(cells, mass, len(labels)) / mass.sum()).tolist())
-            for mass in (is_reference, table.is_incoming, row_weights)
-        )
-        ordered = not column.is_category
-        profiles.append(Profile(name, ordered, tuple(labels), reference, incoming, reweighted, far))
-    return tuple(profiles)
+    masses = ~table.is_incoming, table.is_incoming, row_weights
+    return tuple(
+        profile_of(table.columns[plain[name]], table.values[plain[name]], masses)
+        for name in [name for name in shift.importances if name in plain][:_COLUMNS]
+    )
+
+
+def profile_of(
+    column: Column,
+    values: Values,
+    masses: Sequence[NDArray[Any]],
+    faulty: tuple[str, NDArray[np.bool_]] | None = None,
+) -> Profile:
+    """`masses` weigh the rows for each series of bars. `faulty` rows get a cell with that label."""
+    if not column.is_category and np.isfinite(column.distinct).sum() > _CELLS:
+        labels, cells, marked = _ranges(column, values)
+    else:
+        (labels, cells), marked = _common_values(column, values), ()
+    if (nulls := np.isnan(values)).any():
+        cells[nulls] = len(labels)
+        labels.append("null")
+    if faulty is not None:
+        label, rows = faulty
+        marked = tuple(np.unique(cells[rows]).tolist())
+        if np.isin(cells, marked).sum() > rows.sum():  # They share a cell with sound rows.
+            cells[rows], marked = len(labels), (len(labels),)
+            labels.append(label)
+    bars = [tuple((np.bincount(cells, x, len(labels)) / x.sum()).tolist()) for x in masses]
+    reweighted = bars[2] if len(bars) > 2 else ()
+    return Profile(
+        column.name, not column.is_category, tuple(labels), *bars[:2], reweighted, marked
+    )
 
 
 def _common_values(column: Column, values: Values) -> tuple[list[str], NDArray[np.intp]]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 import unicodedata
 from collections import Counter
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -25,8 +26,13 @@ _FEW_LABELS = 5
 _NEARLY_ALL = 0.9
 
 
-def find_respelling(column: Column) -> str | None:
-    """Words for the respelling, where there is one."""
+class Respelling(NamedTuple):
+    words: str
+    #: The places of the new spellings among the column's distinct values.
+    new: Positions
+
+
+def find_respelling(column: Column) -> Respelling | None:
     new = _commonest_first(column.incoming_counts * (column.reference_counts == 0))
     rows = int(column.incoming_counts.sum())
     least = max(_LEAST_ROWS, _LEAST_SHARE * rows)
@@ -37,12 +43,13 @@ def find_respelling(column: Column) -> str | None:
     if (respelt := column.incoming_counts[list(twins)].sum()) >= least + 3 * by_chance:
         after, before = next(iter(twins.items()))
         example = f"{_shown(labels[before])} is now {_shown(labels[after])}"
-        return f"respelt in {percent(respelt / rows)} of rows: {example}"
+        words = f"respelt in {percent(respelt / rows)} of rows: {example}"
+        return Respelling(words, np.array(list(twins)))
     gone = _commonest_first(column.reference_counts * (column.incoming_counts == 0))
     if _have_the_same_shares(column, gone, new):
         example = f"{_shown(labels[gone[0]])} may now be {_shown(labels[new[0]])}"
         share = percent(column.incoming_counts[new].sum() / rows)
-        return f"renamed in {share} of rows, with the same shares: {example}"
+        return Respelling(f"renamed in {share} of rows, with the same shares: {example}", new)
     return None
 
 

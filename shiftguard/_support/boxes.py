@@ -96,8 +96,8 @@ class Box:
 class BoxSearch:
     """`values` ends with the classifier's score, for holes that no box of columns describes."""
 
-    def __init__(self, design: Design, scores: Values, caution: float = 0.0) -> None:
-        self._margin = _MARGIN + caution
+    def __init__(self, design: Design, scores: Values, log_tests: float = 0.0) -> None:
+        self._margin = _MARGIN + log_tests
         table = design.table
         self.design, self.table = design, table
         self.values = [*table.values, scores]

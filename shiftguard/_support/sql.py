@@ -1,30 +1,16 @@
-"""Write a box as a standard SQL condition. Names and values are quoted, so they stay text."""
+"""Write a box as a standard SQL condition."""
 
 from __future__ import annotations
 
-import re
+from collections.abc import Sequence
 
+from shiftguard._core.results import evidence
+from shiftguard._core.results.evidence import Selector, Test
+from shiftguard._core.sql import identifier, membership
 from shiftguard._support.conditions import Condition
 from shiftguard._table.column import Column
-from shiftguard._table.kinds.base import sql_text
 from shiftguard._table.kinds.category import UNSEEN
-
-# Words that PostgreSQL, SQLite, DuckDB or the standard would not read as a bare column name.
-_RESERVED = frozenset(
-    """add all alter analyse analyze and anti any array as asc asof asymmetric at authorization
-    autoincrement between binary both by case cast check collate collation column columns commit
-    concurrently constraint create cross current_catalog current_date current_role
-    current_schema current_time current_timestamp current_user default deferrable delete desc
-    describe distinct do drop else end escape except exists false fetch for foreign freeze from
-    full generated glob grant group having ilike in index initially inner insert intersect
-    interval into is isnull join key lambda lateral leading left like limit localtime
-    localtimestamp map natural not nothing notnull null offset on only or order outer overlaps
-    pivot pivot_longer pivot_wider placing positional primary qualify raise range rank
-    references returning right row rows select semi session_user set show similar some struct
-    summarize symmetric system_user table tablesample then to trailing transaction true try_cast
-    tuple union unique unpack unpivot update user using values variadic verbose when where
-    window with""".split()  # noqa: SIM905
-)
+from shiftguard._table.selectors import condition_on
 
 
 def as_sql(condition: Condition, column: Column) -> str | None:
@@ -46,21 +32,18 @@ def as_sql(condition: Condition, column: Column) -> str | None:
     return " AND ".join(bounds) or f"{name} IS NOT NULL"
 
 
-def membership(name: str, literals: list[str]) -> str:
-    if len(literals) == 1:
-        return f"{identifier(name)} = {literals[0]}"
-    return f"{identifier(name)} IN ({', '.join(literals)})"
-
-
-def identifier(name: str) -> str:
-    if re.fullmatch(r"[a-z_][a-z0-9_]*", name) and name not in _RESERVED:
-        return name
-    return '"' + name.replace('"', '""') + '"'
-
-
-def literal(value: object) -> str:
-    if isinstance(value, bool):
-        return str(value).upper()
-    if isinstance(value, int | float):
-        return repr(value)
-    return sql_text(str(value))
+def as_selector(conditions: Sequence[Condition], columns: Sequence[Column]) -> Selector | None:
+    """The same rows as a rule that can be stored. None where no short one exists."""
+    found: list[evidence.Condition] = []
+    for each in conditions:
+        if each.feature >= len(columns) or not as_sql(each, column := columns[each.feature]):
+            return None
+        tests: list[tuple[Test, Sequence[float]]] = [("null", ())] if each.is_null else []
+        tests += [("in", each.members)] if each.members else []
+        tests += [(">", [each.above])] if each.above is not None else []
+        tests += [("<", [each.below])] if each.below is not None else []
+        for test, values in tests:
+            if (condition := condition_on(column, test, values)) is None:
+                return None
+            found.append(condition)
+    return tuple(found) or None

@@ -16,12 +16,9 @@ from shiftguard._shift.domain import Domain
 from shiftguard._support.boxes import Box, BoxSearch
 from shiftguard._support.conditions import Mask
 from shiftguard._support.distance import distance_from_reference
-from shiftguard._support.sql import as_sql
+from shiftguard._support.sql import as_selector, as_sql
 from shiftguard._table.binned import BinnedTable
-from shiftguard._table.cells import as_text
-
-_EXAMPLES = 3
-_EXAMPLE_COLUMNS = 6
+from shiftguard._table.examples import example_rows
 
 
 @dataclass(frozen=True)
@@ -56,10 +53,10 @@ class Holes:
     uncertainty: CountUncertainty
 
 
-def find_holes(domain: Domain, incoming: pd.DataFrame, caution: float = 0.0) -> Holes:
-    """`caution` is further evidence that a hole needs, in nats, as when segments are many."""
+def find_holes(domain: Domain, incoming: pd.DataFrame, tests: float = 1) -> Holes:
+    """`tests` is how many comparisons share one false alarm, as segments do."""
     table = domain.design.table
-    search = BoxSearch(domain.design, domain.log_ratio.astype(np.float32), caution)
+    search = BoxSearch(domain.design, domain.log_ratio.astype(np.float32), math.log(tests))
     boxes = search.run()
     masks = [table.in_input_order(box.holds(search.values)) for box in boxes]
     shown = [table.columns[j].name for j in search.suspects]
@@ -68,6 +65,7 @@ def find_holes(domain: Domain, incoming: pd.DataFrame, caution: float = 0.0) -> 
             make_region(*_words(box, table, shown), mask, incoming, shown),
             distance=distance_from_reference(box, table),
             is_of_nulls=box.is_of_nulls,
+            rows=as_selector(box.conditions, table.columns),
         )
         for box, mask in zip(boxes, masks, strict=True)
     ]
@@ -97,12 +95,7 @@ def make_region(
     """Examples show the region's own columns first, then those of `context`."""
     reference_rows = len(mask) - len(incoming)
     rows = np.flatnonzero(mask[reference_rows:])
-    shown = list(dict.fromkeys([*columns, *context]))[:_EXAMPLE_COLUMNS]
-    cells = {name: incoming[name].array for name in shown}
-    examples = tuple(
-        {name: _cell(cells[name][row]) for name in shown}
-        for row in rows[:: len(rows) // _EXAMPLES + 1]
-    )
+    examples = example_rows(incoming, rows, [*columns, *context])
     return Region(rule, description, columns, int(mask[:reference_rows].sum()), len(rows), examples)
 
 
@@ -128,9 +121,3 @@ def _words(
         return None, f"many values of {quoted(names[0])} that the reference lacks", names
     what = "texts" if columns[0].kind.noun == "text" else "values"
     return None, f"{what} of {listed(names)} unlike the reference's", names
-
-
-def _cell(value: object) -> str:
-    if isinstance(value, list | tuple | np.ndarray):
-        return f"[{len(value)} values]"
-    return "null" if pd.isna(value) else as_text(value)[:60]

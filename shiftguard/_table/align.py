@@ -42,6 +42,7 @@ from shiftguard._table.kinds.record import Record, are_records, common_fields, f
 from shiftguard._table.kinds.tags import Tags, are_written_lists, count_tags, new_tags
 from shiftguard._table.kinds.text import Text, is_prose
 from shiftguard._table.kinds.vector import Vector
+from shiftguard._table.slow_columns import Pace
 from shiftguard._table.type_changes import all_null, type_change
 from shiftguard._table.units import hash_groups
 
@@ -61,7 +62,9 @@ class Context:
     incoming: pd.DataFrame
     options: Options
     stray_cells: Mapping[str, str]
-    calendar: Collection[str]
+    slow: Mapping[str, Pace]
+    #: {column that changed for good: the rows of the reference since then}.
+    recent: Mapping[str, np.ndarray]
     may_be_null: Collection[str]
     threads: int
 
@@ -72,6 +75,9 @@ class Context:
         if name is None or name not in self.incoming:
             return None
         return np.concatenate([hash_groups(side[name]) for side in sides])
+
+    def since_change(self, name: str) -> Context:
+        return replace(self, reference=self.reference[self.recent[name]], recent={})
 
     def distinct_incoming_rows(self, among: np.ndarray) -> int:
         names = [name for name in self.incoming if name not in self.options.ignore]
@@ -95,6 +101,8 @@ class Aligned:
     flaw: str | None = None
     #: An id or a date, which may mark rows that belong together.
     is_marker: bool = False
+    #: How the checks for faults read a column that is kept from the classifier.
+    withheld: Kind | None = None
 
     @property
     def fault(self) -> Reason | None:
@@ -106,6 +114,13 @@ class Aligned:
 def align(name: str, context: Context) -> Aligned:
     """A feature, or the column that `time` names."""
     options = context.options
+    if name in context.recent:
+        # Its older rows would tell every batch from the reference.
+        found = align(name, context.since_change(name))
+        why = "changed for good, so it is held only against the rows since"
+        return replace(
+            found, kind=None, features=[], left_out=why, withheld=found.withheld or found.kind
+        )
     series = context.reference[name], context.incoming[name]
     sides = read_cells(series[0]), read_cells(series[1])
     if name not in context.may_be_null and (problem := all_null(name, sides)):
@@ -122,6 +137,7 @@ def align(name: str, context: Context) -> Aligned:
 
 def align_role(name: str, context: Context) -> Aligned:
     """The `key` or the `group`. Neither gives a feature, and each may repeat as it likes."""
+    context = context.since_change(name) if name in context.recent else context
     sides = read_cells(context.reference[name]), read_cells(context.incoming[name])
     role = "group" if name == context.options.group else "key"
     flaws = _role_flaws(sides, may_pile=role == "group")
@@ -144,8 +160,13 @@ def _infer(
     is_nested = is_record or known.holds == "nested" or (is_written and are_written_lists(known))
     if problem := type_change(name, sides, context.stray_cells.get(name), is_nested=is_nested):
         return Aligned(name, "for its type", problem=problem)
-    if name in context.calendar:
-        return _nulls_only(name, sides, "follows the calendar", "for nulls, as a calendar column")
+    if pace := context.slow.get(name):
+        found = _infer(name, series, sides, replace(context, slow={}), depth)
+        if found.is_marker and pace == "slow":
+            return found
+        what = "follows the calendar" if pace == "calendar" else "changes only between periods"
+        withheld = _nulls_only(name, sides, what, f"for nulls and wild values, as it {what}")
+        return replace(withheld, withheld=found.kind or (None if is_written else Number.fit(sides)))
     if is_record:
         return _align_record(name, sides, common_fields(known), context, depth)
     if is_nested:
@@ -211,7 +232,7 @@ def _align_record(
         if problem := all_null(each, cells):
             fields.append(Aligned(each, "for nulls", problem=problem))
         else:
-            bare = replace(context, stray_cells={}, calendar=())
+            bare = replace(context, stray_cells={}, slow={})
             fields.append(_infer(each, series, cells, bare, depth + 1))
     reasons = [reason for each in fields if (reason := each.problem or each.fault)]
     flaw = f"has a field at fault: {reasons[0].message.removesuffix('.')}" if reasons else None

@@ -77,19 +77,20 @@ class Column:
         return np.bincount(self.distinct_bins, values * self.counts, BINS) / np.maximum(sizes, 1)
 
 
-def make_column(name: str, kind: Kind, values: Values, reference_rows: int) -> Column:
-    """`values` holds the reference's rows, then the incoming rows."""
-    return bin_column(name, kind, values, reference_rows)[0]
+def counted_column(name: str, kind: Kind, reference: Values, incoming: Values) -> Column:
+    """A feature that no model sees, and that therefore has no bins."""
+    distinct, counts = count_values(np.append(reference, incoming))
+    incoming_counts = _counts_of(distinct, incoming)
+    bins = np.zeros(len(distinct), np.uint8)
+    return Column(name, kind, Binning(), distinct, counts - incoming_counts, incoming_counts, bins)
 
 
 def bin_column(name: str, kind: Kind, values: Values, reference_rows: int) -> tuple[Column, Codes]:
-    """As `make_column`, with each row's bin."""
+    """The column, and each row's bin. `values` holds the reference's rows, then the batch's."""
     places = _places(values)
     if places is None:
         distinct, counts = count_values(values)
-        incoming, found = count_values(values[reference_rows:])
-        incoming_counts = np.zeros_like(counts)
-        incoming_counts[np.searchsorted(distinct, incoming)] = found
+        incoming_counts = _counts_of(distinct, values[reference_rows:])
     else:
         grid, at = places
         reference_counts, incoming_counts = (
@@ -137,6 +138,13 @@ def count_values(values: Values) -> tuple[Values, NDArray[np.int32]]:
     is_first[1:-1] = ordered[1:] != ordered[:-1]
     starts = np.flatnonzero(is_first)
     return ordered[starts[:-1]], (starts[1:] - starts[:-1]).astype(np.int32)
+
+
+def _counts_of(distinct: Values, values: Values) -> NDArray[np.int32]:
+    held, found = count_values(values)
+    counts = np.zeros(len(distinct), np.int32)
+    counts[np.searchsorted(distinct, held)] = found
+    return counts
 
 
 def _count_edges_below(edges: Values, values: Values) -> Codes:

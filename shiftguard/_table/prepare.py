@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -15,7 +15,9 @@ from shiftguard._core.results.verdict import Reason
 from shiftguard._core.threads import map_threads
 from shiftguard._table.align import Aligned, Context, align, align_role
 from shiftguard._table.binned import BinnedTable, build_table
+from shiftguard._table.kinds.base import Kind
 from shiftguard._table.schema import feature_names, missing_columns
+from shiftguard._table.timing import Timing
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +33,8 @@ class Prepared:
     faults: list[Reason]
     #: How each column of either side was checked.
     checks: dict[str, str]
+    #: How to read the columns that only the checks for faults see.
+    withheld: dict[str, Kind]
 
 
 def prepare(
@@ -40,24 +44,29 @@ def prepare(
     threads: int,
     *,
     stray_cells: Mapping[str, str] | None = None,
-    calendar: Collection[str] = (),
-    may_be_null: Collection[str] = (),
+    timing: Timing,
 ) -> Prepared:
-    """`stray_cells` gives a word among a column's incoming numbers, which the sample may lack.
-
-    Of the `calendar` columns only the nulls are compared. Those in `may_be_null` may be wholly
-    null in the batch.
-    """
+    """`stray_cells` gives a word among a column's incoming numbers, which the sample may lack."""
     problems = too_few_rows(len(reference), len(incoming), LEAST_ROWS)
     if len(incoming) or len(incoming.columns):
         problems += missing_columns(reference, incoming, options)
+    slow, may_be_null = (past.slow, past.may_be_null) if (past := timing.past) else ({}, [])
     context = Context(
-        reference, incoming, options, stray_cells or {}, calendar, may_be_null, threads
+        reference,
+        incoming,
+        options,
+        stray_cells or {},
+        slow,
+        timing.recent_rows(),
+        may_be_null,
+        threads,
     )
     shared = set(reference) & set(incoming) if len(reference) and len(incoming) else set()
     shared -= set(options.ignore)
     names = sorted(shared & {*feature_names(reference, options), options.time})
     aligned = map_threads(partial(align, context=context), names, threads)
+    if context.recent and not _has_features(aligned):  # The classifier needs something to look at.
+        aligned = [align(name, replace(context, recent={})) for name in names]
     for name in sorted((shared & {options.group, options.key}) - set(names)):
         aligned.append(align_role(name, context))
     problems += [column.problem for column in aligned if column.problem]
@@ -65,7 +74,7 @@ def prepare(
     for name in incoming.columns:
         if name not in reference.columns and name not in options.ignore:
             left_out[name] = "only in the incoming batch"
-    if not problems and not any(c.features and not c.left_out for c in aligned):
+    if not problems and not _has_features(aligned):
         message = (
             "No column can be compared: each is ignored, constant, or an id or a timestamp. "
             "Add feature columns, or declare one categorical to have it compared."
@@ -77,7 +86,13 @@ def prepare(
     markers = [column.name for column in aligned if column.is_marker]
     faults = [column.fault for column in aligned if column.fault]
     checks = _checks(aligned, context)
-    return Prepared(None if problems else table, problems, left_out, markers, faults, checks)
+    withheld = {column.name: column.withheld for column in aligned if column.withheld}
+    table = None if problems else table
+    return Prepared(table, problems, left_out, markers, faults, checks, withheld)
+
+
+def _has_features(aligned: list[Aligned]) -> bool:
+    return any(column.features and not column.left_out for column in aligned)
 
 
 def _checks(aligned: list[Aligned], context: Context) -> dict[str, str]:

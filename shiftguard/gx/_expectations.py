@@ -13,7 +13,7 @@ from great_expectations.core.suite_parameters import SuiteParameterDict, is_suit
 
 from shiftguard._core.phrases import p_value, percent, quoted
 from shiftguard._core.results.verdict import Action, Reason
-from shiftguard._policy.decide import FAULT_CODES
+from shiftguard._policy.decide import is_fault
 from shiftguard._report.report import Report
 from shiftguard.gx._base import Judgement, ReferenceExpectation
 from shiftguard.gx._metric import Comparison
@@ -157,7 +157,7 @@ def _reasons(report: Report, *codes: str) -> list[Reason]:
 
 def _faults(report: Report) -> list[Reason]:
     """What makes any finding on this batch untrustworthy."""
-    return _reasons(report, *FAULT_CODES, *(problem.code for problem in report.problems))
+    return [reason for reason in report.verdict.reasons if is_fault(reason, report)]
 
 
 def _not_checked(report: Report, step: str) -> Judgement:

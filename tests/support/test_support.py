@@ -7,7 +7,7 @@ import pytest
 from sklearn.datasets import load_digits
 
 import shiftguard as sg
-from shiftguard._support.sql import identifier
+from shiftguard._core.sql import identifier
 from tests.batches import customers, f1, holed, most_by_chance, pair, tilted
 
 HOLES = {

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Literal
 
-Test = Literal["null", "in", "not in", "<", ">", "more decimals", "before", "from"]
+Test = Literal["null", "in", "<", ">", "more decimals", "before", "from"]
 
 
 @dataclass(frozen=True)
@@ -14,8 +14,9 @@ class Condition:
 
     column: str
     test: Test
-    #: Labels are text and quantities are numbers. "before" and "from" take a time in ISO 8601.
-    values: tuple[str | float, ...] = ()
+    #: Labels are text and quantities are numbers. "before" and "from" take a time in ISO 8601,
+    #: or a number where the times are numbers.
+    values: tuple[str | bool | float, ...] = ()
 
 
 #: Selects the rows that meet all of its conditions. With none, it selects every row.

@@ -2,47 +2,56 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
 
+from shiftguard._core.phrases import percent
+from shiftguard._core.results.evidence import Condition, Evidence, Selector
 from shiftguard._core.results.evidence import PastValues as PastValues
-from shiftguard._core.results.evidence import Selector
+from shiftguard._core.results.features import ColumnChange
 from shiftguard._core.results.verdict import Reason
 
 #: With fewer past periods, the largest value seen says too little about the next.
 FEWEST_PERIODS = 6
 
-#: {measure: what it says, in words that quote no values}. docs/faults.md defines each.
-MARKS = {
-    "sentinel": "one value far outside the reference's fills many rows",
-    "constancy": "it no longer varies as it did",
-    "pile": "one value has taken over many rows",
-    "end_pile": "its smallest or largest value has taken over many rows",
-    "converted": "some of its values look to be in other units",
-    "scale": "its values have another size",
-    "far": "its values lie far outside the reference's",
-    "new_values": "it holds values that the reference lacks",
-    "relation": "it no longer goes with the other columns",
-    "cut_short": "the batch covers only part of its period",
-    "surplus": "the batch has far more rows than its period usually does",
-}
-
 
 @dataclass(frozen=True)
 class Mark:
-    """One sign of a fault in one column. The larger its value, the stronger the sign."""
+    """One sign of a fault, as a check measured it. The larger its value, the stronger the sign."""
 
+    #: The code of the check.
     measure: str
+    #: Empty for a sign of the whole batch.
     column: str
     value: float
     #: Quotes values.
     description: str
     #: Whether it is a fault where the policy holds no limit for it.
     is_fault: bool = False
-    #: The other column, for a lost relation.
+    #: The other column, where the fault lies between two.
     partner: str | None = None
+    #: The rows at fault. None where no rule can tell them from the others. Quotes values.
+    rows: Selector | None = field(default=None, repr=False)
+    evidence: Evidence | None = field(default=None, repr=False, compare=False)
+    #: Where it is given, the sign counts only if this is below the policy's `alpha`.
+    p_value: float = 0.0
 
-    def without_values(self) -> Mark:
-        return replace(self, description=MARKS.get(self.measure, self.measure))
+    @classmethod
+    def of_problem(cls, problem: Reason) -> Mark:
+        column = problem.columns[0] if problem.columns else ""
+        return cls(problem.code, column, problem.observed or 1.0, problem.message, is_fault=True)
+
+
+def null_marks(columns: Sequence[ColumnChange]) -> Iterator[Mark]:
+    """A mark for each column whose share of nulls rose."""
+    with_nulls = sum(max(each.reference_nulls, each.incoming_nulls) > 0 for each in columns)
+    for each in columns:
+        if (rise := each.incoming_nulls - each.reference_nulls) > 0:
+            words = (
+                f"nulls rose from {percent(each.reference_nulls)} to {percent(each.incoming_nulls)}"
+            )
+            rows, p_value = (Condition(each.name, "null"),), min(each.nulls_p_value * with_nulls, 1)
+            yield Mark("null_rise", each.name, rise, words, rows=rows, p_value=p_value)
 
 
 @dataclass(frozen=True)
@@ -70,7 +79,7 @@ class Ordinary:
     every: str
     limits: dict[str, float] = field(default_factory=dict)
     column_limits: dict[str, dict[str, float]] = field(default_factory=dict, repr=False)
-    #: The measures that come closest to their limits, for drawing.
+    #: The AUC and the rows of each period, for drawing.
     past: tuple[PastValues, ...] = field(default=(), repr=False)
     #: The columns that follow the calendar, and so are kept from the classifier.
     calendar: tuple[str, ...] = ()

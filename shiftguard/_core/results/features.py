@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from shiftguard._core.results.evidence import Profile as Profile
+from shiftguard._core.results.evidence import Selector
 from shiftguard._core.results.verdict import Estimate
 
 if TYPE_CHECKING:
@@ -79,6 +80,8 @@ class Region:
     distance: float | None = None
     #: Its rows are new only in that a column is null.
     is_of_nulls: bool = False
+    #: `rule`, in the form in which a gate remembers it. Quotes values.
+    rows: Selector | None = field(default=None, repr=False)
 
 
 @dataclass(frozen=True, eq=False)

@@ -30,6 +30,11 @@ class Kind(ABC):
     is_number: ClassVar[bool] = False
     is_boolean: ClassVar[bool] = False
 
+    @property
+    def width(self) -> int:
+        """How many features it gives."""
+        return 1
+
     @abstractmethod
     def convert(self, cells: Cells) -> list[Values]:
         """The features of each row, which must not depend on the other rows."""
@@ -37,6 +42,10 @@ class Kind(ABC):
     def read(self, series: pd.Series) -> list[Values]:
         """The features of further rows, however they are stored."""
         return self.convert(read_cells(series))
+
+    def parts(self) -> list[Part]:
+        """The features that the checks for faults look at."""
+        return [(0, "", self)]
 
     def original(self, values: ArrayLike) -> NDArray[np.float64]:
         """Feature values in the column's own units."""
@@ -51,5 +60,5 @@ class Kind(ABC):
         raise NotImplementedError(f"A column of {self.noun} has no SQL.")
 
 
-def sql_text(text: str) -> str:
-    return "'" + text.replace("'", "''") + "'"
+#: A feature's place among its kind's, its name for a reader, and the kind that shows its values.
+Part = tuple[int, str, Kind]

@@ -11,8 +11,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from shiftguard._core.phrases import quoted
 from shiftguard._table.cells import Cells
-from shiftguard._table.kinds.base import Kind, Values
+from shiftguard._table.kinds.base import Kind, Part, Values
 
 #: Only the commonest fields are read, so that a map with a key for each row stays small.
 _MOST_FIELDS = 50
@@ -56,6 +57,18 @@ class Record(Kind):
     noun = "records"
 
     fields: dict[str, Kind]
+
+    @property
+    def width(self) -> int:
+        return sum(kind.width for kind in self.fields.values())
+
+    def parts(self) -> list[Part]:
+        found, first = [], 0
+        for name, kind in self.fields.items():
+            field = f"its {_SIZE}" if name == _SIZE else f"its field {quoted(name)}"
+            found += [(first + place, field, inner) for place, _, inner in kind.parts()]
+            first += kind.width
+        return found
 
     def convert(self, cells: Cells) -> list[Values]:
         columns = field_columns(cells, list(self.fields))

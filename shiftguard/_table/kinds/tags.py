@@ -15,10 +15,12 @@ from numpy.typing import NDArray
 
 from shiftguard._core.phrases import percent, quoted
 from shiftguard._table.cells import Cells, as_text, look_up
-from shiftguard._table.kinds.base import Kind, Values
+from shiftguard._table.kinds.base import Kind, Part, Values
+from shiftguard._table.kinds.number import Boolean, Number
 
 #: This many of the commonest tags have a feature each. As many as an embedding has components.
 _OWN_FEATURES = 32
+_CHECKED_TAGS = 4
 _BRACKETED = re.compile(r"\s*(\[.*\]|\{.*\})\s*", re.DOTALL)
 #: One item of a list as JSON, Python, NumPy or PostgreSQL writes it.
 _ITEM = re.compile(r'"((?:[^"\\]|\\.)*)"|\'((?:[^\'\\]|\\.)*)\'|([^,\s\[\]{}]+)')
@@ -49,14 +51,26 @@ class Tags(Kind):
         pooled = counts[0] + counts[1]
         return cls(pd.Index(sorted(pooled, key=lambda tag: (-pooled[tag], tag)), dtype=object))
 
+    @property
+    def width(self) -> int:
+        return min(len(self.tags), _OWN_FEATURES) + 3
+
+    def parts(self) -> list[Part]:
+        tags = range(min(self.width - 3, _CHECKED_TAGS))
+        return [
+            (self.width - 3, "its number of items", Number()),
+            (self.width - 1, "the mean of its items", Number()),
+            *((place, f"whether it holds {quoted(self.tags[place])}", Boolean()) for place in tags),
+        ]
+
     def convert(self, cells: Cells) -> list[Values]:
         lists, positions = _lists(cells)
         lengths = np.array([len(tags) for tags in lists], dtype=np.intp)
         owners = np.repeat(np.arange(len(lists)), lengths)
         items = pd.Index([tag for tags in lists for tag in tags], dtype=object)
         ranks = self.tags.get_indexer(items) % (len(self.tags) + 1)  # An unseen tag is the rarest.
-        own = min(len(self.tags), _OWN_FEATURES)
-        features = np.zeros((own + 3, len(lists)))
+        own = self.width - 3
+        features = np.zeros((self.width, len(lists)))
         features[ranks[ranks < own], owners[ranks < own]] = 1
         features[-3] = lengths
         np.maximum.at(features[-2], owners, ranks)

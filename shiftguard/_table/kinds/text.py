@@ -18,7 +18,8 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from shiftguard._table.cells import Cells, read_as_text
-from shiftguard._table.kinds.base import Kind, Values
+from shiftguard._table.kinds.base import Kind, Part, Values
+from shiftguard._table.kinds.number import Number
 from shiftguard._table.kinds.text_grams import (
     LEARNED_CHARACTERS,
     READ_CHARACTERS,
@@ -110,6 +111,14 @@ class Text(Kind):
         model = TextModel.fit(stacked_grams(texts[learned]), folds, shares)
         return cls(model, grouped, group_folds, risen_words_p_value(*by_side))
 
+    @property
+    def width(self) -> int:
+        return _CONTRAST + 1 + self.model.topics.shape[1]
+
+    def parts(self) -> list[Part]:
+        """The others learn from which side a text is on, so no past period is like the batch."""
+        return [(LENGTH, "its length", Number()), (CAPITALS, "its share of capitals", Number())]
+
     def read(self, series: pd.Series) -> list[Values]:
         return self.convert(read_as_text(series))
 
@@ -117,9 +126,8 @@ class Text(Kind):
         texts = np.zeros(0, dtype=object) if cells.labels is None else cells.labels
         hashes = _hashes(texts)
         folds = _folds(hashes, self.grouped, self.group_folds)
-        count = _CONTRAST + 1 + self.model.topics.shape[1]
         # The last entry serves the nulls.
-        features = np.full((count, len(texts) + 1), np.nan, dtype=np.float32)
+        features = np.full((self.width, len(texts) + 1), np.nan, dtype=np.float32)
         features[_IDENTITY, :-1] = hashes >> np.uint64(40)  # as many bits as a float32 holds
         for fold in np.unique(folds):
             rows = np.flatnonzero(folds == fold)

@@ -13,9 +13,11 @@ from numpy.typing import NDArray
 from threadpoolctl import threadpool_limits
 
 from shiftguard._table.cells import Cells
-from shiftguard._table.kinds.base import Kind, Values
+from shiftguard._table.kinds.base import Kind, Part, Values
+from shiftguard._table.kinds.number import Number
 
 _COMPONENTS = 32
+_CHECKED_COMPONENTS = 3
 _CLUSTERS = 48
 _ROWS_PER_CLUSTER = 50
 #: Components and clusters are fitted on at most this many rows, or numbers (256 MB).
@@ -48,8 +50,19 @@ class Vector(Kind):
             clustering = KMeans(count, n_init=1, random_state=0).fit(sample @ axes.T)
         return cls(centre, axes, clustering.cluster_centers_)
 
+    @property
+    def width(self) -> int:
+        return len(self.axes) + 2
+
+    def parts(self) -> list[Part]:
+        leading = range(min(len(self.axes), _CHECKED_COMPONENTS))
+        return [
+            *((place, f"its principal component {place + 1}", Number()) for place in leading),
+            (len(self.axes), "its distance from the usual components", Number()),
+        ]
+
     def convert(self, cells: Cells) -> list[Values]:
-        features = np.full((len(self.axes) + 2, len(cells.values)), np.nan, dtype=np.float32)
+        features = np.full((self.width, len(cells.values)), np.nan, dtype=np.float32)
         if cells.values.shape[1:] == self.centre.shape:
             for start in range(0, len(cells.values), _BLOCK):
                 rows = slice(start, start + _BLOCK)

@@ -10,7 +10,7 @@ import pytest
 import shiftguard as sg
 from shiftguard._policy.freshness import as_of_run
 from tests.batches import most_by_chance, pair
-from tests.faults.seasons import START, blamed, blocks, weather, week
+from tests.checks.seasons import START, blamed, blocks, weather, week
 from tests.tables import real_table
 
 STREAM = weather(0)

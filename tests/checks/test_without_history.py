@@ -7,9 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import shiftguard as sg
-from shiftguard._faults.repeats import loaded_twice
+from shiftguard._checks.repeats import loaded_twice
 from tests.batches import customers, pair
-from tests.faults.seasons import blocks
+from tests.checks.seasons import blocks
 from tests.tables import real_table
 
 

@@ -1,0 +1,88 @@
+"""Labels that the reference lacks: its own under another spelling, or really new ones."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+
+import numpy as np
+
+from shiftguard._checks.check import Check
+from shiftguard._checks.learner import Mask, of_shares
+from shiftguard._checks.scene import Feature, Scene, history, kept_periods
+from shiftguard._core.phrases import listed, percent
+from shiftguard._core.results.evidence import Selector
+from shiftguard._core.results.faults import Mark
+from shiftguard._shift.respelling import find_respelling
+
+#: The least rise, on the scale of `of_shares`: from none to 4% of the rows.
+_LEAST_RISE = 0.2
+#: No rule lists more values than this.
+_LISTED = 200
+
+
+def respelt(scene: Scene) -> Iterator[Mark]:
+    """It needs no history."""
+    for feature in _categories(scene):
+        change = scene.changes.get(feature.name)
+        if change and not (change.is_likely_fault or feature.part):
+            continue  # The test for a shift has looked already.
+        if feature.role == "feature" and (found := find_respelling(feature.column)):
+            share = feature.shares[1][found.new].sum()
+            rows = _holding(feature, feature.column.distinct[found.new])
+            yield feature.mark(share, found.words, is_fault=True, rows=rows)
+
+
+def new_values(scene: Scene) -> Iterator[Mark]:
+    features, families = _categories(scene), {}
+    for each in features if scene.past else ():
+        if each.role == "feature" and each.counts.size:
+            is_own = np.count_nonzero(each.counts[each.since :], axis=0) == 1
+            rows = (each.counts @ is_own)[:, None]
+            families[each] = of_shares(
+                rows, each.present, _LEAST_RISE, direction=1, since=each.since
+            )
+    found = scene.search(families)
+    for feature in features:
+        column, is_new = feature.column, feature.column.reference_counts == 0
+        if (finding := found.get(feature)) is not None and finding.broken.any():
+            # What only a broken period held is still new.
+            is_held = feature.counts[:-1][kept_periods(feature, finding)].any(axis=0)
+            is_spoilt = feature.counts[:-1][finding.broken].any(axis=0) & ~is_held
+            is_new = is_new | np.isin(column.distinct, feature.levels[0][is_spoilt])
+        if (share := float(feature.shares[1][is_new].sum())) == 0:
+            continue
+        is_fault, evidence = feature.role == "slow" and _has_another_form(feature, is_new), None
+        if finding is not None:
+            is_fault = np.arcsin(np.sqrt(min(share, 1))) > finding.expected[0] + finding.reach[0]
+            shares = np.append(np.sin(families[feature].values[:-1, 0]) ** 2, share)
+            evidence = history("rows with values that no other period holds", shares)
+        counts = column.incoming_counts * is_new
+        values = column.distinct[np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]]
+        examples = listed(map(feature.show, values), most=3)
+        words = f"{percent(share)} of its rows hold values that the reference lacks: {examples}"
+        rows, evidence = _holding(feature, values), evidence if is_fault else None
+        yield feature.mark(share, words, is_fault=bool(is_fault), rows=rows, evidence=evidence)
+
+
+def _categories(scene: Scene) -> list[Feature]:
+    return [each for each in scene.having("feature", "slow") if each.column.is_category]
+
+
+def _holding(feature: Feature, values: np.ndarray) -> Selector | None:
+    return feature.where("in", *values) if len(values) <= _LISTED else None
+
+
+def _has_another_form(feature: Feature, is_new: Mask) -> bool:
+    """A slow column takes a new value now and then: v4 may follow v3, but UNKNOWN does not."""
+
+    def form(value: float) -> str:
+        letters = re.sub("[A-Z]+", "A", re.sub("[a-z]+", "a", feature.show(value)))
+        return re.sub(r"\d+(\.\d+)*", "9", letters)
+
+    distinct = feature.column.distinct
+    return not set(map(form, distinct[is_new])) <= set(map(form, distinct[~is_new]))
+
+
+RESPELT = Check("respelt", "its values are spelt in another way", respelt)
+NEW_VALUES = Check("new_values", "it holds values that the reference lacks", new_values)

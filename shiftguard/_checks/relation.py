@@ -1,0 +1,74 @@
+"""A relation that the batch has lost.
+
+A broken join leaves each column's values as they were, but beside the wrong rows. Relations are
+measured on ranks within each period, so a season that moves both columns does not touch them.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from shiftguard._checks.check import Check
+from shiftguard._checks.correlations import Correlations, correlations
+from shiftguard._checks.distribution import has_shifted
+from shiftguard._checks.labels import lost_labels
+from shiftguard._checks.learner import Family
+from shiftguard._checks.scene import Scene, history
+from shiftguard._core.phrases import quoted
+from shiftguard._core.results.faults import Mark
+
+#: The least share of a relation that must be lost. A shift can weaken one by a third.
+_LEAST_LOST = 0.4
+#: A weaker pattern, as a sum of squared correlations, counts only together with the others.
+_LEAST_STRENGTH = 0.1
+
+
+def measure(scene: Scene) -> Iterator[Mark]:
+    marks = [mark for block in correlations(scene) for mark in _lost_in(scene, block)]
+    # The column that broke loses all of its relations, and its partners only one each.
+    yield from (mark for *_, mark in sorted(marks, key=lambda each: each[:2], reverse=True))
+    yield from lost_labels(scene, is_reversed=False)
+
+
+def _lost_in(scene: Scene, block: Correlations) -> Iterator[tuple[bool, float, Mark]]:
+    (usual, shown), variables, families, partners = block.patterns, block.variables, {}, {}
+    for own in block.holding("values"):
+        others = [
+            other
+            for other in block.holding("values", "time")
+            if variables[other].name != variables[own].name
+            and variables[other].since <= variables[own].since
+        ]
+        others.sort(key=lambda other: -round(usual[-1, own, other], 6))
+        if not others or usual[-1, own, others[0]] == 0:
+            continue
+        partners[own] = [others[0], *(x for x in others if usual[-1, own, x] > _LEAST_STRENGTH)]
+        pattern, kept = (
+            np.column_stack([x[:, own, others].sum(axis=1), x[:, own, partners[own][1:]]])
+            for x in (usual, shown)
+        )
+        pattern[pattern == 0] = np.nan
+        chance = 1 / (block.rows[:, own, partners[own]] * pattern)
+        families[own] = Family(kept / pattern, chance, _LEAST_LOST, -1, variables[own].since)
+    found = scene.search(families)
+    for own, family in families.items():
+        clearly_lost = np.nan_to_num(1 - family.values - 3 * np.sqrt(family.chance))[-1]
+        is_fault = own in found and found[own].is_unusual
+        if is_fault:  # A shift narrows a column's range, which weakens its relations too.
+            pair = variables[own], variables[partners[own][found[own].place]]
+            is_fault = not any(has_shifted(scene, each.feature) for each in pair)
+        place = found[own].place if is_fault else int(clearly_lost.round(4).argmax())
+        lost = 1 - family.values[-1, place] if is_fault else clearly_lost[place]
+        if lost > 0 and (feature := variables[own].feature):
+            partner = variables[partners[own][place]].name
+            change = "is reversed" if lost > 1.3 else "is gone" if lost > 0.7 else "has weakened"
+            words = f"its relation with {quoted(partner)} {change}: a broken join, or other values?"
+            title = f"its relation with {quoted(partner)}, beside the usual"
+            evidence = history(title, family.values[:, place]) if is_fault else None
+            mark = feature.mark(lost, words, is_fault=is_fault, partner=partner, evidence=evidence)
+            yield is_fault, round(float(clearly_lost[0]), 4), mark
+
+
+CHECK = Check("relation", "it no longer goes with the other columns", measure, is_indirect=True)
