@@ -61,8 +61,10 @@ def _fit_swapped(sides: tuple[np.ndarray, np.ndarray], pair: list[int]) -> bool:
     """Whether the difference between the two has about turned its sign, and kept its size."""
     with np.errstate(all="ignore"):
         before, after = (side[pair[0]] - side[pair[1]] for side in sides)
-        ratio = -np.median(after[np.isfinite(after)]) / np.median(before[np.isfinite(before)])
-    return bool(1 / 3 < ratio < 3)
+        before, after = (x[np.isfinite(x)] for x in (before, after))
+        return bool(
+            len(before) and len(after) and 1 / 3 < -np.median(after) / np.median(before) < 3
+        )
 
 
 CHECK = Check("swapped_columns", "it has changed places with another column", measure)

@@ -48,7 +48,7 @@ def cautions(
         )
     if overlap >= _NOTABLE_OVERLAP:
         yield (
-            f"{percent(overlap)} of the incoming rows are copies of reference rows. They "
+            f"About {percent(overlap)} of the incoming rows are copies of reference rows. They "
             "make any shift in the other rows look smaller."
         )
 

@@ -28,6 +28,7 @@ from shiftguard._shift.profiles import make_profiles
 from shiftguard._shift.shift import measure_shift
 from shiftguard._shift.words import describe_texts
 from shiftguard._support.support import find_holes
+from shiftguard._table.overlap import overlap_with
 from shiftguard._table.prepare import Prepared, prepare
 from shiftguard._table.timing import Timing, look_back
 from shiftguard._weights.carried import carried_weights
@@ -133,7 +134,7 @@ def measure(fitted: Fitted, policy: Limits, *, is_segment: bool = False) -> tupl
 
     options.announce("Looking for faults")
     counted = take_census(inputs, fitted.prepared)
-    overlap = min(1.0, table.overlap / inputs.reference.share)
+    overlap = overlap_with(inputs.reference.side, inputs.incoming.sample, table)
     notes = cautions(
         inputs.samples, options, fitted.prepared, domain, overlap=overlap, has_past=bool(past)
     )

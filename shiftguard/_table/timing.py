@@ -120,7 +120,7 @@ def look_back(
     timing = Timing(
         reference=on_clock(before, zone),
         batch=on_clock(now, zone),
-        dates=Dates(first, last + tick, are_timestamps),
+        dates=Dates(first, last + tick, are_timestamps, last),
         lags=(Lag("reference", begins - last, are_timestamps),) if last < begins else (),
     )
     changes = {column: clock_time(moment) for column, moment in options.since.items()}
@@ -184,8 +184,7 @@ def _gather(
     if is_whole:
         parts = [draw(sample, timing.reference)]
     else:  # A sample of a long history holds too few rows of any one period, so a pass gets more.
-        like = sample[options.time].iloc[:1000]
-        parts = list(side.map(partial(_draw_from_chunk, draw, like, zone)))
+        parts = list(side.map(partial(_draw_from_chunk, draw, str(options.time), zone)))
     rows, positions, times, ranks, counts = zip(*parts, strict=True)
     period_of_row = np.searchsorted(chosen, every.of(np.concatenate(times)))
     order = np.lexsort((np.concatenate(ranks), period_of_row))
@@ -208,9 +207,9 @@ _Drawn = tuple[pd.DataFrame, Places, Floats, Floats, NDArray[np.intp]]
 
 
 def _draw_from_chunk(
-    draw: partial[_Drawn], like: pd.Series, zone: tzinfo | None, chunk: pd.DataFrame
+    draw: partial[_Drawn], name: str, zone: tzinfo | None, chunk: pd.DataFrame
 ) -> _Drawn:
-    times = read_times(chunk[like.name], like=like)[0] if len(chunk) else np.zeros(0)
+    times = read_times(chunk[name])[0] if len(chunk) else np.zeros(0)
     return draw(chunk, on_clock(times, zone))
 
 

@@ -111,7 +111,7 @@ def test_a_policy_saves_and_loads(tmp_path):
         ({"max_auc": float("nan")}, "max_auc"),
         ({"min_rows": "50"}, "min_rows"),
         ({"max_acu": 0.6}, "max_acu"),
-        ({"format_version": 3}, "Upgrade"),
+        ({"format_version": 99}, "Upgrade"),
         ({"column_limits": {"age": {"size": 1}}}, "measures"),
     ],
 )

@@ -99,6 +99,8 @@ class Dates:
     #: Just after the last row: a row dated by its day lasts until midnight.
     end: float
     are_timestamps: bool
+    #: The last row's own time. None in an older report.
+    last: float | None = None
 
 
 @dataclass(frozen=True)
