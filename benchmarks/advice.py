@@ -18,23 +18,12 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, OrdinalEncoder, StandardScaler
 
 import shiftguard as sg
-from benchmarks.faults import FAULTS, LABEL_FAULTS
 from benchmarks.markdown import met, section, table
 from benchmarks.shifts import _PLANS, generator
 from benchmarks.stream_tables import Stream, streams
 from benchmarks.tables import TABLES, features, groups, load
 
 PERIODS = 12
-LOOP_PERIODS = 10
-#: The closed loop fits a dozen models a period, so its streams are thinned to this many rows each.
-LOOP_ROWS = 300
-BROKEN_EVERY = 5
-#: The faults that change a batch's features or labels, and not only its size or its dates.
-LOOP_FAULTS = {
-    name: fault
-    for name, fault in (FAULTS | LABEL_FAULTS).items()
-    if name not in ("loaded twice", "cut short", "stale")
-}
 PLANTED = ("tilt", "tilt_of_three", "bump", "interaction", "labels")
 CLEAR_GAIN = 0.03
 
@@ -53,17 +42,10 @@ PLANTED_METHOD = """
     weights, or twice as steeply, or drawn with new class shares. Full weights clearly help where
     they cut the linear model's loss by 3% on 8,000 further rows.
     """
-LOOP_METHOD = """
-    **Closed loop.** `replay(window=, model=)` with the trees, over {periods} consecutive periods
-    from the middle of each stream, thinned to at most about {rows} rows a period. Nobody overrides
-    a block. In the broken run every fifth period has one fault in its features or labels, taken in
-    turn from {faults} kinds, and only the other periods are scored. Losses are against always
-    retraining on the clean stream.
-    """
 
 
 def run(quick: bool) -> str:
-    parts = _training_weights(quick), _planted_shifts(quick), _closed_loop(quick)
+    parts = _training_weights(quick), _planted_shifts(quick)
     return section("Advice on real streams", METHOD, *(text for part in parts for text in part))
 
 
@@ -75,7 +57,7 @@ def _model(kind: str, task: str) -> Any:
         encode = OneHotEncoder(handle_unknown="ignore", max_categories=20, sparse_output=False)
         last = LogisticRegression(max_iter=300) if task == "classification" else Ridge()
     else:
-        scale = "passthrough"
+        scale = SimpleImputer(keep_empty_features=True, add_indicator=True)
         encode = OrdinalEncoder(handle_unknown="use_encoded_value", unknown_value=-1)
         is_regression = task == "regression"
         trees = HistGradientBoostingRegressor if is_regression else HistGradientBoostingClassifier
@@ -205,67 +187,3 @@ def _plant(name: str, kind: str, steepness: int) -> list[float]:
     ]
     tried = weights.training_weight, weights.sample_weight
     return _changes(_model("linear", layout.task), reference, later, layout.target, *tried)
-
-
-def _closed_loop(quick: bool) -> list[str]:
-    periods = BROKEN_EVERY if quick else LOOP_PERIODS
-    results = pd.DataFrame(
-        {s.name: _loop(s, periods, number) for number, s in enumerate(streams())}
-    ).T
-
-    def cells(row: pd.Series) -> list[str]:
-        return [f"{v:.2g}" if "block" in name else f"{v:+.1%}" for name, v in row.items()]
-
-    gate, mean = results["gate"], results.mean()
-    avoided = 1 - mean["broken: gate"] / mean["broken: always"]
-    return [
-        cleandoc(LOOP_METHOD).format(periods=periods, rows=LOOP_ROWS, faults=len(LOOP_FAULTS)),
-        table(["stream", *results.columns], _rows_with_means(results, cells)),
-        f"On clean streams, obeying the gate changes the loss by {gate.mean():+.2%} on average, "
-        f"with {results['blocks'].sum():.0f} blocks in {periods * len(results)} periods. Target "
-        f"+0.5%: {met(gate.mean() <= 0.005)}. On broken ones it avoids {avoided:.0%} of the loss "
-        f"that the faults cause. Target 80%: {met(avoided >= 0.8)}.",
-    ]
-
-
-def _loop(stream: Stream, count: int, number: int) -> dict[str, float]:
-    rng, usable = generator("loop", stream.name), stream.later_periods()
-    chosen = usable[(len(usable) - count) // 2 :][:count]
-    reference = stream.pair(chosen[0])[0]
-    share = min(1.0, LOOP_ROWS * stream.window / len(reference))
-
-    def thinned(rows: pd.DataFrame) -> pd.DataFrame:
-        return rows.sample(frac=share, random_state=rng).sort_index()
-
-    reference, batches = thinned(reference), [thinned(stream.pair(each)[1]) for each in chosen]
-    # The fault comes early in each run of five, so that its effect has periods to show in.
-    is_broken = np.arange(count) % BROKEN_EVERY == 1
-    faults, with_faults = list(LOOP_FAULTS.values()), list(batches)
-    for turn, place in enumerate(np.flatnonzero(is_broken), start=number * is_broken.sum()):
-        with_faults[place] = faults[turn % len(faults)](
-            stream, reference, batches[place], rng
-        ).batch
-    clean, broken = (_replay(stream, reference, each) for each in (batches, with_faults))
-
-    def untouched(backtest: Any, strategy: str) -> float:
-        periods = backtest.to_frame()[~is_broken]
-        return np.average(periods[strategy], weights=periods["rows"])
-
-    totals, base = clean.backtest.totals, untouched(clean.backtest, "always")
-    is_blocked = (broken.to_frame()["action"] == "block").to_numpy()
-    return {
-        "never": totals["never"] / totals["always"] - 1,
-        "gate": totals["gate"] / totals["always"] - 1,
-        "blocks": clean.backtest.blocks,
-        "broken: always": untouched(broken.backtest, "always") / base - 1,
-        "broken: gate": untouched(broken.backtest, "gate") / base - 1,
-        f"faults blocked, of {is_broken.sum()}": is_blocked[is_broken].sum(),
-        "other blocks": is_blocked[~is_broken].sum(),
-    }
-
-
-def _replay(stream: Stream, reference: pd.DataFrame, batches: list[pd.DataFrame]) -> sg.Replay:
-    every = stream.every if stream.has_dates else len(batches[0])
-    window = f"{stream.length * stream.window}D" if stream.has_dates else len(reference)
-    options = {**stream.options, "model": _model("trees", stream.task), "n_jobs": 1}
-    return sg.replay(reference, pd.concat(batches), every=every, window=window, **options)

@@ -8,8 +8,9 @@ import pandas as pd
 
 from shiftguard._core.options import Options
 from shiftguard._core.phrases import quoted
-from shiftguard._core.results.labels import Concept, Kind, Performance, Priors
+from shiftguard._core.results.labels import METRICS, Concept, Kind, Performance, Priors
 from shiftguard._core.results.verdict import Reason
+from shiftguard._core.results.weights import Basis
 from shiftguard._labels.classes import (
     NULL,
     UNSEEN,
@@ -26,16 +27,23 @@ from shiftguard._labels.labelled import (
     labelled_rows,
 )
 from shiftguard._labels.models import Models, fit_models
-from shiftguard._labels.past.estimates import learned_limits, past_periods, widened_performance
+from shiftguard._labels.past.estimates import (
+    favours_label_shift,
+    followed_performance,
+    followed_shares,
+    shows_label_shift,
+)
+from shiftguard._labels.past.periods import Past, look_back
+from shiftguard._labels.priors import as_priors
 from shiftguard._labels.shares.matching import by_em
 from shiftguard._labels.steps.batch_priors import (
     estimated_priors,
     labels_speak_for_batch,
     priors_from_labels,
+    sure_share,
 )
 from shiftguard._labels.steps.concept import compare_relation, concept_obstacle
 from shiftguard._labels.steps.kind import LabelShift, judge_label_shift, name_shift
-from shiftguard._labels.steps.metrics import LOSS_NAMES
 from shiftguard._labels.steps.outputs import moved_outputs
 from shiftguard._labels.steps.performance import measure_performance, split_loss_change
 from shiftguard._labels.target import Target, batch_problems, read_target
@@ -54,16 +62,24 @@ class LabelFindings:
     skipped: dict[str, str] = field(default_factory=dict)
     warnings: tuple[str, ...] = ()
     problems: tuple[Reason, ...] = ()
-    #: Set where label weights are to be used instead of covariate weights.
+    #: The weights that the kind of shift calls for.
+    basis: Basis = "covariate"
+    #: Set where label weights may be used.
     label_weigher: LabelWeigher | None = None
     #: Set where the incoming batch holds classes that the reference lacks.
     unseen_labels: UnseenLabels | None = None
-    #: From 0 to 1: how far the label weights can be trusted for training.
-    label_shift_sureness: float = 1.0
-    #: {a policy's limit: what past periods show to be ordinary for it}.
-    learned: dict[str, float] = field(default_factory=dict)
-    #: The rows that weights can be tried on.
+    #: Each from 0 to 1: how surely this is label shift, and the strength that its interval allows.
+    label_sureness: float = 1.0
+    most_label_strength: float = 1.0
+    #: The rows that weights can be tried on, and the record of their past periods.
     data: LabelledRows | None = None
+    past: Past | None = None
+    date_columns: tuple[str, ...] = ()
+
+    @property
+    def learned(self) -> dict[str, float]:
+        """{a policy's limit: what past periods show to be ordinary for it}."""
+        return self.past.limits if self.past else {}
 
 
 def analyse(
@@ -112,28 +128,41 @@ def _findings(
         # Such outputs say nothing about the labels, so only the features are left to go by.
         models = replace(models, posteriors=models.stand_in.probabilities)
     no_concept = concept_obstacle(data)
-    past = past_periods(data, alpha, with_concept=not no_concept)
+    past = look_back(data, models, with_concept=not no_concept)
 
     # The estimates owe nothing to incoming labels, not even their assumption.
     shares = by_em(data.sample, models.posteriors)
     label = judge_label_shift(data, models.posteriors, alpha, shares)
-    by_label = assume == "label" if assume else label.fits and label.shares_p_value < alpha
-    moved_shares = shares if by_label else None
+    by_label, is_news, followed = label.fits and label.shares_p_value < alpha, False, shares
+    if past:
+        is_news = shows_label_shift(past, label, alpha)
+        by_label = is_news or (by_label and favours_label_shift(past))
+    by_label = assume == "label" if assume else by_label
+    if past:
+        fits = label.fits or assume == "label"
+        followed = followed_shares(
+            data, models.posteriors, past, shares, by_label=by_label, fits=fits
+        )
+    moved_shares = followed if by_label else None
     is_observed = data.are_enough(data.is_labelled_incoming)
     performance = measure_performance(
         data, models, moved_shares, is_observed=is_observed, has_past=bool(past)
     )
+    if past:
+        performance = followed_performance(data, models, past, performance, by_label=by_label)
 
     relation = concept = None
     if not no_concept:
         label = judge_label_shift(data, models.posteriors, alpha, None)
         relation = compare_relation(data, models.stand_in, label.fits, shift.auc.value, alpha)
-    kind, kind_evidence = name_shift(shift.p_value, label, relation, alpha)
+    # No real period is free of other drift, so there label shift need only fit as well as usual.
+    named = replace(label, fits=label.fits or is_news)
+    kind, kind_evidence = name_shift(shift.p_value, named, relation, alpha, data.target)
     if assume and kind in ("covariate", "label") and kind != assume:
         kind_evidence = f"Taken as {assume} shift, as stated. The data suggests {kind} shift."
         kind = "label" if assume == "label" else "covariate"
     if relation:
-        tilt, loss = relation.tilt, LOSS_NAMES[data.target.metric]
+        tilt, loss = relation.tilt, METRICS[data.target.metric].loss
         causes = split_loss_change(data, models, moved_shares, tilt, by_label=kind == "label")
         concept = Concept(
             relation.p_value, relation.size, relation.rows, causes, loss, relation.untested_rows
@@ -143,13 +172,17 @@ def _findings(
     is_counted = is_observed and labels_speak_for_batch(data, models.posteriors, alpha)
     if is_counted:
         priors = priors_from_labels(data, every, shares, label_shift_fits=label.fits)
+    elif past:
+        record, method = past.record(by_label=by_label), "em" if by_label else "covariate"
+        priors = as_priors(data.target.classes, data.sample, followed, method)
+        priors = replace(priors, past_periods=record.periods, trust=record.trust)
     else:
         priors = estimated_priors(
-            data, models.posteriors, shares, past, label_shift_fits=label.fits, assume=assume
+            data, models.posteriors, shares, label_shift_fits=label.fits, assume=assume
         )
     if is_observed and not is_counted:
         # The hard cases may have been labelled first, and any model does worse on those.
-        performance = replace(performance, observed_p_value=1.0)
+        performance = replace(performance, observed_p_value=1.0, observed_speaks_for_batch=False)
         warnings.append(
             "The labelled incoming rows are not a random part of the batch, so the observed "
             "metric and the kind of shift describe those rows only. The model is judged by the "
@@ -158,21 +191,32 @@ def _findings(
     classes = data.target.classes
     weigher = LabelWeigher(classes, tuple(priors.class_weight[y] for y in classes.labels))
     # No weight is positive where every incoming label is new to the reference.
-    weighs_by_label = (assume or kind) == "label" and any(weigher.class_weights)
+    may_weigh_by_label = assume != "covariate" and any(weigher.class_weights)
+    is_sure = assume or is_counted or past
     return LabelFindings(
         kind=kind,
         kind_evidence=kind_evidence,
         priors=priors,
-        performance=widened_performance(past, performance),
+        performance=performance,
         concept=concept,
         skipped={"concept": no_concept} if no_concept else {},
-        warnings=(*warnings, *_prior_warnings(priors, label, assume)),
+        warnings=(*warnings, *_prior_warnings(priors, label, assume, data.target)),
         problems=(fault,) if fault else (),
-        label_weigher=weigher if weighs_by_label else None,
-        label_shift_sureness=1.0 if assume or is_counted else label.explained * priors.identifiable,
-        learned=learned_limits(past),
+        basis="label" if may_weigh_by_label and (assume or kind) == "label" else "covariate",
+        label_weigher=weigher if may_weigh_by_label else None,
+        label_sureness=1.0 if is_sure else label.explained * priors.identifiable,
+        most_label_strength=sure_share(priors, shares),
+        past=past,
+        date_columns=_whole_columns(found, past.date_columns) if past else (),
         data=data,
     )
+
+
+def _whole_columns(found: FeatureFindings, features: list[int]) -> tuple[str, ...]:
+    """The columns that have no other features than these, provided that some column is left."""
+    names = [column.name for column in found.table.columns]
+    others = {name for feature, name in enumerate(names) if feature not in features}
+    return tuple(name for name in dict.fromkeys(names) if others and name not in others)
 
 
 def _without_labels(found: FeatureFindings, alpha: float, why: str) -> LabelFindings:
@@ -204,7 +248,7 @@ def _obstacle(data: LabelledRows) -> str | None:
     if data.classes < 2:
         return "the target has one value throughout the reference"
     if not data.sample.masses.all():
-        return "some class has no reference row with a weight and an output from the model"
+        return "some of the target's values have no reference row with a weight and an output"
     return None
 
 
@@ -224,9 +268,11 @@ def _model_warnings(data: LabelledRows, models: Models) -> list[str]:
     return warnings
 
 
-def _prior_warnings(priors: Priors, label: LabelShift, assume: str | None) -> list[str]:
+def _prior_warnings(
+    priors: Priors, label: LabelShift, assume: str | None, target: Target
+) -> list[str]:
     if assume == "label" and not label.fits:
-        return ["Label shift was assumed, but the features also moved within classes."]
+        return [f"Label shift was assumed, but the features also moved within {target.parts}."]
     if not priors.identifiable:
-        return ["The classes are too hard to tell apart for their shares to be estimated."]
+        return [f"The features say too little for the {target.shares} to be estimated."]
     return []

@@ -22,6 +22,7 @@ from shiftguard._labels.inference import (
     effective_units,
     normalised,
     thinned,
+    variance,
 )
 from shiftguard._labels.learners.features import Features
 from shiftguard._labels.shares.matching import Sample
@@ -35,6 +36,8 @@ from shiftguard._weights.weights import clipped_weights, ratio_from_log
 _MAX_CELLS = 10_000_000
 #: Fewer rows, or fewer units, give no standard error to rely on.
 LEAST_ROWS, LEAST_UNITS = 30, 5
+#: The column of predictions that a `model` is given, by folds of whole periods.
+CROSS_FITTED = "(prediction)"
 #: Each fold costs several fits of the user's model. With many rows, two thirds of them train a
 #: model about as well as four fifths.
 _FOLDS, _FOLDS_OF_MANY_ROWS, _MANY_ROWS = 5, 3, 5_000
@@ -114,6 +117,8 @@ class LabelledRows:
     texts: Numbers | None
     #: Rows left out because the user's model gave no output for them.
     unscored_rows: int
+    #: The judged model may have learnt from the neighbours in time of the rows that it scored.
+    knows_neighbours: bool
 
     @property
     def classes(self) -> int:
@@ -146,6 +151,14 @@ class LabelledRows:
     def mean(self, values: Numbers, chosen: Mask) -> Floats:
         """The weighted mean over the chosen rows."""
         return normalised(self.weights[chosen]) @ values[chosen]
+
+    def luck(self, rows: Ints) -> float:
+        """The variance of a mean over these rows, if one row's is 1.
+
+        The rows of a unit are taken to be halfway between independent and all alike.
+        """
+        weights = normalised(self.weights[rows])
+        return float(np.sqrt((weights @ weights) * variance(weights, self.units[rows])))
 
     def value_losses(self, predictions: Floats) -> Floats:
         """Each row's absolute or squared error on a continuous target."""
@@ -206,6 +219,8 @@ def labelled_rows(
         unsupported=found.unsupported[rows],
         periods=periods,
         texts=None if found.texts is None else found.texts[rows],
+        knows_neighbours=options.group is not None
+        or (len(options.label_columns) > 1 and options.prediction != CROSS_FITTED),
         unscored_rows=int((~is_scored).sum()),
     )
 

@@ -11,15 +11,12 @@ import pandas as pd
 from shiftguard._core.errors import InputError
 from shiftguard._core.options import Options
 from shiftguard._core.phrases import listed, quoted
-from shiftguard._core.results.labels import Metric
+from shiftguard._core.results.labels import METRICS, Metric
 from shiftguard._core.results.verdict import Reason
 from shiftguard._labels.classes import NULL, UNSEEN, Classes, factorised, numbers
 from shiftguard._labels.inference import Floats
 from shiftguard._labels.scores import by_class
 from shiftguard._table.cells import read_cells
-
-_REGRESSION_METRICS = ("mae", "rmse")
-_SCORE_METRICS = ("log_loss", "roc_auc", "average_precision")
 
 
 @dataclass(frozen=True)
@@ -33,6 +30,15 @@ class Target:
     @property
     def is_continuous(self) -> bool:
         return self.classes.edges is not None
+
+    @property
+    def parts(self) -> str:
+        """What a sentence calls the classes. A continuous target has none."""
+        return "the target's ranges" if self.is_continuous else "classes"
+
+    @property
+    def shares(self) -> str:
+        return "shares of the target's ranges" if self.is_continuous else "class shares"
 
 
 def check_options(reference: pd.DataFrame, options: Options) -> None:
@@ -61,7 +67,7 @@ def read_target(reference: pd.DataFrame, options: Options) -> Target:
     task = options.task or _inferred_task(reference, column, options)
     is_continuous = task == "regression"
     metric = cast(Metric, options.metric or ("mae" if is_continuous else "accuracy"))
-    if (metric in _REGRESSION_METRICS) != is_continuous:
+    if (METRICS[metric].reads == "values") != is_continuous:
         fitting = (
             "mae or rmse"
             if is_continuous
@@ -70,7 +76,7 @@ def read_target(reference: pd.DataFrame, options: Options) -> Target:
         raise InputError(f"metric={metric!r} does not fit {task}. Use {fitting}, or set task=.")
     if is_continuous and options.proba:
         raise InputError("proba= does not fit regression. Pass prediction= instead.")
-    if metric in _SCORE_METRICS and options.prediction and not options.proba:
+    if METRICS[metric].reads == "probabilities" and options.prediction and not options.proba:
         raise InputError(f"metric={metric!r} needs the model's probabilities. Pass proba=.")
     if is_continuous and (not _is_numeric(column) or np.isnan(numbers(column)).all()):
         raise InputError(f"target={name!r} does not hold finite numbers, which regression needs.")
@@ -132,7 +138,7 @@ def _inferred_task(reference: pd.DataFrame, column: pd.Series, options: Options)
     if options.proba or read_cells(column).holds != "number":
         return "classification"
     if options.metric is not None:
-        return "regression" if options.metric in _REGRESSION_METRICS else "classification"
+        return "regression" if METRICS[options.metric].reads == "values" else "classification"
     if options.target in options.categorical or isinstance(column.dtype, pd.CategoricalDtype):
         return "classification"
     values = numbers(column)

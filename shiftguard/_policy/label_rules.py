@@ -7,7 +7,7 @@ from typing import Protocol
 
 from shiftguard._core.phrases import number, numbers, p_value, percent, quoted
 from shiftguard._core.results.findings import Findings
-from shiftguard._core.results.labels import METRIC_NAMES, Concept, Performance, Priors
+from shiftguard._core.results.labels import METRICS, Concept, Performance, Priors
 from shiftguard._core.results.verdict import Action, Reason
 
 _UPDATE = "Update the model on the incoming labels: weights cannot mend this."
@@ -86,14 +86,25 @@ def _judge_model(
     if observed is not None and is_clear and (loss := performance.worsening(observed)) > limit:
         message = f"{_metric(performance)} went {_course(performance, observed)}; {bound}."
         if _blames_relation(performance, observed, findings.concept):
-            message += " The shift in the features and the class shares explains less than half."
+            message += " The shift in the features and in the target explains less than half."
             return Reason("relation_loss", message, loss, limit, Action.UPDATE)
         if weights_may_help:
             return Reason("observed_loss", message, loss, limit, Action.REWEIGHT)
         return Reason("worse_model", message, loss, limit, Action.UPDATE)
 
-    loss = performance.worsening(expected)
-    message = f"{_metric(performance)} is expected to go {_course(performance, expected)}; {bound}."
+    # The batch's own labels overrule what was expected of it.
+    is_refuted = (
+        observed is not None
+        and performance.observed_speaks_for_batch
+        and performance.worsening(observed) <= limit
+    )
+    value, went = (
+        (observed, "went")
+        if is_refuted and observed is not None
+        else (expected, "is expected to go")
+    )
+    loss = performance.worsening(value)
+    message = f"{_metric(performance)} {went} {_course(performance, value)}; {bound}."
     if loss > limit and (performance.expected_p_value < policy.alpha or (is_set and is_shifted)):
         if weights_may_help:
             return Reason("expected_loss", message, loss, limit, Action.REWEIGHT)
@@ -109,7 +120,7 @@ def _judge_model(
 def _blames_relation(performance: Performance, observed: float, concept: Concept | None) -> bool:
     """Whether most of the loss is owed to a changed P(y given x), which no weight corrects."""
     # These are split as an error rate, which may hold while they fall.
-    if concept is not None and performance.metric not in ("f1", "roc_auc", "average_precision"):
+    if concept is not None and METRICS[performance.metric].is_mean:
         change = concept.loss_change
         return concept.speaks_for_batch and change["relation"] > abs(sum(change.values())) / 2
     expected = performance.expected
@@ -120,7 +131,7 @@ def _blames_relation(performance: Performance, observed: float, concept: Concept
 
 def _metric(performance: Performance) -> str:
     model = "Your model's" if performance.model == "user" else "A stand-in model's"
-    return f"{model} {METRIC_NAMES[performance.metric]}"
+    return f"{model} {METRICS[performance.metric].title}"
 
 
 def _course(performance: Performance, value: float) -> str:

@@ -2,11 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
+from dataclasses import replace
+
 import numpy as np
 from numpy.typing import NDArray
 
+from shiftguard._core.options import Options
 from shiftguard._core.results.weights import Weights
 from shiftguard._shift.auc import auc
+from shiftguard._shift.design import Design
 from shiftguard._shift.domain import Domain
 from shiftguard._shift.histograms import RowBlocks
 from shiftguard._shift.term_model import fit_terms
@@ -39,6 +44,14 @@ def effective_rows(weights: Floats) -> float:
     return float(weights.sum() ** 2 / max(weights @ weights, np.finfo(float).tiny))
 
 
+def rows_kept(weights: Floats, own: Floats) -> float:
+    """The effective rows with the weights, as a share of those without.
+
+    Weights that even out those which the rows carry lose none.
+    """
+    return min(effective_rows(own * weights) / effective_rows(own), 1.0)
+
+
 def tail_cautions(weights: Weights, on_sample: Floats) -> list[str]:
     """The limit on the Pareto index is that of Vehtari et al. (2024)."""
     limit = min(1 - 1 / np.log10(len(on_sample)), 0.7)
@@ -66,12 +79,26 @@ def tail_index(ratios: Floats) -> float | None:
     return float(np.log1p(-rate * excess).mean())
 
 
-def residual_auc(domain: Domain, weights: tuple[Floats, Floats]) -> float:
-    """The AUC with these weights on the reference and on the batch, each in input order.
+def without_columns(domain: Domain, names: Collection[str], options: Options) -> Domain:
+    """The classifier fitted again, if the weights must not follow these columns."""
+    if not names:
+        return domain
+    table = domain.design.table
+    kept = [j for j, column in enumerate(table.columns) if column.name not in names]
+    columns, values, codes = [table.columns[j] for j in kept], table.values[kept], table.codes[kept]
+    carried = None if domain.weights is None else table.in_input_order(domain.weights)
+    design = Design.of(replace(table, columns=columns, values=values, codes=codes))
+    return Domain(design, options, 1, carried)
+
+
+def residual_auc(domain: Domain, on_reference: Floats) -> float:
+    """The AUC with these weights on the reference, in input order.
 
     It is the greater of the classifier's own and a fresh one's, which can find what it missed.
     """
     design, table = domain.design, domain.design.table
+    carried = np.ones(table.rows) if domain.weights is None else domain.weights
+    weights = on_reference, table.in_input_order(carried)[table.reference_rows :]
     # Scaled to the rows that they are worth, so that the classifier weighs evidence correctly.
     scaled = np.concatenate([side * effective_rows(side) / side.sum() for side in weights])
     per_row = scaled[table.positions].astype(np.float32)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from shiftguard._core.results.verdict import Estimate
 
@@ -11,17 +11,31 @@ Label = bool | int | float | str
 Kind = Literal["none", "covariate", "label", "mixed", "concept"]
 Metric = Literal["accuracy", "f1", "log_loss", "roc_auc", "average_precision", "mae", "rmse"]
 
-METRIC_NAMES = {
-    "accuracy": "accuracy",
-    "f1": "F1",
-    "log_loss": "log loss",
-    "roc_auc": "ROC AUC",
-    "average_precision": "average precision",
-    "mae": "MAE",
-    "rmse": "RMSE",
+
+class MetricFacts(NamedTuple):
+    title: str
+    #: What it reads of a model: its probabilities, its predicted classes, or its predicted values.
+    reads: Literal["probabilities", "classes", "values"]
+    #: It runs from 0 to 1, and higher is better. The other metrics are losses.
+    is_rate: bool
+    #: The loss per row whose change is split by cause.
+    loss: str = "error rate"
+    #: False where the metric does not follow from the mean of that loss.
+    is_mean: bool = True
+
+
+METRICS = {
+    "accuracy": MetricFacts("accuracy", "classes", is_rate=True),
+    "f1": MetricFacts("F1", "classes", is_rate=True, is_mean=False),
+    "log_loss": MetricFacts("log loss", "probabilities", is_rate=False, loss="log loss"),
+    "roc_auc": MetricFacts("ROC AUC", "probabilities", is_rate=True, is_mean=False),
+    "average_precision": MetricFacts(
+        "average precision", "probabilities", is_rate=True, is_mean=False
+    ),
+    "mae": MetricFacts("MAE", "values", is_rate=False, loss="absolute error"),
+    "rmse": MetricFacts("RMSE", "values", is_rate=False, loss="squared error"),
 }
-#: These run from 0 to 1. The other metrics are losses.
-HIGHER_IS_BETTER = ("accuracy", "f1", "roc_auc", "average_precision")
+METRIC_NAMES = {metric: facts.title for metric, facts in METRICS.items()}
 
 
 @dataclass(frozen=True)
@@ -41,8 +55,10 @@ class Priors:
     identifiable: bool = True
     #: The data cannot tell label shift from covariate shift, so the intervals hold under either.
     spans_both: bool = False
-    #: How many past periods' errors the intervals take in.
+    #: How many past periods' errors the intervals come from.
     past_periods: int = 0
+    #: The share of the estimated change that is kept, by how such estimates fared in those periods.
+    trust: float = 1.0
 
     @property
     def largest_change(self) -> float:
@@ -65,12 +81,16 @@ class Performance:
     observed_p_value: float = 1.0
     #: How much worse than on the reference the metric may ordinarily be. None in older reports.
     ordinary_loss: float | None = None
-    #: How many past periods' errors the interval, and `ordinary_loss`, take in.
+    #: How many past periods' errors the interval, and `ordinary_loss`, come from.
     past_periods: int = 0
+    #: The share of the estimated change that is kept, by how such estimates fared in those periods.
+    trust: float = 1.0
+    #: False where the labelled incoming rows are no random part of the batch.
+    observed_speaks_for_batch: bool = True
 
     def worsening(self, value: float) -> float:
         """How much worse than on the reference `value` is, in the metric's units."""
-        return self.reference - value if self.metric in HIGHER_IS_BETTER else value - self.reference
+        return self.reference - value if METRICS[self.metric].is_rate else value - self.reference
 
 
 @dataclass(frozen=True)

@@ -38,6 +38,17 @@ def weight_column(weights: str) -> str:
     return f"{weights}_weight"
 
 
+@dataclass(frozen=True)
+class WeightsRecord:
+    """How weights fared when they were tried on the reference's past periods, in time order."""
+
+    periods: int
+    #: In how many of them weights lowered the loss.
+    improved: int
+    #: The mean share of the loss that they saved. Below 0, they raised it.
+    mean_gain: float
+
+
 @dataclass(frozen=True, eq=False)
 class Weights:
     """Weights that make the reference stand in for the incoming batch."""
@@ -61,6 +72,10 @@ class Weights:
     training_reason: str = field(default="", repr=False)
     #: Whether weights helped the estimator given as `model`. None where none was tried.
     helps_model: bool | None = None
+    #: None where the strength does not rest on past periods.
+    record: WeightsRecord | None = None
+    #: Columns that only follow the date. The weights leave them out, and a model may do so too.
+    date_columns: tuple[str, ...] = ()
     #: What `for_rows` calls. It is saved in a file of its own.
     function: Any = field(default=None, repr=False)
     #: Whether the function was kept, or else why not.

@@ -15,7 +15,7 @@ from sklearn.tree import ExtraTreeClassifier, ExtraTreeRegressor
 
 from shiftguard._core.linear import solve_ridge
 from shiftguard._core.threads import map_threads
-from shiftguard._labels.inference import Floats, Ints, Mask, Numbers, Singles, thinned
+from shiftguard._labels.inference import Floats, Ints, Keys, Mask, Numbers, Singles, thinned
 from shiftguard._labels.learners.features import Features
 from shiftguard._table.hashing import mix
 
@@ -47,7 +47,7 @@ def forest(features: Features, target: Numbers, learn: Mask, classes: int = 0) -
     weights = np.maximum(np.rint(features.weights * 1024), 1) if np.ptp(features.weights) else None
 
     def fit_pair(pair: int) -> Singles:
-        half = (bits >> np.uint64(pair) & np.uint64(1)).astype(bool)
+        half = _half(features, bits, learn, pair)
         scores = np.zeros((len(ranks), classes if classes > 2 else 1), dtype=np.float32)
         random = np.random.RandomState((features.seed + pair) % 2**32)
         for seen in (half, ~half):
@@ -86,6 +86,16 @@ def forest(features: Features, target: Numbers, learn: Mask, classes: int = 0) -
     if classes == 2:
         return np.hstack([pairs - total, total]) / pairs
     return total / pairs if classes else total[:, 0] / pairs
+
+
+def _half(features: Features, bits: Keys, learn: Mask, pair: int) -> Mask:
+    """A random half of the units, or of the past periods where those are learnt from."""
+    half = (bits >> np.uint64(pair) & np.uint64(1)).astype(bool)
+    if (periods := features.periods) is None or periods[learn].max() < 0:
+        return half
+    present = np.unique(periods[learn & (periods >= 0)])
+    drawn = np.random.default_rng([features.seed % 2**32, pair]).permutation(present)[::2]
+    return np.where(periods < 0, half, np.isin(periods, drawn)) if len(present) > 1 else half
 
 
 def ridge(features: Features, target: Floats, learn: Mask) -> Floats:

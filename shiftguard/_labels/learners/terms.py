@@ -14,8 +14,8 @@ NULL_RANK = -0.25
 _MOST_NARROW_COLUMNS = 100
 _CATEGORIES, _CATEGORIES_IF_WIDE = 40, 3
 _LEAST_CATEGORY_ROWS = 5
-#: In a plain model, rarer categories get no term.
-_LEAST_PLAIN_SHARE = 0.01
+#: A small model leaves out rarer categories, and takes a bend before a category of this share.
+_LEAST_SHARE, _WORTH_OF_A_BEND = 0.01, 0.05
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,7 +26,7 @@ class Terms:
     values: Singles
     #: The column of each term.
     columns: Ints
-    #: What a term is worth to a plain model: 1 for a value, a category's share, and else 0.
+    #: What a term is worth: 1 for a value, its share for a category, and 0 for a bend.
     worth: Floats
 
     @classmethod
@@ -51,8 +51,10 @@ class Terms:
         rows, columns, worth = zip(*terms or [none], strict=True)
         return cls(np.array(rows, dtype=np.float32), np.array(columns), np.array(worth))
 
-    def plain(self, most: int) -> Singles:
-        """What a plain linear model has: a constant, the numbers, and the commonest categories."""
-        chosen = np.argsort(-self.worth, kind="stable")[: most - 1]
-        chosen = chosen[self.worth[chosen] >= _LEAST_PLAIN_SHARE]
-        return np.vstack([np.ones(self.values.shape[1], dtype=np.float32), self.values[chosen]])
+    def with_constant(self, most: int, *, with_bends: bool = False) -> tuple[Singles, Ints]:
+        """A constant, the numbers and the commonest categories; and the column of each term."""
+        worth = np.where(self.worth, self.worth, _WORTH_OF_A_BEND * with_bends)
+        chosen = np.argsort(-worth, kind="stable")[: most - 1]
+        chosen = chosen[worth[chosen] >= _LEAST_SHARE]
+        constant = np.ones(self.values.shape[1], dtype=np.float32)
+        return np.vstack([constant, self.values[chosen]]), np.append(-1, self.columns[chosen])

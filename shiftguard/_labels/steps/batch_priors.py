@@ -10,6 +10,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 import numpy as np
+from scipy import special
 
 from shiftguard._core.results.labels import Priors
 from shiftguard._labels.classes import NULL, Classes
@@ -22,7 +23,6 @@ from shiftguard._labels.inference import (
     variance,
 )
 from shiftguard._labels.labelled import LabelledRows
-from shiftguard._labels.past.estimates import Period, widened_shares
 from shiftguard._labels.priors import as_priors, counted_priors
 from shiftguard._labels.shares.matching import Shares
 
@@ -34,30 +34,38 @@ def estimated_priors(
     data: LabelledRows,
     posteriors: Floats,
     by_label: Shares,
-    past: list[Period],
     *,
     label_shift_fits: bool,
     assume: str | None,
 ) -> Priors:
     """`by_label` holds the estimate under label shift."""
     classes, sample = data.target.classes, data.sample
-    if assume == "label" and not past:
-        return as_priors(classes, sample, by_label, "em")
-    values, low, high = _under_covariate_shift(data, posteriors, has_past=bool(past))
     if assume == "label":
-        values, low, high = by_label.values, by_label.low, by_label.high
-    if past:
-        wide = widened_shares(past, values)
-        low, high = np.minimum(low, wide[0]), np.maximum(high, wide[1])
+        return as_priors(classes, sample, by_label, "em")
+    values, low, high = _under_covariate_shift(data, posteriors)
     spans_both = label_shift_fits and assume is None
     if spans_both:
         values = by_label.values
         low, high = np.minimum(low, by_label.low), np.maximum(high, by_label.high)
     identifiable = by_label.identifiable or assume == "covariate"
     shares = replace(by_label, values=values, low=low, high=high, identifiable=identifiable)
-    method = "em" if spans_both or assume == "label" else "covariate"
-    priors = as_priors(classes, sample, shares, method)
-    return replace(priors, spans_both=spans_both, past_periods=len(past))
+    priors = as_priors(classes, sample, shares, "em" if spans_both else "covariate")
+    return replace(priors, spans_both=spans_both)
+
+
+def sure_share(priors: Priors, by_label: Shares) -> float:
+    """How much of the largest change in a class's odds is beyond doubt: up to its interval."""
+    before = np.array([*priors.reference.values()])
+    estimates = [priors.incoming[label] for label in priors.reference]
+    values, low, high = np.array([(e.value, e.low, e.high) for e in estimates]).T
+    moved = int(np.abs(values - before).argmax())
+    if low[moved] <= before[moved] <= high[moved]:
+        return 0.0
+    if priors.spans_both:  # The doubt about the kind of shift is counted apart.
+        low, high = by_label.low, by_label.high
+    shares = before[moved], np.clip(before, low, high)[moved], values[moved]
+    start, nearest, whole = special.logit(np.clip(shares, 1e-4, 1 - 1e-4))
+    return float(np.clip((nearest - start) / (whole - start or 1), 0, 1))
 
 
 def labels_speak_for_batch(data: LabelledRows, posteriors: Floats, alpha: float) -> bool:
@@ -84,9 +92,7 @@ def priors_from_labels(
     return min(counted, estimated, key=_width)
 
 
-def _under_covariate_shift(
-    data: LabelledRows, posteriors: Floats, *, has_past: bool
-) -> tuple[Floats, Floats, Floats]:
+def _under_covariate_shift(data: LabelledRows, posteriors: Floats) -> tuple[Floats, Floats, Floats]:
     """The batch's mean probabilities, and the ends of their intervals."""
     in_batch = normalised(data.weights * data.is_incoming)
     weights = normalised(data.weights * data.covariate_weights)
@@ -100,8 +106,8 @@ def _under_covariate_shift(
     reach = critical_value(degrees_of_freedom(data.units, data.is_incoming)) * np.sqrt(spread)
     low = np.clip(values + np.minimum(bias, 0) - reach, 0, 1)
     high = np.clip(values + np.maximum(bias, 0) + reach, 0, 1)
-    # Unsupported rows may be of any class. Past periods, which had some too, say it better.
-    unknown = 0.0 if has_past else in_batch @ data.unsupported
+    # Unsupported rows may be of any class.
+    unknown = in_batch @ data.unsupported
     return values, low * (1 - unknown), high + unknown * (1 - high)
 
 

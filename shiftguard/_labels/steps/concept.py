@@ -81,7 +81,7 @@ def concept_obstacle(data: LabelledRows) -> str | None:
             f"{rows:,} labelled incoming rows lie on the shared support; the test needs {needed:,}"
         )
     if data.is_reference.sum() < needed:
-        return f"the test needs {needed:,} labelled reference rows for so many classes"
+        return f"the test needs {needed:,} labelled reference rows"
     if not data.are_enough(data.is_comparable):
         return f"the labelled incoming rows come from fewer than {LEAST_UNITS} groups"
     return None

@@ -21,6 +21,7 @@ from shiftguard._labels.learners.features import mid_ranks
 from shiftguard._labels.learners.terms import NULL_RANK
 from shiftguard._labels.shares.matching import Sample, Shares, by_confusion, by_em
 from shiftguard._labels.steps.concept import Relation
+from shiftguard._labels.target import Target
 
 #: Beside another shift, a smaller change in the relation does not give its name to the whole.
 _LEAST_CONCEPT_SIZE = 0.02
@@ -96,11 +97,11 @@ def judge_label_shift(
 
 
 def name_shift(
-    shift_p_value: float, label: LabelShift, relation: Relation | None, alpha: float
+    shift_p_value: float, label: LabelShift, relation: Relation | None, alpha: float, target: Target
 ) -> tuple[Kind, str]:
     """The kind of shift and the evidence for it, in words that quote no values."""
     x_moved, shares_moved = shift_p_value < alpha, label.shares_p_value < alpha
-    blind = "" if relation else _BLIND
+    blind, shares = "" if relation else _BLIND, target.shares
     if relation and relation.untested_rows > relation.rows:
         blind = (
             f" Only {relation.rows:,} of {relation.rows + relation.untested_rows:,} labelled "
@@ -111,14 +112,14 @@ def name_shift(
     if relation and relation.p_value < alpha and relation.size >= least_size:
         return "concept", (
             "The incoming labels follow the features in another way than the reference's do, "
-            f"beyond what new class shares explain ({p_value(relation.p_value)}). Learning the "
+            f"beyond what new {shares} explain ({p_value(relation.p_value)}). Learning the "
             f"new relation would remove {percent(relation.size)} of the incoming loss."
         )
     if not x_moved and not shares_moved:
-        return "none", f"Neither the features nor the class shares moved significantly.{blind}"
+        return "none", f"Neither the features nor the {shares} moved significantly.{blind}"
     if shares_moved and label.fits:
         found = (
-            f"The class shares moved ({p_value(label.shares_p_value)}), and weighting by class "
+            f"The {shares} moved ({p_value(label.shares_p_value)}), and weighting by them "
             "leaves no shift that matters in the features."
         )
         if relation and not blind and relation.tilt_p_value < alpha:
@@ -128,18 +129,23 @@ def name_shift(
             f"pass assume='covariate' if you know it to be one.{blind}"
         )
     found = (
-        "The features moved, and the class shares did not."
+        f"The features moved, and the {shares} did not."
         if label.fits
-        else f"The features moved within classes ({p_value(label.misfit_p_value)}), which new "
-        "class shares cannot explain."
+        else f"The features moved within {target.parts} ({p_value(label.misfit_p_value)}), which "
+        f"new {shares} cannot explain."
     )
     if relation is None or blind:
         return "covariate", f"{found} A label shift on top of this would not show.{blind}"
     if relation.tilt_p_value < alpha:
+        given = (
+            "the target is higher or lower"
+            if target.is_continuous
+            else "the classes are mixed otherwise"
+        )
         return "mixed", (
-            f"{found} The labels' odds given the features moved as well "
-            f"({p_value(relation.tilt_p_value)}), as they do under new priors. The weights "
-            "correct the move in the features, which is a part of the whole."
+            f"{found} For the same features, {given} than before "
+            f"({p_value(relation.tilt_p_value)}), as under new priors. Weights can correct the "
+            "move in the features, which is a part of the whole."
         )
     return "covariate", f"{found} The incoming labels follow the features as before."
 

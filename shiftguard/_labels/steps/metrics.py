@@ -10,15 +10,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from shiftguard._core.results.labels import HIGHER_IS_BETTER, Metric
+from shiftguard._core.results.labels import METRICS, Metric
 from shiftguard._labels.inference import Floats, Ints, normalised, sum_by
-
-#: The loss whose change is split by cause.
-LOSS_NAMES = dict.fromkeys(HIGHER_IS_BETTER, "error rate") | {
-    "log_loss": "log loss",
-    "mae": "absolute error",
-    "rmse": "squared error",
-}
 
 #: A metric of one class against the rest, from the positive and negative mass at each score, in
 #: rising order. It comes with its slopes along both masses.
@@ -27,9 +20,15 @@ _OneClass = Callable[[Floats, Floats], tuple[float, Floats, Floats]]
 
 def as_metric(loss: float, metric: Metric) -> float:
     loss = max(float(loss), 0.0)
-    if metric in HIGHER_IS_BETTER:
+    if METRICS[metric].is_rate:
         return max(1 - loss, 0.0)
     return loss**0.5 if metric == "rmse" else loss
+
+
+def as_loss(value: float, metric: Metric) -> float:
+    if METRICS[metric].is_rate:
+        return 1 - value
+    return value**2 if metric == "rmse" else value
 
 
 def expanded_losses(metric: Metric, scores: Floats, masses: Floats, labels: Ints) -> Floats:

@@ -11,16 +11,18 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.stats import rankdata
 
-from shiftguard._core.results.labels import HIGHER_IS_BETTER, Performance
+from shiftguard._core.results.labels import METRICS, Performance
 from shiftguard._core.results.verdict import Estimate
 from shiftguard._labels.inference import (
     Floats,
+    Ints,
     Mask,
     critical_value,
     degrees_of_freedom,
     normalised,
     p_value_of_largest,
     standardised,
+    thinned,
     variance,
 )
 from shiftguard._labels.labelled import LabelledRows
@@ -39,6 +41,8 @@ _REPEATS_LABELS = 0.05
 #: Reference rows teach each other the stand-in, so its figure there varies more than its rows
 #: suggest. With features that know nothing, this factor brings false alarms back to alpha.
 _CROSS_FITTED_VARIANCE = 3.0
+#: A metric that needs its rows sorted is measured on this many of them, for each past period.
+_MOST_SORTED_ROWS = 10_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,6 +99,41 @@ def measure_performance(
     return replace(performance, observed_p_value=_p_value_of_rise(data, after[0] - before, spread))
 
 
+def period_losses(data: LabelledRows, models: Models, periods: list[tuple[Ints, Ints]]) -> Floats:
+    """`periods` holds the earlier rows of each, and its own. Each gets a row of four figures.
+
+    They are its earlier rows' mean loss, its own as expected and as it was, and the variance that
+    chance gives the last.
+    """
+    every, truth = _row_losses(data, models, models.posteriors), np.eye(data.classes)
+
+    def means(rows: Ints) -> tuple[float, float, float]:
+        """The loss as expected and as it was, and the variance of the difference."""
+        actual, expected, noise = every.actual[rows], every.expected[rows], every.noise[rows]
+        if data.target.metric in EXPANDED:
+            rows = rows[thinned(np.ones(len(rows), dtype=bool), _MOST_SORTED_ROWS)]
+            chances, labels = (
+                models.posteriors[rows],
+                truth[data.codes[rows].clip(0, len(truth) - 1)],
+            )
+            table = _expanded(data, models.judged, chances, rows)
+            expected = (table * chances).sum(axis=1)
+            noise = ((table - expected[:, None]) ** 2 * chances).sum(axis=1)
+            actual = expected  # One class alone has no such metric.
+            if labels.any(axis=0).sum() > 1:
+                actual = (_expanded(data, models.judged, labels, rows) * labels).sum(axis=1)
+        weights = normalised(data.weights[rows])
+        if data.outcomes is not None:
+            noise = np.full(len(rows), scatter)
+        return weights @ expected, weights @ actual, weights @ noise * data.luck(rows)
+
+    scatter, figures = data.mean((every.actual - every.expected) ** 2, data.is_reference), []
+    for earlier, rows in periods:
+        (foreseen, before, _), (expected, actual, chance) = means(earlier), means(rows)
+        figures.append([before, max(expected + before - foreseen, 0), actual, chance])
+    return np.array(figures)
+
+
 def split_loss_change(
     data: LabelledRows, models: Models, shares: Shares | None, tilt: Floats, *, by_label: bool
 ) -> dict[str, float]:
@@ -132,7 +171,7 @@ def _moved(data: LabelledRows, models: Models, shares: Shares | None) -> Floats:
 
 
 def _row_losses(data: LabelledRows, models: Models, posteriors: Floats) -> Losses:
-    """The losses named in LOSS_NAMES, with those expected under `posteriors`."""
+    """The metric's loss per row, with that expected under `posteriors`."""
     if models.expected_losses is None:
         return _class_losses(data, models.judged, posteriors)
     actual = data.value_losses(models.judged.predictions)
@@ -159,7 +198,9 @@ def _from_table(
     return Losses(actual, expected, noise)
 
 
-def _expanded(data: LabelledRows, judged: Scores, chances: Floats) -> Floats:
+def _expanded(
+    data: LabelledRows, judged: Scores, chances: Floats, rows: Ints | slice = slice(None)
+) -> Floats:
     """The metric's expansion about rows that have these chances of each class."""
     metric, scores = data.target.metric, judged.probabilities
     is_counted = chances.any(axis=0)
@@ -167,7 +208,7 @@ def _expanded(data: LabelledRows, judged: Scores, chances: Floats) -> Floats:
         scores = (judged.predictions[:, None] == np.arange(data.classes)).astype(float)
         is_counted |= scores[chances.any(axis=1)].any(axis=0)
     labels = np.array([data.target.positive]) if data.classes == 2 else np.flatnonzero(is_counted)
-    return expanded_losses(metric, scores, chances * data.weights[:, None], labels)
+    return expanded_losses(metric, scores[rows], chances * data.weights[rows, None], labels)
 
 
 def _measured(data: LabelledRows, judged: Scores, side: Mask) -> tuple[float, Floats] | None:
@@ -193,7 +234,7 @@ def _ordinary_loss(data: LabelledRows, models: Models, loss: float) -> float:
     if honest and loss < _REPEATS_LABELS * honest[0]:
         # The reference's figure then says nothing of new rows, so only a gross loss can count.
         return abs(as_metric(2 * honest[0], metric) - level)
-    if metric in HIGHER_IS_BETTER:
+    if METRICS[metric].is_rate:
         return max(_ORDINARY_GROWTH * min(level, 1 - level), _LEAST_ORDINARY_LOSS)
     return _ORDINARY_GROWTH * level
 
@@ -247,7 +288,7 @@ def _with_unsupported(
 ) -> tuple[float, float]:
     """Nothing is known of unsupported rows: their loss may be anything that the reference shows."""
     unknown = float(data.mean(data.unsupported, data.is_incoming))
-    is_rate = data.target.metric in HIGHER_IS_BETTER
+    is_rate = METRICS[data.target.metric].is_rate
     worst = max(1.0 if is_rate else losses.actual[data.is_reference].max(), high)
     return (1 - unknown) * low, high + unknown * (worst - high)
 

@@ -22,7 +22,7 @@ class LinearModel:
     """Rows are named by their position in `data`."""
 
     def __init__(self, data: LabelledRows) -> None:
-        self._terms = data.features.terms.plain(_MOST_TERMS)
+        self._terms = data.features.terms.with_constant(_MOST_TERMS)[0]
         self._own, self._power = data.weights, 2 if data.target.metric == "rmse" else 1
         self._is_logistic = data.outcomes is None
         if data.outcomes is None:

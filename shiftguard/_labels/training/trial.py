@@ -37,6 +37,10 @@ class Trial:
         rows = np.flatnonzero(thinned(data.is_reference, _MOST_LINEAR_ROWS))
         return cls(data, LinearModel(data), rows, np.arange(len(data.codes)), False)
 
+    @property
+    def name(self) -> str:
+        return "your model" if self.is_users else "a linear model"
+
     def losses(self, taught: Ints, weights: Floats | None, scored: Ints) -> Floats:
         """The weights that the rows carry are always multiplied in."""
         fitted = self.learner.fit(self.names[taught], weights)

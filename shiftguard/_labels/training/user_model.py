@@ -14,12 +14,12 @@ from shiftguard._core.phrases import cell
 from shiftguard._core.results.verdict import Reason
 from shiftguard._labels.classes import numbers
 from shiftguard._labels.inference import Floats, Ints, Numbers
-from shiftguard._labels.labelled import LEAST_ROWS, folds_of
+from shiftguard._labels.labelled import CROSS_FITTED, LEAST_ROWS, folds_of
 from shiftguard._labels.target import Target, read_target
 from shiftguard._table.binned import BinnedTable
 from shiftguard._weights.carried import own_weights
 from shiftguard._weights.cross_fit import model_columns, text_types, typed
-from shiftguard._weights.fitting import fit_weighted, weight_parameter
+from shiftguard._weights.fitting import fit_weighted, require_weights
 from shiftguard._weights.gain import row_losses
 
 
@@ -37,7 +37,7 @@ class UserModel:
     @property
     def takes_weights(self) -> bool:
         try:
-            weight_parameter(self.estimator)
+            require_weights(self.estimator)
         except InputError:
             return False
         return True
@@ -114,7 +114,7 @@ def cross_fit(
         message = f"Your model cannot score the incoming batch: {cell(error, 300)}."
         return CrossFitted(samples, options, problems=(Reason("model_failed", message),))
 
-    labels, prediction = pd.Index(target.classes.labels), "(prediction)"
+    labels, prediction = pd.Index(target.classes.labels), CROSS_FITTED
     proba = {y: f"(chance of class {k})" for k, y in enumerate(labels[: old.shape[1] - 1].tolist())}
 
     def extended(sample: pd.DataFrame, outputs: Floats) -> pd.DataFrame:
