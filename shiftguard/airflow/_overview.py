@@ -41,7 +41,10 @@ def visible_gates(may_read: MayRead) -> list[Gate]:
         path = _gate_path(failed)
         gate = gates.get(path) or Gate(path, "")
         if not gate.problems and not _is_recorded(failed, gate):
-            gates[path] = replace(gate, open=(_failure(failed), *gate.open))
+            error = _as_event(failed, path)
+            item = OpenItem("error", since=error.time, runs=1, unanswered=1, event=error)
+            events = (*gate.between_runs, error)
+            gates[path] = replace(gate, open=(item, *gate.open), between_runs=events)
     return worst_first(gates.values())
 
 
@@ -96,13 +99,14 @@ def _is_recorded(row: Any, gate: Gate) -> bool:
     return any(not event.is_dated or event.recorded >= began for event in run.events)
 
 
-def _failure(row: Any) -> OpenItem:
-    event = Event(
+def _as_event(row: Any, path: tuple[str, ...]) -> Event:
+    name = f"{row.dag_id}.{row.task_id}" + "".join(f"[{label}]" for label in path[2:])
+    return Event(
         kind="error",
         run_id=row.run_id,
         time=row.end_date,
         recorded=row.end_date,
         reason=_UNRECORDED,
         link=TaskInstance.of(row).airflow_path(),
+        about={"gate": name, "dag_id": row.dag_id, "task_id": row.task_id},
     )
-    return OpenItem("error", row.end_date, 1, 1, event)

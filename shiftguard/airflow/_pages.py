@@ -87,7 +87,9 @@ def _overview(may_read: MayRead) -> Page:
     return Page(
         overview.overview_html(
             visible_gates(may_read),
-            timeline_link=lambda gate: page_path("timeline", **named(gate)),
+            timeline_link=lambda gate: (
+                page_path("timeline", **named(gate)) if gate.history else None
+            ),
             report_link=lambda gate, run: page_path("run", **named(gate), run_id=run.run_id),
             nav={"Airflow": server_path("/")},
         )

@@ -57,6 +57,7 @@ def test_whatever_stopped_a_task_needs_a_look_and_a_skip_does_not(run, tables):
     run(dag)
     assert states(dag) == dict.fromkeys(dag.task_dict.keys() - {"skipped"}, "error")
     assert [len(gate.open) for gate in visible_gates(dag.dag_id.__eq__)] == [1] * 5
+    assert f"{dag.dag_id}.template" in page("overview", {}, dag.dag_id.__eq__).body
 
 
 def test_a_gate_stays_when_its_only_run_is_deleted_and_is_not_there_before_it_runs(run, tables):
