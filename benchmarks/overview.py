@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-import re
 import resource
 import subprocess
 import sys
 import tempfile
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from statistics import median
@@ -14,6 +16,8 @@ from statistics import median
 from sklearn.datasets import load_breast_cancer
 
 import shiftguard as sg
+from shiftguard._core.files import write_json
+from shiftguard._monitoring.events import run_key, stamp
 
 _WEB_PAGE = """
 import sys
@@ -24,50 +28,79 @@ overview_html(read_gates(sys.argv[1]), timeline_link=lambda *_: "t", report_link
 
 def run(quick: bool) -> str:
     gates, days, repeats = (5, 60, 1) if quick else (50, 365, 3)
-    rows = []
-    with tempfile.TemporaryDirectory() as folder:
-        root, command = Path(folder, "gates"), ["-m", "shiftguard", "overview"]
-        calls = {
-            "`overview ROOT --json`": [*command, root, "--json"],
-            "the page, as Airflow serves it": ["-c", _WEB_PAGE, root],
-            "`overview ROOT --out DIR`, with every timeline": [*command, root, "--out", folder],
-        }
-        records = _write_histories(root, gates, days)
-        new = {name: _cpu_seconds(call, repeats) for name, call in calls.items()}
-        for record in records:
-            record.rename(record.with_name(re.sub(r"\d{8}T\d{6}Z--", "", record.name)))
-        for name, call in calls.items():
-            rows.append(f"| {name} | {new[name]:.2f} | {_cpu_seconds(call, repeats):.2f} |")
+    sound, broken = _reports()
+    histories: dict[str, Callable[[Path, int], object]] = {
+        "all pass": lambda history, day: _record(history, day, sound),
+        "every tenth run open": lambda history, day: _record(
+            history, day, sound if day % 10 else broken
+        ),
+        "records of release 0.1": lambda history, day: _record_as_released(history, day, sound),
+    }
+    seconds: dict[str, list[str]] = defaultdict(list)
+    for record in histories.values():
+        with tempfile.TemporaryDirectory() as folder:
+            root, command = Path(folder, "gates"), ["-m", "shiftguard", "overview"]
+            _write_histories(root, gates, days, record)
+            calls = {
+                "`overview ROOT --json`": [*command, root, "--json"],
+                "the page, as Airflow serves it": ["-c", _WEB_PAGE, root],
+                "`overview ROOT --out DIR`, with every timeline": [*command, root, "--out", folder],
+            }
+            for name, call in calls.items():
+                seconds[name].append(f"{_cpu_seconds(call, repeats):.2f}")
     return "\n".join(
         [
             "## The overview",
             "",
-            f"{gates} gates with {days} daily runs each, on a local disk. Each record is that of a "
-            f"real comparison of 30 columns, with `time=`. CPU seconds of a new process, "
-            f"imports included, as the median of {repeats}. The target is to open in under 2 s.",
+            f"{gates} gates with {days} daily runs each, on a local disk. Each run is a real "
+            "comparison of 30 columns, with `time=`. CPU seconds of a new process, imports "
+            f"included, as the median of {repeats}.",
             "",
-            "| what | records named with their time | records of the first release |",
-            "|---|--:|--:|",
-            *rows,
+            f"| what | {' | '.join(histories)} |",
+            "|---|--:|--:|--:|",
+            *(f"| {name} | {' | '.join(row)} |" for name, row in seconds.items()),
         ]
     )
 
 
-def _write_histories(root: Path, gates: int, days: int) -> list[Path]:
-    """One gate is recorded run by run, and the others are copies of it."""
+def _reports() -> tuple[sg.Report, sg.Report]:
+    """A pass and a block."""
     tumours = load_breast_cancer(as_frame=True).frame
     tumours = tumours.sample(frac=1, random_state=0).assign(order=range(len(tumours)))
-    report = sg.compare(tumours[:510], tumours[510:], target="target", time="order")
-    first, today = root / "dag0" / "check" / "history", datetime.now(UTC)
-    for day in range(days):
-        time = today - timedelta(days=day)
-        sg.record_run(first, report, run_id=f"scheduled__{time.isoformat()}", time=time)
+    reference, batch = tumours[:510], tumours[510:]
+    sound, broken = (
+        sg.compare(reference, each, target="target", time="order")
+        for each in (batch, batch.assign(**{"mean area": -9999.0}))
+    )
+    assert sound.holds()
+    assert not broken.holds()
+    return sound, broken
+
+
+def _record(history: Path, day: int, report: sg.Report) -> None:
+    time = datetime.now(UTC) - timedelta(days=day)
+    sg.record_run(history, report, run_id=f"scheduled__{time.isoformat()}", time=time)
+
+
+def _record_as_released(history: Path, day: int, report: sg.Report) -> None:
+    time = datetime.now(UTC) - timedelta(days=day)
+    stored = replace(report, profiles=()).to_dict(full=True)
+    content = {"format_version": 1, "run_id": str(day), "time": time.isoformat(), "report": stored}
+    write_json(history / f"run-{stamp(time)}--{day}-{run_key(str(day))}.json", content)
+
+
+def _write_histories(
+    root: Path, gates: int, days: int, record: Callable[[Path, int], object]
+) -> None:
+    """One gate is recorded run by run, and the others are copies of it."""
+    first = root / "dag0" / "check" / "history"
+    for day in reversed(range(days)):
+        record(first, day)
     for gate in range(1, gates):
         history = root / f"dag{gate}" / "check" / "history"
         history.mkdir(parents=True)
-        for record in first.iterdir():
-            (history / record.name).hardlink_to(record)
-    return list(root.glob("*/check/history/*.json"))
+        for file in first.iterdir():
+            (history / file.name).hardlink_to(file)
 
 
 def _cpu_seconds(arguments: list[object], repeats: int) -> float:

@@ -13,7 +13,7 @@ import hashlib
 import json
 import re
 import zlib
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
@@ -43,10 +43,10 @@ _RUN_RECORD = re.compile(r"run-(?:(\d{8}T\d{6}Z)--)?.*-([0-9a-f]{16})\.json")
 #: The first release left the time out of the name. It stands within a record's first bytes.
 _TIME_IN_HEAD = re.compile(rb'\n "time": "([^"]+)"')
 _HEAD_BYTES = 1_024
-#: The parts of a report that say in a line what it found.
+#: The parts of a report that a timeline draws, beside a little of `shift` and `ordinary`.
 _BRIEF = frozenset(
-    {"format_version", "verdict", "policy", "override", "metadata", "has_values"}
-    | {"reference_rows", "incoming_rows"}
+    {"format_version", "verdict", "policy", "override", "metadata", "has_values", "tables"}
+    | {"reference_rows", "incoming_rows", "support", "performance", "quarantine"}
 )
 #: The keys of a report's metadata that say which gate it belongs to, and where it is shown.
 _ABOUT = ("gate", "dag_id", "task_id", "url")
@@ -136,16 +136,24 @@ class Event:
     @cached_property
     def report(self) -> Report:
         """A verdict's report: every column's measures, but no plots, rows or texts."""
-        location = join(self.history, self.name)
-        try:
-            return Report.from_dict(files.parse_json(self.stored, location)["report"])
-        except InputError as error:
-            raise InputError(f"Cannot read {shown(location)}. {error}") from None
+        return self._decode(lambda report: report)
+
+    @cached_property
+    def brief(self) -> Report:
+        """Only what a timeline draws of that report, which is several times quicker to decode."""
+        return self._decode(_brief)
 
     @cached_property
     def folder(self) -> Location | None:
         """Where a verdict's whole report was saved. A later try may have been saved over it."""
         return None if self.saved_in is None else files.follow(self.history, self.saved_in)
+
+    def _decode(self, part: Callable[[Any], Any]) -> Report:
+        location = join(self.history, self.name)
+        try:
+            return Report.from_dict(part(files.parse_json(self.stored, location)["report"]))
+        except InputError as error:
+            raise InputError(f"Cannot read {shown(location)}. {error}") from None
 
 
 _NOT_IN_HEAD = ("history", "name", "stored")
@@ -329,6 +337,7 @@ def _from_run_record(content: Any, source: dict[str, Any]) -> list[Event]:
     verdict = Event(
         kind="verdict", recorded=time, saved_in=saved_in, **run, **describe_verdict(report)
     )
+    vars(verdict)["brief"] = report  # Fills the cached property.
     if (override := report.override) is None:
         return [verdict]
     when = as_utc(override.time)
@@ -339,6 +348,8 @@ def _from_run_record(content: Any, source: dict[str, Any]) -> list[Event]:
 def _brief(report: Any) -> Any:
     with suppress(TypeError, AttributeError, KeyError):  # Decoding the whole names the damage.
         brief = {name: value for name, value in report.items() if name in _BRIEF}
+        if ordinary := report.get("ordinary"):
+            brief["ordinary"] = {name: ordinary[name] for name in ("periods", "every", "limits")}
         if shift := report["shift"]:
             named = report["verdict"]["reasons"][0]["columns"]
             columns = [column for column in shift["columns"] if column["name"] in named]

@@ -221,7 +221,7 @@ def _with_old_records(outcomes: list[Outcome], recent: Sequence[Run]) -> list[Ou
     for run in reversed(recent):
         if run.last_try.flag != "stopped":
             break
-        stopped[run.last_try.name] = run.answer and run.answer.kind
+        stopped[run.last_try.name] = run.answer.kind if run.answer else None
     return [
         Outcome(each.last_try._replace(flag="stopped", signature=name), stopped[name])
         if not each.last_try.sequence and (name := each.last_try.name) in stopped

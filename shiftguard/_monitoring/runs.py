@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import cached_property
@@ -54,11 +54,12 @@ class Run:
     @cached_property
     def report(self) -> Report:
         """The report of its latest verdict, with the override of whoever allowed that."""
-        if self.verdict is None:
-            raise InputError(f"The run {self.run_id} has no report: {self.last_try.reason}")
-        answer = self._answer_to(self.verdict)
-        is_allowed = answer is not None and answer.kind == "allowed"
-        return replace(self.verdict.report, override=as_override(answer) if is_allowed else None)
+        return self._with_override(lambda verdict: verdict.report)
+
+    @property
+    def brief(self) -> Report:
+        """What a timeline draws of that report."""
+        return self._with_override(lambda verdict: verdict.brief)
 
     @property
     def folder(self) -> str | None:
@@ -71,6 +72,13 @@ class Run:
         later = self.events[self.events.index(verdict) + 1 :]
         is_replaced = any(each.saved_in == verdict.saved_in for each in later)
         return kept_page(verdict) if is_replaced else PAGE
+
+    def _with_override(self, report_of: Callable[[Event], Report]) -> Report:
+        if self.verdict is None:
+            raise InputError(f"The run {self.run_id} has no report: {self.last_try.reason}")
+        answer = self._answer_to(self.verdict)
+        override = as_override(answer) if answer and answer.kind == "allowed" else None
+        return replace(report_of(self.verdict), override=override)
 
     def _answer_to(self, tried: Event) -> Event | None:
         answer = None

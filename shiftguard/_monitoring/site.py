@@ -65,9 +65,10 @@ def page_links(gate: Gate, out: Location, nav: dict[str, str], copies: set[str])
 
     @cache
     def link(run: Run, page: str) -> str | None:
-        verdict = run.verdict
-        if verdict is None or verdict.folder is None:
-            return verdict and _web_address(verdict.about.get("url"))
+        if (verdict := run.verdict) is None:
+            return None
+        if verdict.folder is None:
+            return _web_address(verdict.about.get("url"))
         if page == PAGE and holders.get(verdict.saved_in, run.run_id) != run.run_id:
             return None
         # A record must not be able to send the reader's machine to another store.

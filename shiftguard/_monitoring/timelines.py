@@ -36,7 +36,7 @@ def told(event: Event, *, values: bool) -> str:
             return event.reason
         if event.reason_without_values is not None:
             return event.reason_without_values
-        return verdict_in_a_line(event.report, values=False)
+        return verdict_in_a_line(event.brief, values=False)
     happened = "Allowed from now on" if event.lasting else _HAPPENED.get(event.kind, event.kind)
     by = f" by {event.by}" if event.by else ""
     at = "since" if event.kind == "waiting" else "at"
@@ -106,7 +106,7 @@ def recent_timeline_html(gate: Gate, *, report_link: PageLink, nav: Links, value
             f"{earlier:,} are not shown. `shiftguard history` shows them all, with their "
             f"trend, from `{shown(gate.history)}`."
         )
-    reports = [run.report for run in gate.judged]
+    reports = [run.brief for run in gate.judged]
     timeline = Timeline(labels(gate.judged), reports, gate.name, skipped)
     events = entries(gate, report_link, values=values)
     return timeline_html(timeline, values=values, events=events, nav=nav)

@@ -7,6 +7,7 @@ import re
 from contextlib import suppress
 from dataclasses import asdict, dataclass, fields
 from datetime import datetime
+from typing import Any
 
 from shiftguard._core import files
 from shiftguard._core.errors import ShiftguardError
@@ -43,7 +44,8 @@ class Promotion:
 def versions_folder(reference: Location) -> Location:
     # Not ".versions": SeaweedFS keeps that ending for itself, and hides such folders.
     if hasattr(reference, "with_name"):
-        return reference.with_name(f"_{reference.name}-versions")  # type: ignore[attr-defined]
+        path: Any = reference
+        return path.with_name(f"_{path.name}-versions")
     folder, slash, name = os.fspath(reference).rpartition("/")
     return f"{folder}{slash}_{name}-versions"
 
