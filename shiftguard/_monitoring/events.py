@@ -284,7 +284,8 @@ def _parsed(name: str) -> Listed | None:
 def _dated(history: Location, listed: list[Listed]) -> list[Listed]:
     """With the time of each record whose name lacks it, if that can be read."""
     dated = [each for each in listed if each.stamp]
-    undated = [each for each in listed if not each.stamp]
+    if not (undated := [each for each in listed if not each.stamp]):
+        return dated
     heads = files.read_many(history, [each.name for each in undated], _HEAD_BYTES)
     for each, head in zip(undated, heads, strict=True):
         time = ""

@@ -166,9 +166,9 @@ class _Reader:
 
     def runs(self, outcomes: Sequence[Outcome]) -> list[Run]:
         keys = [each.last_try.run_key for each in outcomes]
-        new = [key for key in keys if key not in self._runs]
-        found = runs_of(self.events([each for key in new for each in self.by_run[key]]))
-        self._runs |= dict.fromkeys(new) | {run_key(run.run_id): run for run in found}
+        if new := [key for key in dict.fromkeys(keys) if key not in self._runs]:
+            found = runs_of(self.events([each for key in new for each in self.by_run[key]]))
+            self._runs |= dict.fromkeys(new) | {run_key(run.run_id): run for run in found}
         return [run for key in keys if (run := self._runs[key])]
 
 
@@ -177,16 +177,10 @@ def _gate(reader: _Reader, count: int, now: datetime | None) -> Gate:
     reader.runs([each for each in outcomes if not each.last_try.stamp])  # To name their damage.
     outcomes = [each for each in outcomes if each.last_try.stamp]
     recent = sorted(reader.runs(outcomes[-count:]), key=lambda run: (run.time, run.run_id))
-    items = open_items(_with_old_records(outcomes, recent), reader.runs)
-
-    verdicts = (each.sequence for each in reversed(reader.listed) if each.kind == "verdict")
-    last_verdict = next(verdicts, 0)
-    first = outcomes[-count].last_try.stamp if 0 < count < len(outcomes) else ""
-    unplaced = reader.by_run[_NO_RUN]
-    pending = {each.name for each in unplaced if each.sequence > last_verdict}
-    between = reader.events([e for e in unplaced if e.name in pending or e.stamp >= first])
-    items = [*_failures_to_start([each for each in between if each.name in pending]), *items]
-
+    standing = _without_repeats(_with_old_records(outcomes, recent), reader)
+    since = outcomes[-count].last_try.stamp if 0 < count < len(outcomes) else ""
+    between, since_last_verdict = _between_runs(reader, since)
+    items = (*_failures_to_start(since_last_verdict), *open_items(standing, reader.runs))
     times = [time for each in outcomes[-_RUNS_FOR_RHYTHM:] if (time := each.last_try.time)]
     return Gate(
         path=(),
@@ -195,9 +189,18 @@ def _gate(reader: _Reader, count: int, now: datetime | None) -> Gate:
         recorded=len(outcomes),
         is_silent=bool(times) and as_utc(now) - times[-1] > _longest_quiet(times),
         problems=tuple(reader.problems),
-        open=tuple(items),
+        open=items,
         between_runs=(*between, *_unrecorded_promotion(recent, between)),
     )
+
+
+def _between_runs(reader: _Reader, since: str) -> tuple[list[Event], list[Event]]:
+    """The recent events that belong to no run, and those of them that follow the last verdict."""
+    verdicts = (each.sequence for each in reversed(reader.listed) if each.kind == "verdict")
+    last_verdict, listed = next(verdicts, 0), reader.by_run[_NO_RUN]
+    newest = {each.name for each in listed if each.sequence > last_verdict}
+    events = reader.events([each for each in listed if each.name in newest or each.stamp >= since])
+    return events, [each for each in events if each.name in newest]
 
 
 def _unrecorded_promotion(runs: Sequence[Run], between: Sequence[Event]) -> list[Event]:
@@ -217,17 +220,34 @@ def _unrecorded_promotion(runs: Sequence[Run], between: Sequence[Event]) -> list
 
 def _with_old_records(outcomes: list[Outcome], recent: Sequence[Run]) -> list[Outcome]:
     """An earlier release had no way to close a block, so its blocks are open only until a pass."""
-    stopped = {}
+    stopped: dict[str, str | None] = {}
     for run in reversed(recent):
         if run.last_try.flag != "stopped":
             break
         stopped[run.last_try.name] = run.answer.kind if run.answer else None
+    if not stopped:
+        return outcomes
     return [
         Outcome(each.last_try._replace(flag="stopped", signature=name), stopped[name])
         if not each.last_try.sequence and (name := each.last_try.name) in stopped
         else each
         for each in outcomes
     ]
+
+
+def _without_repeats(outcomes: list[Outcome], reader: _Reader) -> list[Outcome]:
+    """In a gate on one table, a new verdict on a period replaces a run of another id."""
+    latest = {each.last_try.stamp: each for each in outcomes if each.last_try.kind == "verdict"}
+
+    def is_replaced(outcome: Outcome) -> bool:
+        later = latest.get(outcome.last_try.stamp, outcome)
+        if later.last_try.sequence <= outcome.last_try.sequence or outcome.answer == "waiting":
+            return False
+        return any(run.last_try.details for run in reader.runs([later]))
+
+    if len(latest) == len(outcomes):
+        return outcomes
+    return [each for each in outcomes if not (each.is_open and is_replaced(each))]
 
 
 def _failures_to_start(since_last_verdict: Sequence[Event]) -> list[OpenItem]:

@@ -279,4 +279,6 @@ def _way_to_reference(history: Location, report: Report) -> str | None:
     store = shown(history).rpartition("://")[0]
     if not name or "#" in name or name.rpartition("://")[0] != store:
         return None
-    return files.relative(name, history)
+    with suppress(InputError):  # A query's name is no path.
+        return files.relative(name, history)
+    return None

@@ -57,10 +57,9 @@ def outcomes_of(listed: Iterable[Listed]) -> list[Outcome]:
     """One for each run that was tried, oldest first."""
     by_run: dict[str, Outcome] = {}
     for each in listed:
-        known = by_run.get(each.run_key)
         if each.kind in TRIES:
             by_run[each.run_key] = Outcome(each)
-        elif known is not None and settles(each.kind, known.answer):
+        elif (known := by_run.get(each.run_key)) and settles(each.kind, known.answer):
             by_run[each.run_key] = Outcome(known.last_try, each.kind)
     return sorted(by_run.values(), key=lambda each: (each.last_try.stamp, each.last_try.sequence))
 
@@ -73,6 +72,8 @@ def open_items(outcomes: Sequence[Outcome], read: ReadRuns) -> list[OpenItem]:
         *_stretches(judged, lambda each: each.last_try.flag == "stopped" or each.is_open),
         *_stretches(outcomes, lambda each: each.last_try.kind == "error"),
     ]
+    # An object store fetches many files in the time of one, so most are asked for together.
+    read([group[-1] for stretch in stretches for group in _alike(stretch)])
     faults = [fault for stretch in stretches for fault in _faults(stretch, read)]
     items = [*(_item(fault, read) for fault in faults), _recurring_quarantine(judged, read)]
     return sorted(filter(None, items), key=lambda item: item.event.time, reverse=True)
@@ -88,12 +89,16 @@ def _stretches(
             yield stretch
 
 
+def _alike(stretch: Sequence[Outcome]) -> list[list[Outcome]]:
+    """The series in groups of runs with equal findings."""
+    return [list(group) for _, group in groupby(stretch, lambda each: each.last_try.signature)]
+
+
 def _faults(stretch: Sequence[Outcome], read: ReadRuns) -> list[list[Outcome]]:
     """The series, cut wherever a run has no finding in common with all those before it."""
-    alike = [list(group) for _, group in groupby(stretch, lambda each: each.last_try.signature)]
     faults: list[list[Outcome]] = []
     shared: set[str] = set()
-    for group in alike:
+    for group in _alike(stretch):
         findings = {finding for run in read(group[-1:]) for finding in run.last_try.findings}
         if shared & findings:
             faults[-1] += group

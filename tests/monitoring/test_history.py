@@ -23,6 +23,7 @@ from shiftguard._monitoring.history import (
 from shiftguard._monitoring.runs import previous_run, read_history, read_run
 from tests.monitoring.gates import BLOCK, PASS
 from tests.report import reports
+from tests.test_fixtures import assert_holds
 
 
 def test_runs_recorded_side_by_side_come_back_in_the_order_of_their_times(tmp_path):
@@ -196,3 +197,16 @@ def test_a_retry_without_values_keeps_no_earlier_page_that_has_them(tmp_path):
     [kept] = (tmp_path / "out").glob("report-try-*.html")
     assert "BLOCK" in kept.read_text(encoding="utf-8")
     assert "S3CRET" not in kept.read_text(encoding="utf-8")
+
+
+def test_the_events_that_this_format_first_stored_open_whole():
+    history = Path(__file__).parents[1] / "fixtures/history-v2"
+    events, damage = read_events(history)
+    kinds = "error verdict waiting timed_out rejected verdict allowed promoted"
+    assert ([event.kind for event in events], damage) == (kinds.split(), [])
+    assert (events[2].link, events[5].details) == ("https://airflow.example/form", {"period": 7})
+    assert events[6].lasting
+    first, second = read_history(history)
+    assert (first.status, first.answer.by, first.report.holds()) == ("rejected", "ana", False)
+    assert second.report.override.reason == "age is retired"
+    assert_holds(first.report.to_dict(full=True), json.loads(first.verdict.stored)["report"])

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from shiftguard import SourceError, record_run
 from shiftguard._core import files
 from shiftguard._monitoring.gate_status import read_gate
-from shiftguard._monitoring.history import record_answer, record_error, record_event
+from shiftguard._monitoring.history import record_answer, record_error, record_event, record_verdict
 from tests.monitoring.gates import BLOCK, PASS, add_gate, blocked_for, days_ago, quarantined
 
 AGE, PLAN = blocked_for("age"), blocked_for("plan")
@@ -103,3 +103,10 @@ def test_a_run_is_open_just_when_its_last_try_stopped_it_and_nobody_decided(
             record_event(history, step, **run)
             is_open[age] = step in ("waiting", "timed_out")
     assert sum(item[3] for item in opened(history, runs=1)) == sum(is_open.values())
+
+
+@pytest.mark.parametrize(("details", "items"), [({"of": "a gate on one table"}, 0), (None, 1)])
+def test_only_in_a_gate_on_one_table_does_another_run_of_a_period_close_it(tmp_path, details, items):
+    for run_id, report in (("scheduled", BLOCK), ("manual", PASS)):
+        record_verdict(tmp_path, report, run_id=run_id, time=days_ago(1), details=details)
+    assert len(opened(tmp_path)) == items

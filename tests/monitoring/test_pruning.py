@@ -11,6 +11,7 @@ from shiftguard._monitoring.history import record_event, save_run
 from shiftguard._monitoring.overview import read_gates
 from shiftguard._monitoring.pruning import prune
 from shiftguard._monitoring.saved_runs import NOTE
+from shiftguard._monitoring.timelines import missing_pages
 from tests.gate import weeks
 from tests.monitoring.gates import BLOCK, PASS, add_gate
 from tests.report import reports
@@ -45,7 +46,9 @@ def test_pruning_keeps_the_history_the_latest_run_allowed_runs_and_other_files(r
         *(f"day 2:00/{name}.parquet" for name in ("weights", "unsupported")),
     }
     assert Report.load(f"{root}/gate/runs/day 1:00").holds()
-    assert len(read_gates(root)[0].runs) == 4
+    [gate] = read_gates(root)
+    assert len(gate.runs) == 4
+    assert {verdict.run_id for verdict in missing_pages(gate.runs)} == {"2", "3"}
 
 
 def test_pruning_goes_by_age_and_follows_no_link_out_of_the_root(tmp_path):
