@@ -106,7 +106,9 @@ def test_a_run_is_open_just_when_its_last_try_stopped_it_and_nobody_decided(
 
 
 @pytest.mark.parametrize(("details", "items"), [({"of": "a gate on one table"}, 0), (None, 1)])
-def test_only_in_a_gate_on_one_table_does_another_run_of_a_period_close_it(tmp_path, details, items):
+def test_only_in_a_gate_on_one_table_does_another_run_of_a_period_close_it(
+    tmp_path, details, items
+):
     for run_id, report in (("scheduled", BLOCK), ("manual", PASS)):
         record_verdict(tmp_path, report, run_id=run_id, time=days_ago(1), details=details)
     assert len(opened(tmp_path)) == items
