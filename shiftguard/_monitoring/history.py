@@ -262,6 +262,7 @@ def _without_rows(findings: _Judged) -> _Judged:
         findings,
         verdict=verdict,
         problems=_without_evidence(findings.problems),
+        marks=tuple(replace(mark, evidence=None) for mark in findings.marks),
         quarantine=quarantine,
         support=support,
         by_segment=tuple(map(_without_rows, findings.by_segment)),

@@ -56,6 +56,19 @@ def test_an_allowed_period_is_trained_on(run, which, lasting):
     assert 10 in weeks.weeks_in(weeks.gate_in("gate").training_rows("orders.csv")[0])
 
 
+def test_a_recurring_quarantine_is_open_until_it_is_allowed_as_lasting(run):
+    weeks.with_sentinel(weeks.orders(12), [9, 10, 11], every=25).to_csv("orders.csv", index=False)
+    sg.Policy(max_faulty=0.05).save("policy.json")
+    line = f"{UNLABELLED} --policy policy.json"
+    assert [run(f"{line} --start {day(week)}").returncode for week in (9, 10)] == [0, 0]
+    [item] = overview(run)["open"]
+    assert (item["state"], item["since"][:10], item["runs"]) == ("quarantine", day(9), 2)
+    assert run(f"allow gate --start {day(10)} --lasting --reason unpriced").returncode == 0
+    later = json.loads(run(f"{line} --start {day(11)} --json").stdout)
+    assert (later["verdict"]["action"], later["quarantine"]) == ("pass", None)
+    assert overview(run)["open"] == []
+
+
 def test_a_period_from_before_the_first_check_can_be_rejected(run):
     write_orders([])
     run(f"{UNLABELLED} --start {day(10)}")
@@ -87,6 +100,7 @@ def test_without_values_no_event_holds_one(run, tmp_path, policy):
         for gate in ("told", "gate")
     )
     assert "-77777" in told
+    assert '"evidence": {' not in told  # It holds rows, and a history is never pruned.
     for value in ("-77777", "-77,777", "S3CRET"):
         assert value not in hidden + result.stdout + result.stderr
 

@@ -14,7 +14,8 @@ from shiftguard._monitoring.history import record_answer, record_error, record_e
 from shiftguard._monitoring.overview import overview_html
 from tests.monitoring.gates import BLOCK, PASS, add_gate, days_ago
 from tests.report import reports
-from tests.report.test_page import HOSTILE, OFFLINE
+from tests.report.conftest import OFFLINE
+from tests.report.test_page import HOSTILE
 
 FORM = "https://airflow.example/required_actions"
 #: The text of each cell that reaches past the screen.
