@@ -1,7 +1,4 @@
-"""A real scheduler, DAG processor and API server, started by the documented command.
-
-Set SHIFTGUARD_SCREENSHOTS to a folder to keep pictures of the web page.
-"""
+"""The DAGs of deployed/ in a real Airflow with the FAB auth manager, seen through a browser."""
 
 import html
 import json
@@ -9,10 +6,9 @@ import os
 import re
 import subprocess
 import sys
-import time
-from contextlib import contextmanager
+from importlib.util import find_spec
 from pathlib import Path
-from urllib.parse import quote
+from urllib.parse import quote, urljoin
 
 import fsspec
 import httpx
@@ -26,9 +22,19 @@ from sqlalchemy import create_engine, text
 import shiftguard as sg
 from shiftguard._monitoring.history import read_history
 from shiftguard.airflow._sdk import airflow_is
+from tests.airflow import weekly
 from tests.airflow.harness import table
 from tests.airflow.listeners import listening
-from tests.services import POSTGRES_PASSWORD, free_ports
+from tests.airflow.server import (
+    SCREENS,
+    logged_in,
+    path_of,
+    picture,
+    preload,
+    running_browser,
+    started,
+)
+from tests.services import POSTGRES_PASSWORD
 
 pytestmark = [
     pytest.mark.scheduler,
@@ -38,112 +44,9 @@ pytestmark = [
 PASSWORDS = {"by_connection": "conn-s3cret-word", "by_url": "url-s3cret-word"}
 DAYS = ["pass", "pass", "reweight", "pass", "update", "reweight", "block", "pass"]
 BRANCHES = {"pass": ["train"], "reweight": ["train_weighted"], "update": ["update_model"]}
-
-
-class Airflow:
-    def __init__(self, process, home, port):
-        self.process, self.home, self.url = process, home, f"http://127.0.0.1:{port}"
-        self.client = httpx.Client(base_url=self.url, timeout=120, trust_env=False)
-
-    def password(self, user):
-        return json.loads((self.home / "passwords.json").read_text())[user]
-
-    def signed_in(self, user):
-        """The header that a request of this user carries."""
-        login = {"username": user, "password": self.password(user)}
-        token = self.client.post("/auth/token", json=login).json()["access_token"]
-        return {"Authorization": f"Bearer {token}"}
-
-    def call(self, path, method="GET", **body):
-        response = self.client.request(method, f"/api/v2/{path}", json=body or None)
-        assert response.is_success, response.text
-        return response.json()
-
-    def wait_for(self, find, seconds=900):
-        deadline = time.monotonic() + seconds
-        while not (found := find()):
-            assert self.process.poll() is None, "Airflow stopped"
-            assert time.monotonic() < deadline, "Airflow did not get there in time"
-            time.sleep(2)
-        return found
-
-    def wait_for_dags(self, count):
-        self.wait_for(lambda: self.call("dags")["total_entries"] >= count)
-
-    def finished_runs(self, dag_id, count):
-        def find():
-            runs = self.call(f"dags/{dag_id}/dagRuns?order_by=run_after")["dag_runs"]
-            done = [run for run in runs if run["state"] in ("success", "failed")]
-            return len(done) == len(runs) >= count and runs
-
-        return self.wait_for(find)
-
-    def tasks(self, run):
-        found = self.call(f"{path_of(run)}/taskInstances")["task_instances"]
-        return {task["task_id"]: task for task in found}
-
-    def started_run(self, dag_id):
-        return self.call(f"dags/{dag_id}/dagRuns", "POST", logical_date=None)
-
-    def question(self, run, task_id):
-        """What the task asks, once it waits."""
-        waits = ("awaiting_input", "deferred")
-        self.wait_for(lambda: self.tasks(run)[task_id]["state"] in (*waits, "failed"))
-        assert self.tasks(run)[task_id]["state"] in waits, self.log(run, task_id)
-        # An answer that comes before the scheduler has seen the worker leave costs Airflow a try.
-        left = f"TaskInstance Finished: dag_id={run['dag_id']}, task_id={task_id},"
-        self.wait_for(lambda: left in (self.home / "scheduler.log").read_text())
-        return self.call(f"{path_of(run)}/taskInstances/{task_id}/-1/hitlDetails")
-
-    def answer(self, run, task_id, choice):
-        assert choice in self.question(run, task_id)["options"]
-        path = f"{path_of(run)}/taskInstances/{task_id}/-1/hitlDetails"
-        self.call(path, "PATCH", chosen_options=[choice], params_input={"reason": "By the API"})
-
-    def log(self, run, task_id, attempt=1):
-        return json.dumps(self.call(f"{path_of(run)}/taskInstances/{task_id}/logs/{attempt}"))
-
-    def clear(self, run, task_id):
-        chosen = {"dag_run_id": run["dag_run_id"], "task_ids": [task_id], "only_failed": False}
-        self.call(f"dags/{run['dag_id']}/clearTaskInstances", "POST", dry_run=False, **chosen)
-
-    def xcom(self, run, task_id):
-        return self.call(f"{path_of(run)}/taskInstances/{task_id}/xcomEntries/return_value")[
-            "value"
-        ]
-
-
-def path_of(run):
-    return f"dags/{run['dag_id']}/dagRuns/{quote(run['dag_run_id'])}"
-
-
-@contextmanager
-def started(home, *options, **environment):
-    (port,) = free_ports(1)
-    inherited = {name: value for name, value in os.environ.items() if "AIRFLOW" not in name}
-    process = subprocess.Popen(
-        [sys.executable, "-m", "shiftguard.airflow", f"--home={home}", f"--port={port}", *options],
-        cwd=Path(__file__).parents[2],
-        env={
-            **inherited,
-            "AIRFLOW__CORE__PARALLELISM": "3",
-            "AIRFLOW__DAG_PROCESSOR__MIN_FILE_PROCESS_INTERVAL": "3600",
-            "AIRFLOW__CORE__DAGBAG_IMPORT_TIMEOUT": "300",
-            "AIRFLOW__DAG_PROCESSOR__DAG_FILE_PROCESSOR_TIMEOUT": "300",
-            "AIRFLOW__WORKERS__EXECUTION_API_TIMEOUT": "60",
-            **environment,
-        },
-        stdout=subprocess.PIPE,
-        text=True,
-    )
-    airflow = Airflow(process, home, port)
-    with process, airflow.client:
-        try:
-            assert any(airflow.url in line for line in process.stdout)
-            airflow.client.headers.update(airflow.signed_in("admin"))
-            yield airflow
-        finally:
-            process.terminate()
+STORY = weekly.Story(
+    pd.Timestamp("2025-01-06"), 10, range(1, 3), few_bad_rows=3, new_meal=4, inverted_labels=5
+)
 
 
 def shiftguard(*arguments):
@@ -165,6 +68,43 @@ def batch(pool, action, seed):
     if action == "update":
         return rows.assign(digit=rows.digit.replace({1: 7, 7: 1, 3: 8, 8: 3}))
     return rows.assign(pixel_3_4=rows.pixel_3_4 + 100) if action == "block" else rows
+
+
+def bookings():
+    """Twelve weeks before the story, and its own."""
+    random, weeks = np.random.default_rng(0), 12 + STORY.weeks
+    count = 700 * weeks
+    days = pd.to_timedelta(np.arange(count) // 100 - 7 * 12, "D")
+    lead_time = random.integers(0, 200, count)
+    return pd.DataFrame(
+        {
+            "arrival_date": STORY.first_monday + days,
+            "lead_time": lead_time,
+            "adr": random.uniform(50, 200, count).round(2),
+            "meal": random.choice(["breakfast", "half board"], count),
+            "is_canceled": (lead_time + random.normal(0, 30, count) > 120).astype(int),
+        }
+    )
+
+
+def write_batches(scratch):
+    """A reference and a batch for each task of deployed/gates.py."""
+    new_shop = table(3, new_share=0.3)
+    blocked = "allowed promoted rejected changed timed_out mended csv acme cleared"
+    batches = {
+        **dict.fromkeys(blocked.split(), new_shop),
+        **dict.fromkeys(("vanishing", "misspelt", "killed", "deleted", "daily"), table(1)),
+        "lossy": table(1).drop(columns="z"),
+        "empty": table(1).head(0),
+        "globex": table(4, new_share=0.3).replace("airport", "harbour"),
+        "strict": table(2, tilt=1.2),
+    }
+    for name, rows in batches.items():
+        table(0).to_parquet(scratch / f"{name}-reference.parquet")
+        rows.to_parquet(scratch / f"{name}-batch.parquet")
+    table(0).to_csv(scratch / "shops.csv", index=False)
+    for day, rows in enumerate((table(1), new_shop, table(6)), start=1):
+        rows.to_parquet(scratch / f"2025-01-0{day}.parquet")
 
 
 @pytest.fixture(scope="class")
@@ -194,9 +134,8 @@ def warehouse(postgres_url, tmp_path_factory):
     for name, rows in tables.items():
         rows.to_sql(name, engine, index=False)
         rows.to_parquet(scratch / f"{name}.parquet", index=False)
-    for name in ("allowed", "promoted", "rejected", "changed", "timed_out"):
-        tables["shops"].to_parquet(scratch / f"{name}-reference.parquet")
-        tables["new_shops"].to_parquet(scratch / f"{name}-batch.parquet")
+    write_batches(scratch)
+    weekly.stage(engine.url, STORY.told(bookings()), STORY)
     engine.dispose()
     server.dispose()
     return server.url, scratch, batches
@@ -210,7 +149,22 @@ def listeners():
 
 @pytest.fixture(scope="class")
 def airflow(warehouse, s3_bucket, listeners, tmp_path_factory):
+    if find_spec("airflow.providers.fab") is None:
+        pytest.skip("per-DAG roles need apache-airflow-providers-fab")
     url, scratch, _ = warehouse
+    home = tmp_path_factory.mktemp("airflow")
+    database = url.set(database="airflow").render_as_string(hide_password=False)
+    fab = "airflow.providers.fab.auth_manager.fab_auth_manager.FabAuthManager"
+
+    def add_users():
+        settings = {
+            "AIRFLOW_HOME": str(home),
+            "AIRFLOW_CONFIG": str(home / "airflow.cfg"),
+            "AIRFLOW__DATABASE__SQL_ALCHEMY_CONN": database,
+            "AIRFLOW__CORE__AUTH_MANAGER": fab,
+        }
+        script = Path(__file__).with_name("fab_users.py")
+        subprocess.run([sys.executable, "-P", script], env=os.environ | settings, check=True)
 
     def as_user(user, **changes):
         named = url.set(username=user, password=PASSWORDS[user], database="warehouse", **changes)
@@ -226,10 +180,14 @@ def airflow(warehouse, s3_bucket, listeners, tmp_path_factory):
     smtp = {"conn_type": "smtp", "host": "127.0.0.1", "port": listeners.smtp.port}
     smtp["extra"] = {"disable_ssl": True, "disable_tls": True, "from_email": "a@example.invalid"}
     lineage = {"type": "file", "log_file_path": str(scratch / "lineage.jsonl"), "append": True}
+    owner = url.set(drivername="postgres", database="warehouse")
+    preload(home)
     with started(
-        tmp_path_factory.mktemp("airflow"),
+        home,
         f"--dags={Path(__file__).parent / 'deployed'}",
-        f"--database={url.set(database='airflow').render_as_string(hide_password=False)}",
+        f"--database={database}",
+        before_login=add_users,
+        AIRFLOW_CONN_BOOKINGS=owner.render_as_string(hide_password=False),
         AIRFLOW_CONN_LAKE=json.dumps(lake),
         AIRFLOW_CONN_WAREHOUSE=as_user("by_connection", drivername="postgres"),
         AIRFLOW_CONN_SLACK_DEFAULT=json.dumps(slack),
@@ -240,13 +198,14 @@ def airflow(warehouse, s3_bucket, listeners, tmp_path_factory):
         AIRFLOW__OPENLINEAGE__TRANSPORT=json.dumps(lineage),
         AIRFLOW__OPENLINEAGE__SELECTIVE_ENABLE="True",
         AIRFLOW__OPENLINEAGE__EXECUTION_TIMEOUT="300",
-        AIRFLOW__CORE__AUTH_MANAGER="tests.airflow.one_dag_auth.OutsiderReadsOneDag",
-        AIRFLOW__CORE__SIMPLE_AUTH_MANAGER_USERS="admin:admin,maria:op,outsider:viewer",
+        AIRFLOW__CORE__AUTH_MANAGER=fab,
         PYTHONPATH=str(Path(__file__).parents[2]),
         TEST_SCRATCH=str(scratch),
         TEST_URL=as_user("by_url"),
+        TEST_BOOKINGS_OUTPUT=str(scratch / "out"),
+        **STORY.environment,
     ) as airflow:
-        airflow.wait_for_dags(6)
+        airflow.wait_for_dags(11)
         yield airflow
 
 
@@ -279,50 +238,77 @@ def watched(airflow, listeners, warehouse):
 
 
 @pytest.fixture(scope="class")
-def approved(airflow, chromium_path):
+def browser(chromium_path):
+    with running_browser(chromium_path) as browser:
+        yield browser
+
+
+@pytest.fixture(scope="class")
+def maria(airflow, browser):
+    """The page of an operator, who came by a link to the overview."""
+    with logged_in(browser, airflow, "maria", "/shiftguard/overview") as page:
+        page.wait_for_url("**/shiftguard/overview*")
+        yield page
+
+
+def on_each_screen(page):
+    for name in ("phone", "laptop"):
+        page.set_viewport_size(SCREENS[name])
+        yield name
+
+
+def open_form(page, airflow, run, task_id):
+    """Returns the names of the form's buttons."""
+    airflow.question(run, task_id)
+    address = f"/dags/{run['dag_id']}/runs/{run['dag_run_id']}/tasks/{task_id}/required_actions"
+    page.goto(airflow.url + address)
+    page.get_by_role("link", name="Open the report").wait_for()
+    return page.get_by_role("button", name=re.compile("^(Allow|Reject)")).all_inner_texts()
+
+
+def press(page, button, reason):
+    page.locator("[name=element_reason]").fill(reason)
+    with page.expect_response(lambda response: response.request.method == "PATCH"):
+        page.get_by_role("button", name=button, exact=True).click()
+
+
+def overview_rows(page, airflow, gate):
+    """What the overview says of a gate, the same on each screen: its open items, then its row."""
+    page.goto(f"{airflow.url}/shiftguard/overview")
+    rows = page.locator("tr", has=page.get_by_text(gate, exact=True))
+    for screen in on_each_screen(page):
+        for cause in rows.locator("td.prose").all():
+            box = cause.bounding_box()
+            assert box is None or box["x"] + box["width"] <= SCREENS[screen]["width"]
+    return [" ".join(text.split()) for text in rows.all_inner_texts()]
+
+
+@pytest.fixture(scope="class")
+def approved(airflow, maria):
     """A run with two blocks: one allowed in the browser, and one promoted through the API."""
     run = airflow.started_run("approved")
-    airflow.question(run, "allowed")
-    address = f"/dags/approved/runs/{run['dag_run_id']}/tasks/allowed/required_actions"
-    with browser_page(chromium_path, airflow, "maria") as page:
-        page.goto(airflow.url + address)
-        page.get_by_text("airport").first.wait_for()
-        page.locator("[name=element_reason]").fill("The airport shop is new")
-        picture(page, "airflow-approval.png")
-        with page.expect_response(lambda response: response.request.method == "PATCH"):
-            page.get_by_role("button", name="Allow", exact=True).click()
+    open_form(maria, airflow, run, "allowed")
+    press(maria, "Allow", "The airport shop is new")
     airflow.answer(run, "promoted", "Allow and promote")
     return airflow.finished_runs("approved", 1)[0]
 
 
-@contextmanager
-def browser_page(chromium_path, airflow, user="admin", start="/"):
-    from playwright.sync_api import sync_playwright
-
-    quiet = "--disable-background-networking --disable-component-update --disable-sync"
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(
-            executable_path=chromium_path, args=[*quiet.split(), "--disable-quic"]
-        )
-        context = browser.new_context(viewport={"width": 1280, "height": 720})
-        context.set_default_timeout(180_000)
-        context.route(
-            lambda url: not url.startswith(f"{airflow.url}/"), lambda route: route.abort()
-        )
-        page = context.new_page()
-        page.goto(airflow.url + start)
-        page.locator("input[name=username]").fill(user)
-        page.locator("input[name=password]").fill(airflow.password(user))
-        page.locator("button[type=submit]").click()
-        page.wait_for_url(lambda url: "/auth/" not in url)
-        yield page
-        browser.close()
+@pytest.fixture(scope="class")
+def promotions(airflow):
+    return airflow.started_run("promotions")
 
 
-def picture(page, name):
-    if folder := os.environ.get("SHIFTGUARD_SCREENSHOTS"):
-        page.wait_for_timeout(5_000)  # The grid draws itself after the page has loaded.
-        page.screenshot(path=Path(folder, name))
+@pytest.fixture(scope="class")
+def troubled(airflow, warehouse):
+    """A run with its outputs on object storage, two of whose tasks were then cleared."""
+    run = airflow.started_run("troubled")
+    airflow.finished(run)
+    first_try = airflow.xcom(run, "cleared")["url"]
+    (warehouse[1] / "vanishing-batch.parquet").unlink()
+    table(1).to_parquet(warehouse[1] / "cleared-batch.parquet")
+    airflow.clear(run, "vanishing", "cleared")
+    airflow.finished(run)
+    return first_try
 
 
 class TestOnPostgres:
@@ -349,25 +335,17 @@ class TestOnPostgres:
             enumerate(DAYS, start=1)
         )
 
-    def test_the_link_on_a_blocked_task_opens_its_report(self, airflow, backfill, chromium_path):
+    def test_the_link_on_a_blocked_task_opens_its_report(self, airflow, backfill, maria):
         run = backfill[DAYS.index("block")]
         stored = airflow.xcom(run, "check")["outputs"]["html"].replace("lake@", "")
-        with browser_page(chromium_path, airflow) as page:
-            page.goto(f"{airflow.url}/dags/digits/runs/{run['dag_run_id']}/tasks/check/details")
-            link = page.get_by_role("link", name="Shift report")
-            link.wait_for()
-            page.mouse.move(315, 600)  # Drag the divider, to show every run.
-            page.mouse.down()
-            page.mouse.move(460, 600, steps=4)
-            page.mouse.up()
-            picture(page, "airflow.png")
-            link.click()
-            page.wait_for_url("**/shiftguard/report?*")
-            picture(page, "airflow-report.png")
-            assert "pixel_3_4" in page.locator("body").inner_text()
-            address = page.url
-        with fsspec.open(stored) as file:
-            assert airflow.client.get(address).content == file.read()
+        maria.goto(f"{airflow.url}/dags/digits/runs/{run['dag_run_id']}/tasks/check/details")
+        maria.get_by_role("link", name="Shift report").click()
+        maria.wait_for_url("**/shiftguard/report?*")
+        assert "pixel_3_4" in maria.locator("body").inner_text()
+        address = maria.url
+        with fsspec.open(stored, "rt") as file:
+            below_links = file.read().partition("</nav>")[2]
+        assert airflow.client.get(address).text.partition("</nav>")[2] == below_links != ""
         assert "/auth/login" in httpx.get(address, trust_env=False).headers["Location"]
         assert airflow.client.get(address.replace("=check", "=train")).status_code == 404
 
@@ -438,10 +416,10 @@ class TestOnPostgres:
         assert (summary["verdict"]["action"], summary["override"]["by"]) == ("block", "admin")
 
     def test_a_rejection_a_timeout_and_an_answer_about_other_findings_end_red(
-        self, airflow, warehouse
+        self, airflow, warehouse, maria
     ):
         run = airflow.started_run("refused")
-        airflow.answer(run, "rejected", "Reject")
+        airflow.answer(run, "rejected", "Reject", "A test shop")
         airflow.question(run, "changed")
         table(5, new_share=0.6).to_parquet(warehouse[1] / "changed-batch.parquet")
         airflow.answer(run, "changed", "Allow")
@@ -455,6 +433,9 @@ class TestOnPostgres:
             assert (task["state"], task["try_number"]) == ("failed", 1)
             assert causes[name] in airflow.log(run, name)
             assert airflow.xcom(run, name)["override"] is None
+        (rejected,) = overview_rows(maria, airflow, "refused.rejected")
+        assert re.search("airport.*Rejected by admin.*A test shop", rejected)
+        assert "timed out" in overview_rows(maria, airflow, "refused.timed_out")[0]
         # Airflow would show the first question again, so the task must not wait for an answer.
         airflow.clear(run, "changed")
         assert airflow.finished_runs("refused", 1)[0]["state"] == "failed"
@@ -492,30 +473,154 @@ class TestOnPostgres:
         sent = f"{stats} {slack} {email} {(warehouse[1] / 'lineage.jsonl').read_text()}"
         assert not [secret for secret in ("airport", *PASSWORDS.values()) if secret in sent]
 
-    def test_the_overview_leads_from_the_login_to_a_timeline_and_a_report(
-        self, airflow, approved, watched, chromium_path
+    def test_the_form_is_the_cause_a_link_and_the_buttons_and_needs_a_reason(
+        self, airflow, promotions, maria
     ):
-        with browser_page(chromium_path, airflow, "maria", "/shiftguard/overview") as page:
-            page.wait_for_url("**/shiftguard/overview*")
-            picture(page, "airflow-overview.png")
-            gates = page.locator("body").inner_text()
-            assert gates.index("watched") < gates.index("approved")
-            for link in ("timeline?dag_id=approved&gate=allowed", "run?dag_id=approved"):
-                page.locator(f'a[href*="{link}"]').first.click()
-                page.wait_for_url(lambda url, link=link: link in url)
-                assert "maria" in page.locator("body").inner_text()
+        for screen in on_each_screen(maria):
+            buttons = open_form(maria, airflow, promotions, "lossy")
+            assert buttons == ["Reject", "Allow", "Allow and promote"]
+            picture(maria, f"form-{screen}.png")
+            warning = maria.get_by_text("promoting drops")
+            button = maria.get_by_role("button", name="Allow and promote")
+            cause = maria.locator("p", has=maria.locator("code")).first
+            tops = [each.bounding_box()["y"] for each in (cause, warning, button)]
+            assert tops == sorted(tops)
+            assert tops[-1] - tops[0] < SCREENS[screen]["height"]
+            assert button.is_disabled()
+        press(maria, "Allow and promote", "z is retired")
+        assert airflow.ended(promotions, "lossy") == "success"
 
-    def test_a_user_without_access_to_a_dag_sees_nothing_of_it(self, airflow, approved, watched):
-        def get(address):
-            return airflow.client.get(address, headers=airflow.signed_in("outsider"))
+    def test_a_promotion_is_done_or_not_offered(self, airflow, promotions, maria, warehouse):
+        for name in ("empty", "csv"):
+            assert open_form(maria, airflow, promotions, name) == ["Reject", "Allow"]
+        open_form(maria, airflow, promotions, "mended")
+        table(1).to_parquet(warehouse[1] / "mended-batch.parquet")
+        press(maria, "Allow and promote", "Mended")
+        assert airflow.ended(promotions, "mended") == "success"
+        assert pd.read_parquet(warehouse[1] / "mended-reference.parquet").equals(table(1))
+        assert "promoted by maria" in overview_rows(maria, airflow, "promotions.mended")[-1]
 
-        gates = get("/shiftguard/overview").text
-        assert "approved" in gates
-        assert "watched" not in gates
-        assert get(airflow.xcom(watched[0], "check")["url"]).status_code == 403
-        assert get("/shiftguard/timeline?dag_id=watched&gate=check").status_code == 403
-        assert get("/shiftguard/timeline?dag_id=approved&gate=allowed").status_code == 200
-        assert get("/shiftguard/timeline?dag_id=approved&gate=../watched").status_code == 404
+    def test_two_tenants_on_one_reference_can_both_be_answered(self, airflow, promotions, maria):
+        airflow.question(promotions, "globex")
+        airflow.answer(promotions, "acme", "Allow and promote")
+        assert airflow.ended(promotions, "acme") == "success"
+        open_form(maria, airflow, promotions, "globex")
+        press(maria, "Allow", "A new harbour")
+        assert airflow.ended(promotions, "globex") == "success"
+        (row,) = overview_rows(maria, airflow, "promotions.globex")
+        assert re.search("harbour.*Allowed by maria", row)
+
+    @pytest.mark.parametrize(
+        ("task", "cause"),
+        [
+            ("vanishing", "error.*vanishing-batch.parquet"),
+            ("misspelt", "error.*typo"),
+            ("killed", "error.*worker is killed"),
+            ("strict", "reweight"),
+        ],
+    )
+    def test_whatever_stopped_a_task_is_open(self, airflow, troubled, maria, task, cause):
+        open_item, _ = overview_rows(maria, airflow, f"troubled.{task}")
+        assert re.search(cause, open_item)
+
+    def test_a_cleared_task_keeps_both_tries_with_their_reports(self, airflow, troubled, maria):
+        for _ in on_each_screen(maria):
+            maria.goto(troubled)
+            assert "airport" in maria.locator("header").inner_text()
+            maria.get_by_role("link", name="Timeline").click()
+            maria.wait_for_url("**/shiftguard/timeline?*")
+            tries = maria.locator('table a[href*="/run?"]').evaluate_all("a => a.map(e => e.href)")
+            badges = []
+            for address in dict.fromkeys(tries):
+                maria.goto(address)
+                badges.append(maria.locator(".badge").inner_text().lower())
+            assert sorted(badges) == ["block", "pass"]
+
+    def test_a_gate_stays_when_its_only_run_is_deleted(self, airflow, maria):
+        run = airflow.started_run("deleted")
+        airflow.finished(run)
+        airflow.call(path_of(run), "DELETE")
+        assert len(overview_rows(maria, airflow, "deleted.deleted")) == 1
+
+    def test_a_run_that_waits_between_two_passes_is_open_and_every_page_leads_on(
+        self, airflow, maria
+    ):
+        airflow.call("dags/catching_up", "PATCH", is_paused=False)
+        runs = "dags/catching_up/dagRuns?order_by=run_after"
+        airflow.wait_for(lambda: airflow.call(runs)["total_entries"] == 3)
+        first, middle, last = airflow.call(runs)["dag_runs"]
+        assert [airflow.finished(run) for run in (first, last)] == ["success"] * 2
+        airflow.question(middle, "daily")
+        assert "waiting 2025-01-02" in overview_rows(maria, airflow, "catching_up.daily")[
+            0
+        ].replace("Since (UTC) ", "")
+
+        def follow(link, to, within=maria):
+            within.get_by_role("link", name=link).first.click()
+            maria.wait_for_url(re.compile(to))
+
+        for screen in on_each_screen(maria):
+            maria.goto(f"{airflow.url}/shiftguard/overview")
+            picture(maria, f"overview-{screen}.png")
+            follow("Answer", "/required_actions", maria.locator("tr", has_text="catching_up").first)
+            with maria.expect_popup() as popup:  # Airflow opens a form's links in a new tab.
+                maria.get_by_role("link", name="Open the report").click()
+            with popup.value as tab:
+                assert "airport" in tab.locator("header").inner_text()
+                picture(tab, f"report-{screen}.png")
+                report = tab.url
+            for link, to, shows in [
+                ("Answer the approval", "/required_actions", "Let this run through?"),
+                ("Task", "/tasks/daily", "daily"),
+                ("DAG", "/dags/catching_up", "catching_up"),
+                ("Timeline", "/shiftguard/timeline", "Waiting for approval"),
+                ("Overview", "/shiftguard/overview", "catching_up.daily"),
+            ]:
+                maria.goto(report)
+                follow(link, to, maria.locator("nav"))
+                maria.get_by_text(shows).first.wait_for(state="attached")
+
+    def test_a_user_with_a_role_for_one_dag_sees_nothing_of_any_other(
+        self, airflow, approved, watched, troubled, browser
+    ):
+        with logged_in(browser, airflow, "outsider", "/shiftguard/overview") as page:
+
+            def status(address):
+                return page.goto(urljoin(airflow.url, address)).status
+
+            assert status("/shiftguard/overview") == 200
+            gates = set(re.findall(r"dag_id=(\w+)", page.content()))
+            assert gates == {"approved"}
+            assert not re.search("watched|troubled|typo|killed", page.locator("body").inner_text())
+            for address in (
+                airflow.xcom(watched[0], "check")["url"],
+                troubled,
+                "/shiftguard/timeline?dag_id=watched&gate=check",
+                "/shiftguard/run?dag_id=watched&gate=check&run_id="
+                + quote(watched[0]["dag_run_id"]),
+            ):
+                assert status(address) == 403
+            assert status(airflow.xcom(approved, "allowed")["url"]) == 200
+            assert status("/shiftguard/timeline?dag_id=approved&gate=allowed") == 200
+            assert "maria" in page.locator("body").inner_text()
+            assert status("/shiftguard/timeline?dag_id=approved&gate=../watched") == 404
+
+    def test_a_weekly_gate_on_one_table_never_trains_on_a_faulty_row(
+        self, airflow, warehouse, maria
+    ):
+        def answer(run, task_id, choice):
+            if choice != "Allow from now on":
+                return airflow.answer(run, task_id, choice)
+            assert open_form(maria, airflow, run, task_id) == ["Reject", "Allow", choice]
+            picture(maria, "airflow.png")
+            return press(maria, choice, "A new meal is on offer")
+
+        rows = STORY.told(bookings())
+        weeks = list(weekly.live_through(airflow, STORY, rows, warehouse[1], answer))
+        asked = {each["week"]: each["answer"] for each in weeks if each["answer"]}
+        assert asked == {1: "Reject", 2: "Reject", 4: "Allow from now on", 8: "Reject"}
+        assert [(each["faulty"], each["unripe"]) for each in weeks] == [(0, 0)] * STORY.weeks
+        assert weeks[-1]["weeks_trained"] == {*range(-12, 7)} - {1, 2, 5}
 
     def test_no_password_reaches_a_log_a_report_or_airflows_database(
         self, airflow, backfill, faults, warehouse, s3_bucket
@@ -544,12 +649,12 @@ class TestOnPostgres:
 
 def test_the_bare_command_serves_the_example_dags_on_loopback_and_leaves_nothing_running(tmp_path):
     with started(tmp_path) as airflow:
-        airflow.wait_for_dags(5)
+        airflow.wait_for_dags(6)
         assert airflow.call("importErrors")["import_errors"] == []
-        airflow.call("dags/shiftguard_retrain", "PATCH", is_paused=False)
-        (run,) = airflow.finished_runs("shiftguard_retrain", 1)
+        airflow.call("dags/shiftguard_churn", "PATCH", is_paused=False)
+        (run,) = airflow.finished_runs("shiftguard_churn", 1)
         assert (run["run_type"], run["state"]) == ("scheduled", "success")
-        assert airflow.tasks(run)["train_weighted"]["state"] == "success"
+        assert airflow.xcom(run, "train") > 10_000
         children = psutil.Process(airflow.process.pid).children(recursive=True)
         listening = {
             f"http://{each.laddr.ip}:{each.laddr.port}"

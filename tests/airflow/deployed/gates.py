@@ -1,6 +1,7 @@
 """DAGs that test_scheduler.py runs to see approvals, alerts, metrics, lineage and the overview."""
 
 import os
+import signal
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
@@ -23,6 +24,8 @@ SETTINGS = {
         "output_dir": SCRATCH / "gates",
     },
 }
+#: The FAB auth manager numbers its users.
+MARIA = "2"
 SLACK = SlackWebhookNotifier(text="{{ macros.shiftguard.slack_alert(ti) }}")
 EMAIL = SmtpNotifier(
     to="team@example.invalid",
@@ -32,13 +35,11 @@ EMAIL = SmtpNotifier(
 
 
 def waiting(name, wait=timedelta(hours=1), **more):
-    return ShiftCheckOperator(
-        task_id=name,
-        reference=SCRATCH / f"{name}-reference.parquet",
-        incoming=SCRATCH / f"{name}-batch.parquet",
-        wait_for_approval=wait,
-        **more,
-    )
+    tables = {
+        "reference": SCRATCH / f"{name}-reference.parquet",
+        "incoming": SCRATCH / f"{name}-batch.parquet",
+    }
+    return ShiftCheckOperator(task_id=name, wait_for_approval=wait, **tables | more)
 
 
 @task
@@ -47,13 +48,41 @@ def shops_trained_on(check):
 
 
 with DAG("approved", **SETTINGS):
-    for check in (waiting("allowed", on_waiting=SLACK, approvers=["maria"]), waiting("promoted")):
+    for check in (waiting("allowed", on_waiting=SLACK, approvers=[MARIA]), waiting("promoted")):
         shops_trained_on.override(task_id=f"train_{check.task_id}")(check.output)
 
 with DAG("refused", **SETTINGS):
     waiting("rejected")
     waiting("changed")
     waiting("timed_out", timedelta(seconds=1))
+
+with DAG("promotions", **SETTINGS):
+    for name in ("mended", "lossy", "empty"):
+        waiting(name)
+    waiting("csv", reference=SCRATCH / "shops.csv")
+    for tenant in ("acme", "globex"):
+        waiting(tenant, reference=SCRATCH / "acme-reference.parquet")
+
+ON_S3 = {"output_dir": "s3://lake@tests/on-call", "retries": 0}
+
+with DAG("troubled", **SETTINGS):
+    waiting("vanishing", None, **ON_S3)
+    waiting("misspelt", None, target="typo", **ON_S3)
+    waiting("cleared", None, **ON_S3)
+    waiting("strict", None, fail_on="reweight", **ON_S3)
+    waiting("killed", None, pre_execute=lambda _: os.kill(os.getpid(), signal.SIGKILL), **ON_S3)
+
+with DAG("deleted", **SETTINGS):
+    waiting("deleted", None, **ON_S3)
+
+with DAG(
+    "catching_up",
+    schedule="@daily",
+    end_date=datetime(2025, 1, 3, tzinfo=UTC),
+    catchup=True,
+    **SETTINGS | {"is_paused_upon_creation": True},
+):
+    waiting("daily", incoming=f"{SCRATCH}/{{{{ ds }}}}.parquet", **ON_S3)
 
 with DAG("watched", **SETTINGS) as dag:
     ShiftCheckOperator(
