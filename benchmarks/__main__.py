@@ -11,7 +11,16 @@ from pathlib import Path
 from benchmarks.scope import SCOPE, Scope
 
 SECTIONS = (
-    *("streams", "stream_peers", "advice", "stream_priors", "broken_columns", "segments", "text"),
+    *(
+        "streams",
+        "stream_peers",
+        "stream_weights",
+        "stream_priors",
+        "stream_shifts",
+        "broken_columns",
+        "segments",
+        "text",
+    ),
     *("false_alarms", "power", "weights", "support", "airfoil", "explanations"),
     *("priors", "kinds", "performance"),
     *("speed", "scale", "warehouses", "overview", "dag_import", "learners"),

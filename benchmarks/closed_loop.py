@@ -9,12 +9,12 @@ import numpy as np
 import pandas as pd
 
 import shiftguard as sg
-from benchmarks.advice import _model
 from benchmarks.faults import FAULTS, Fault
 from benchmarks.incidents import FURTHER, INCIDENTS
 from benchmarks.markdown import met, section, table
 from benchmarks.shifts import generator
 from benchmarks.stream_tables import Stream, streams
+from benchmarks.stream_weights import _model
 
 PERIODS = 20
 #: Each period costs a comparison and two fits, so streams are thinned to about this many rows.

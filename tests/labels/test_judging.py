@@ -127,3 +127,15 @@ def test_bike_rentals_whose_loss_falls_on_the_relation_call_for_an_update():
         policy={"max_concept_size": 1, "max_unsupported": 1},
     )
     assert (report.verdict.action, report.verdict.reasons[0].code) == ("update", "relation_loss")
+
+
+def test_observed_labels_overrule_an_expected_loss():
+    report = sg.compare(*scored("covariate", "regression", strength=1.5), **GUESSES)
+    held = replace(report.performance, observed=report.performance.reference, observed_p_value=0.5)
+
+    def reasons(**changes):
+        return codes(sg.Policy().decide(replace(report, performance=replace(held, **changes))))
+
+    assert "expected_loss" not in reasons()
+    assert "expected_loss" in reasons(observed=None)
+    assert "expected_loss" in reasons(observed_speaks_for_batch=False)

@@ -48,7 +48,7 @@ def test_no_correction_is_advised_where_even_a_line_gains_nothing():
     ]
     assert all(report.weights.sample_weight.std() > 0.8 for report in reports)
     assert all((report.weights.training_weight == 1).all() for report in reports)
-    assert "applies none of this correction" in " ".join(str(reports[0]).split())
+    assert "apply none of this correction" in " ".join(str(reports[0]).split())
 
 
 def test_a_sound_model_is_left_alone_where_a_covariate_shift_looks_like_a_label_shift():

@@ -18,26 +18,32 @@ from shiftguard._labels.steps.kind import LabelShift
 from shiftguard._labels.steps.metrics import as_loss, as_metric
 from shiftguard._labels.steps.performance import period_losses
 
-#: The estimate under label shift strays far more than the other, so its news must be clearer.
-#: No untouched period of the tuning streams reaches this.
-_LABEL_NEWS = NEWS + 0.5
+#: The estimate under label shift strays far more than the other, so its news must be clearer. It
+#: must be clearer still where label shift fails its test, and only fits as well as usual. No
+#: untouched period of the tuning streams reaches these.
+_LABEL_NEWS, _LOOSE_LABEL_NEWS = 3.5, 5.0
+#: Short of news, that estimate is used if it had at most this share of the other's squared error.
+_FAVOURED = 0.5
 #: An interval this wide leaves a class anywhere from rare to the majority.
 _USELESS_WIDTH = 0.5
+#: A full model recalls more of its rows' neighbours than the quick one does, and so loses more
+#: without them. This power is from boosted trees on the tuning streams.
+_FASTER_AGEING = 1.5
 
 
 def shows_label_shift(past: Past, label: LabelShift, alpha: float) -> bool:
     """Whether the class shares moved far beyond the past's errors, and that explains the batch."""
-    fits = label.fits or past.fits_as_usual
-    return fits and label.shares_p_value < alpha and past.by_label.news >= _LABEL_NEWS
+    is_news = past.by_label.news >= (_LABEL_NEWS if label.fits else _LOOSE_LABEL_NEWS)
+    return is_news and (label.fits or past.fits_as_usual) and label.shares_p_value < alpha
 
 
 def favours_label_shift(past: Past) -> bool:
-    """Whether the estimate under label shift did better in past periods than the other."""
+    """Whether the estimate under label shift did far better in past periods than the other."""
     by_label, by_features = (
         (record.errors(record.earned_trust) ** 2).mean()
         for record in (past.by_label, past.by_features)
     )
-    return bool(by_label < by_features)
+    return bool(by_label < _FAVOURED * by_features)
 
 
 def followed_shares(
@@ -45,15 +51,15 @@ def followed_shares(
 ) -> Shares:
     """`em` is the estimate under label shift, and `fits` whether that passed its own test."""
     record, reference = past.record(by_label=by_label), data.sample.reference_shares
-    estimate = record.estimated[-1]
+    estimate, is_news = record.estimated[-1], by_label and fits and record.news > NEWS
     if not by_label:
         # The two models err in different ways, so their mean is nearer than either.
         estimate = (estimate + data.mean(posteriors, data.is_incoming)) / 2
-    elif fits:
+    elif is_news:
         estimate = em.values
     values = reference + record.trust * (estimate - reference)
     low, high = record.interval(values)
-    if by_label and fits and record.news > NEWS:
+    if is_news:
         # The past holds no change like this one to judge its error by.
         low, high = np.minimum(low, em.low), np.maximum(high, em.high)
     identifiable = bool((high - low).max() < _USELESS_WIDTH)
@@ -74,7 +80,7 @@ def followed_performance(
     record = Record(before, estimated, actual[:-1], chance, SHARE if is_rate else LOSS)
     value = before[-1] + record.trust * (estimated[-1] - before[-1])
     best, worst = record.interval(value)
-    aged = record.actual * past.ageing[:, None]
+    aged = record.actual * past.ageing[:, None] ** (_FASTER_AGEING if data.knows_neighbours else 1)
     if data.knows_neighbours:
         worst = np.maximum(worst, record.interval(value, actual=aged)[1])
     expected, *ends = (as_metric(loss[0], metric) for loss in (value, best, worst))

@@ -202,13 +202,13 @@ def _expanded(
     data: LabelledRows, judged: Scores, chances: Floats, rows: Ints | slice = slice(None)
 ) -> Floats:
     """The metric's expansion about rows that have these chances of each class."""
-    metric, scores = data.target.metric, judged.probabilities
+    metric, scores = data.target.metric, judged.probabilities[rows]
     is_counted = chances.any(axis=0)
     if metric == "f1":
-        scores = (judged.predictions[:, None] == np.arange(data.classes)).astype(float)
+        scores = (judged.predictions[rows, None] == np.arange(data.classes)).astype(float)
         is_counted |= scores[chances.any(axis=1)].any(axis=0)
     labels = np.array([data.target.positive]) if data.classes == 2 else np.flatnonzero(is_counted)
-    return expanded_losses(metric, scores[rows], chances * data.weights[rows, None], labels)
+    return expanded_losses(metric, scores, chances * data.weights[rows, None], labels)
 
 
 def _measured(data: LabelledRows, judged: Scores, side: Mask) -> tuple[float, Floats] | None:

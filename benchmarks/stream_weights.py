@@ -1,4 +1,4 @@
-"""Whether a model is better for taking the advice: the training weights, and the gate's actions."""
+"""Whether a model is better for training with the advised weights."""
 
 from __future__ import annotations
 
@@ -30,12 +30,12 @@ CLEAR_GAIN = 0.03
 METHOD = """
     Loss is log loss or MAE on a batch's real labels. The models are a regularised linear one and
     small histogram-boosted trees. The constants that set the strength of the training weights were
-    chosen on the first five streams and on the tuning tables.
+    chosen on the tuning streams and tables.
     """
 WEIGHTS_METHOD = """
-    **Training weights.** For {periods} periods spread over each stream, the reference is compared
+    **Real periods.** For {periods} periods spread over each stream, the reference is compared
     with the batch, with `time=` and `target=` but without the batch's labels or `model=`. Figures
-    are the mean change in loss against no weights, so below 0 is better.
+    are changes in loss against no weights, so below 0 is better.
     """
 PLANTED_METHOD = """
     **Planted shifts.** 3,000 reference rows and 2,000 incoming rows, tilted as in the section on
@@ -46,7 +46,9 @@ PLANTED_METHOD = """
 
 def run(quick: bool) -> str:
     parts = _training_weights(quick), _planted_shifts(quick)
-    return section("Advice on real streams", METHOD, *(text for part in parts for text in part))
+    return section(
+        "Training weights on real streams", METHOD, *(text for part in parts for text in part)
+    )
 
 
 def _model(kind: str, task: str) -> Any:
@@ -94,48 +96,52 @@ def _by_group(results: pd.DataFrame) -> Iterator[tuple[str, pd.DataFrame]]:
 def _rows_with_means(results: pd.DataFrame, cells: Any) -> Iterator[list[str]]:
     for group, part in _by_group(results):
         yield from ([f"`{name}`", *cells(row)] for name, row in part.iterrows())
-        yield [f"**mean, {group}**", *cells(part.mean())]
+        whole = part.mean().where(part.columns != "worst period", part.max())
+        yield [f"**all, {group}**", *cells(whole)]
 
 
 def _training_weights(quick: bool) -> list[str]:
     periods = 1 if quick else PERIODS
-    results = pd.DataFrame(
-        {
-            s.name: pd.DataFrame(_weigh(s, *pair) for pair in s.pairs(periods)).mean()
-            for s in streams()
-        }
-    ).T
+    results = pd.DataFrame({stream.name: _stream(stream, periods) for stream in streams()}).T
 
     def cells(row: pd.Series) -> list[str]:
-        return [f"{row['strength']:.2f}", *(f"{value:+.1%}" for value in row.iloc[1:])]
+        return [f"{row['advised']:.0%}", *(f"{value:+.1%}" for value in row.iloc[1:])]
 
-    trees, linear = results["trees"], results["linear"]
-    are_safe = trees.mean() <= 0.002 and trees.max() <= 0.015
-    gains = linear.mean() < 0 and linear["beijing_air"] <= -0.03 and linear.max() <= 0.015
+    models, gain = ["trees", "linear"], -results.loc["beijing_air", "linear"]
+    worst, period = results[models].max(axis=None), results["worst period"].max()
+    sentences = [
+        f"The worst stream is at {worst:+.1%} (target +0.5%: {met(worst <= 0.005)}), and the worst "
+        f"period at {period:+.1%} (target +15%: {met(period <= 0.15)}). The linear model gains "
+        f"{gain:.1%} on `beijing_air` (target 5%: {met(gain >= 0.05)})."
+    ]
+    if (held_out := dict(_by_group(results)).get("held out")) is not None:
+        mean = held_out[models].mean().max()
+        sentences.append(
+            f"Held out, the worse model is at {mean:+.2%} (target +0.1%: {met(mean <= 0.001)})."
+        )
     return [
         cleandoc(WEIGHTS_METHOD).format(periods=periods),
         table(["stream", *results.columns], _rows_with_means(results, cells)),
-        f"Trees: {trees.mean():+.2%} on average, {trees.max():+.1%} at worst. Target +0.2% and "
-        f"+1.5%: {met(are_safe)}. Linear: {linear.mean():+.2%} on average, {linear.max():+.1%} at "
-        f"worst. Target below 0 and +1.5%, with -3% on `beijing_air`: {met(gains)}.",
+        " ".join(sentences),
     ]
+
+
+def _stream(stream: Stream, periods: int) -> dict[str, float]:
+    cases = pd.DataFrame(_weigh(stream, *pair) for pair in stream.pairs(periods))
+    return {**cases.mean(), "worst period": cases[["trees", "linear"]].max(axis=None)}
 
 
 def _weigh(stream: Stream, reference: pd.DataFrame, batch: pd.DataFrame) -> dict[str, float]:
     unlabelled = batch.drop(columns=stream.target)
     weights = sg.compare(reference, unlabelled, **stream.options, n_jobs=1).weights
     if weights is None:  # The batch could not be compared, so there is no advice to take.
-        return dict.fromkeys(("strength", "trees", "linear", "linear, full weights"), 0.0)
+        return dict.fromkeys(("advised", "trees", "linear"), 0.0)
     rows = reference.drop(columns=stream.time), batch.drop(columns=stream.time), stream.target
-    training, full = weights.training_weight, weights.sample_weight
-    (trees,) = _changes(_model("trees", stream.task), *rows, training)
-    linear = _changes(_model("linear", stream.task), *rows, training, full)
-    return {
-        "strength": weights.training_strength,
-        "trees": trees,
-        "linear": linear[0],
-        "linear, full weights": linear[1],
+    changes = {
+        kind: _changes(_model(kind, stream.task), *rows, weights.training_weight)[0]
+        for kind in ("trees", "linear")
     }
+    return {"advised": float(weights.training_strength > 0), **changes}
 
 
 def _planted_shifts(quick: bool) -> list[str]:
