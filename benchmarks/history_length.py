@@ -31,7 +31,7 @@ YEARS_OUTSIDE = (1, 10)
 
 
 def run(quick: bool) -> str:
-    repeats, histories = 2 if quick else 5, [events(years) for years in YEARS_OUTSIDE]
+    repeats, histories = 2 if quick else 3, [events(years) for years in YEARS_OUTSIDE]
     with tempfile.TemporaryDirectory() as folder:
         rows = [*parquet(histories, Path(folder), repeats), *postgres(histories, repeats)]
     return section(

@@ -15,7 +15,6 @@ import pyarrow as pa
 from shiftguard._core.errors import InputError
 from shiftguard._core.options import MAX_COLUMNS
 from shiftguard._core.phrases import listed, quoted
-from shiftguard._sources.names import folded as folded
 from shiftguard._sources.ranges import TimeRange
 
 Chunks = Generator[pd.DataFrame, None, None]

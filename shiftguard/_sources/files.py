@@ -113,6 +113,7 @@ class FileSource(Source):
         parts = parts_in_range(self._parts, span, partial(self._statistics, span))
         # With no row in the range, one file still gives the columns.
         source._parts, source._span = parts or self._parts[-1:], span
+        source.has_typed_times = any(self._statistics(span, part) for part in parts)
         return source
 
     def recent_starts(self, span: TimeRange, rows: int) -> list[datetime]:

@@ -72,9 +72,6 @@ def require_weights(estimator: Any) -> None:
         require_weights(member)
 
 
-weight_parameter = require_weights
-
-
 def _members(estimator: Any) -> list[Any]:
     """The models directly inside an estimator that must see the weights."""
     if isinstance(estimator, Pipeline):

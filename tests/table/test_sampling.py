@@ -105,3 +105,10 @@ def test_a_table_that_grows_between_passes_is_worth_a_retry():
 
     with pytest.raises(sg.SourceError, match="the log changed"):
         sg.compare(Growing(), customers(300, seed=2), max_rows=300)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_copies_of_a_sampled_reference_are_counted_in_all_of_it(seed):
+    rows = pd.DataFrame(np.random.default_rng(seed).normal(size=(21_000, 3)))
+    report = sg.compare(rows[:20_000], rows[18_960:], max_rows=1000)
+    assert report.overlap == pytest.approx(1040 / 2040, abs=0.04)
