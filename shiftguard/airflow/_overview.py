@@ -95,8 +95,8 @@ def _is_recorded(row: Any, gate: Gate) -> bool:
     if run is None:
         return False
     # Any event of the try will do. An earlier release's record does not say when it was written.
-    began = row.start_date or row.end_date
-    return any(not event.is_dated or event.recorded >= began for event in run.events)
+    began = row.start_date
+    return began is None or any(not each.is_dated or each.recorded >= began for each in run.events)
 
 
 def _as_event(row: Any, path: tuple[str, ...]) -> Event:
