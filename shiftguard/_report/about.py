@@ -40,13 +40,15 @@ def batch_dates(report: ReportData) -> str:
     """The batch's first and last day, with the times of day where it lies within one."""
     if (dates := report.dates) is None or not dates.are_timestamps:
         return ""
-    # `end` lies just after the last row.
-    first, last = (
-        _EPOCH + timedelta(seconds=x) for x in (dates.first, max(dates.end - 1, dates.first))
-    )
+    # An earlier release kept only `end`, which lies just after the last row.
+    latest = max(dates.end - 1, dates.first) if dates.last is None else dates.last
+    try:
+        first, last = (_EPOCH + timedelta(seconds=each) for each in (dates.first, latest))
+    except OverflowError:  # A broken date may lie outside any calendar.
+        return ""
     if first.date() != last.date():
         return f"{first:%Y-%m-%d} to {last:%Y-%m-%d}"
-    is_whole_day = dates.end - dates.first >= DAY
+    is_whole_day = dates.end - dates.first > DAY / 2
     return f"{first:%Y-%m-%d}" + ("" if is_whole_day else f" {first:%H:%M} to {last:%H:%M}")
 
 

@@ -29,7 +29,7 @@ from shiftguard._report.sections.notes import (
 from shiftguard._report.sections.ordinary import ordinary_section
 from shiftguard._report.sections.segments import segments_section
 from shiftguard._report.sections.text import text_section
-from shiftguard._report.sections.weights import weights_section
+from shiftguard._report.sections.weights import record_notice, weights_section
 
 _HEADLINES = {
     Action.PASS: "No shift large enough to matter",
@@ -87,6 +87,7 @@ def summarise(report: ReportData, entries: int = 5) -> Summary:
     notices = {
         "Since": lasting_notice(report),
         "Set aside": quarantine_notice(report),
+        "Weights": record_notice(report),
         "Labels": "" if late else matured_notice(report),
     }
     return Summary(
@@ -130,6 +131,8 @@ def _other_way(report: ReportData) -> str:
 
 def _headline(report: ReportData) -> str:
     action = report.verdict.action
+    if action == Action.REWEIGHT and report.weights and report.weights.training_strength == 0:
+        return "The data has shifted, but weights are not expected to help training"
     if action == Action.REWEIGHT and _is_partly_corrected(report):
         return "The data has shifted, and weights correct only part of it"
     codes = [reason.code for reason in report.verdict.reasons if reason.action == action]

@@ -21,6 +21,7 @@ def open_page(browser, tmp_path):
     """Opens HTML, and fails on any console message, dialog or request beyond its folder."""
     file, faults = tmp_path / "page.html", []
     page = browser.new_page()
+    page.set_default_timeout(10_000)
 
     def route(each):
         if each.request.url.startswith(tmp_path.as_uri()):

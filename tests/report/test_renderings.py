@@ -13,6 +13,7 @@ from rich.console import Console
 from shiftguard import Action, Report
 from shiftguard._core.results.findings import TableInfo
 from shiftguard._core.results.verdict import Reason, Verdict
+from shiftguard._core.results.weights import WeightsRecord
 from shiftguard._report.escaping import printable
 from shiftguard._report.summary import summarise
 from shiftguard._report.terminal import show
@@ -171,3 +172,24 @@ def test_the_page_stays_under_a_megabyte_at_the_widest_table():
     names = tuple(f"{place}" + "<&>'\"" * 60 for place in range(5_000))
     report = reports.report(names=names, value="<'>" * 10_000, classes=names[:1_000])
     assert len(report.to_html().encode()) < 1_000_000
+
+
+@pytest.mark.parametrize("render", RENDERINGS.values(), ids=RENDERINGS)
+def test_advice_on_weights_comes_with_its_record_and_promises_no_more_than_that(render):
+    base, said = reports.report(), "Weights helped in 1 of 9 past periods."
+    verdict = Verdict(Action.REWEIGHT, (Reason("shift", "Why.", action=Action.REWEIGHT),), "Go on.")
+    record = {"record": WeightsRecord(9, 1, -0.02), "training_reason": said}
+    weights = replace(base.weights, training_strength=0.0, **record)
+    top = render(replace(base, verdict=verdict, weights=weights)).partition("Go on.")[0]
+    assert said in top and "not expected to help" in top
+
+
+def test_late_labels_that_call_for_an_update_lead_with_their_observed_metric():
+    row = {"period": "2025-01-06", "rows": 90, "action": "update", "metric": "accuracy"}
+    row |= {"observed": 0.567, "expected": 0.917, "low": 0.9, "high": 0.93}
+    verdict = Verdict(Action.UPDATE, (Reason("relation_loss", "Why.", action=Action.UPDATE),), "")
+    report = replace(reports.report(), verdict=verdict)
+    (figure,) = summarise(report.with_metadata(matured_labels=[row])).figures
+    assert (figure.label, figure.value) == ("Observed accuracy of 2025-01-06", "0.567")
+    for own in (7, "soon", [{"period": 1}]):
+        assert str(report.with_metadata(matured_labels=own)) == str(report)

@@ -25,6 +25,10 @@ _OF_NO_ONE_COLUMN = ("missing_support", "segment_gone")
 
 def fault_sections(report: ReportData) -> Iterator[Section]:
     blocking = [reason for reason in report.verdict.reasons if reason.action == Action.BLOCK]
+    # Where one segment is broken, its own chart shows the fault better than the whole batch's.
+    of_segments = [each for each in blocking if each.code == "segment_changed" and each.evidence]
+    columns = {each.columns[:1] for each in of_segments}
+    blocking = [r for r in blocking if r in of_segments or r.columns[:1] not in columns]
     set_aside = report.quarantine.reasons if report.quarantine else ()
     sections = (_section(report, reason) for reason in (*blocking, *set_aside))
     yield from islice(filter(None, sections), _FAULTS_DRAWN)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Iterator, Sequence
 
 from shiftguard._core.phrases import number, p_value, percent
-from shiftguard._core.results.labels import METRIC_NAMES, Performance
+from shiftguard._core.results.labels import METRICS, Performance
 from shiftguard._core.results.verdict import Estimate
 from shiftguard._report.data import ReportData
 from shiftguard._report.outline import Figure, Gauge, Section, in_use, interval
@@ -57,7 +57,7 @@ def figures_section(folded: Sequence[Figure]) -> Section | None:
 def _metric(performance: Performance, deciding: Collection[str]) -> Iterator[Figure]:
     """Where labels have come, what they show decides, and not what was expected."""
     expected, before, observed = performance.expected, performance.reference, performance.observed
-    metric, is_decisive = METRIC_NAMES[performance.metric], not _ON_THE_METRIC.isdisjoint(deciding)
+    metric, is_decisive = METRICS[performance.metric].title, not _ON_THE_METRIC.isdisjoint(deciding)
     if observed is not None:
         note = f"expected {number(expected.value)}; reference {number(before)}"
         gauge = Gauge.around(Estimate(observed, observed, observed), before)

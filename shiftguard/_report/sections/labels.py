@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from shiftguard._core.phrases import counted, number, p_value, percent, sentence
-from shiftguard._core.results.labels import METRIC_NAMES
+from shiftguard._core.results.labels import METRICS
 from shiftguard._core.results.verdict import Estimate
 from shiftguard._report.classes import classes_to_show
 from shiftguard._report.data import ReportData
@@ -16,6 +16,8 @@ _METHODS = {
     "covariate": "estimated without incoming labels, as the mean probability of its rows",
     "observed": "counted from its labels",
 }
+#: An estimate that keeps this much of its change is not worth calling shrunk.
+_NEARLY_ALL = 0.9
 _CAUSES = {
     "covariates": "other feature values",
     "priors": "other class shares",
@@ -51,6 +53,7 @@ def priors_section(report: ReportData, entries: int) -> Section | None:
         )
     if priors.past_periods:
         sentences.append(f"The intervals come from {_past_errors(priors.past_periods)}.")
+    sentences += _shrunk(priors.trust)
     binned = report._classes_are_ranges
     if not priors.identifiable:
         classes = "ranges" if binned else "classes"
@@ -72,7 +75,7 @@ def performance_section(report: ReportData, entries: int) -> Section | None:
     model = "Your model's" if performance.model == "user" else "A stand-in model's"
     expected = performance.expected
     said = (
-        f"{model} {METRIC_NAMES[performance.metric]} is {number(performance.reference)} on the "
+        f"{model} {METRICS[performance.metric].title} is {number(performance.reference)} on the "
         f"reference, and is expected to be {number(expected.value)} "
         f"({interval(expected, number)}) on this batch."
     )
@@ -80,11 +83,13 @@ def performance_section(report: ReportData, entries: int) -> Section | None:
         check = "That assumes the label still depends on the features in the same way."
     else:
         check = f"On the labelled incoming rows it is {number(performance.observed)}."
+        if not performance.observed_speaks_for_batch:
+            check += " Those are no random part of the batch, so that may not hold for the rest."
     if any(reason.code == "missing_support" for reason in report.verdict.reasons):
         check += " For unsupported rows, the expected figure is a guess."
     if performance.past_periods:
         check += f" The interval comes from {_past_errors(performance.past_periods)}."
-    return Section("performance", "Cost to the model", (said, check))
+    return Section("performance", "Cost to the model", (said, check, *_shrunk(performance.trust)))
 
 
 def concept_section(report: ReportData, entries: int) -> Section | None:
@@ -131,6 +136,14 @@ def kind_section(report: ReportData, entries: int) -> Section | None:
     if report.kind is None or not report.kind_evidence:
         return None
     return Section("kind", f"Kind of shift: {report.kind}", [sentence(report.kind_evidence)])
+
+
+def _shrunk(trust: float) -> list[str]:
+    said = (
+        f"Such estimates overstated the change in past periods, so only {percent(trust)} of the "
+        "estimated change is kept."
+    )
+    return [said] if trust < _NEARLY_ALL else []
 
 
 def _past_errors(periods: int) -> str:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from shiftguard._core.phrases import number
-from shiftguard._core.results.labels import METRIC_NAMES
+from shiftguard._core.results.labels import METRICS
 from shiftguard._core.results.verdict import Estimate
 from shiftguard._report.data import ReportData
 from shiftguard._report.escaping import code, printable
@@ -31,7 +31,7 @@ def matured(report: ReportData) -> list[Matured]:
             else Matured(
                 printable(row["period"], 40),
                 printable(row["action"], 20),
-                METRIC_NAMES[row["metric"]],
+                METRICS[row["metric"]].title,
                 float(row["observed"]),
                 Estimate(float(row["expected"]), float(row["low"]), float(row["high"])),
             )

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from shiftguard._core.results.verdict import Action
 from shiftguard._report.data import ReportData
 from shiftguard._report.escaping import code
 from shiftguard._report.outline import Section, more_in_json
@@ -18,6 +19,8 @@ def lasting_notice(report: ReportData) -> str:
 def warnings_section(report: ReportData, entries: int) -> Section | None:
     on_top = lasting_notice(report)
     warnings = [each for each in report.warnings if each != on_top]
+    if report.verdict.action != Action.REWEIGHT:  # Nobody is told to use the weights.
+        warnings = [each for each in warnings if "Pareto index" not in each]
     items = [(warning,) for warning in warnings[: 2 * entries]]
     footnote = more_in_json(len(warnings), len(items))
     return Section("warnings", "Warnings", items=items, footnote=footnote) if items else None

@@ -42,7 +42,7 @@ def ordinary_section(report: ReportData, entries: int) -> Section | None:
         )
         return Section("ordinary", title, [said])
     since = f", the first from {ordinary.starts[0]}" if ordinary.starts else ""
-    sentences = [f"The limits were learned from {periods} of {ordinary.every}{since}."]
+    sentences = [f"Learned from {periods} of {ordinary.every}{since}."]
     if report.policy.chosen.intersection(ordinary.limits):
         sentences.append("Those that the policy sets stand as they are.")
     if ordinary.seasonal:

@@ -24,11 +24,12 @@ def weights_section(report: ReportData, entries: int) -> Section | None:
         )
         if weights.training_strength == 0:
             sentence += " So the training weights apply no correction."
-        return Section("weights", "Weights", [sentence])
-    if weights.effective_sample_size > 0.999 * report.reference_rows:
-        return None
-    if weights.basis != "label" and shift is not None and shift.p_value >= report.policy.alpha:
-        return None
+        record = [weights.training_reason] if weights.record else []
+        return Section("weights", "Weights", [sentence, *record])
+    is_even = weights.effective_sample_size > 0.999 * report.reference_rows
+    is_alike = shift is not None and shift.p_value >= report.policy.alpha
+    if is_even or (is_alike and weights.basis != "label"):
+        return Section("weights", "Weights", [weights.training_reason]) if weights.record else None
     basis = "its label" if weights.basis == "label" else "its features"
     start = "" if shift is None else f"it was {shift.auc.value:.3f}, and "
     sentences = [
@@ -41,6 +42,13 @@ def weights_section(report: ReportData, entries: int) -> Section | None:
     if report.verdict.action.reaches(Action.UPDATE):
         sentences.append("Weights alone do not mend this batch.")
     return Section("weights", "Weights", sentences)
+
+
+def record_notice(report: ReportData) -> str:
+    """How the advice on weights did in past periods, where weights are the advice."""
+    weights = report.weights
+    is_advised = report.verdict.action == Action.REWEIGHT
+    return weights.training_reason if is_advised and weights and weights.record else ""
 
 
 def _for_training(weights: Weights) -> list[str]:

@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import partial
 
 from shiftguard._core.phrases import percent
-from shiftguard._core.results.labels import METRIC_NAMES
+from shiftguard._core.results.labels import METRICS
 from shiftguard._core.results.verdict import Estimate
 from shiftguard._report.about import promotions
 from shiftguard._report.escaping import printable
@@ -89,7 +89,7 @@ def _measures(replay: Periods, labels: dict[str, str]) -> Iterator[Course]:
     costs = [each.performance for each in reports]
     if latest := next(filter(None, reversed(costs)), None):
         costs = [each if each and each.metric == latest.metric else None for each in costs]
-        metric = METRIC_NAMES[latest.metric]
+        metric = METRICS[latest.metric].title
         before = [each.reference if each else None for each in costs]
         expected = [each.expected if each else None for each in costs]
         yield course(f"Expected {metric}", estimates=expected, limits=before)
