@@ -30,7 +30,7 @@ def gram_of(terms: Reals, weights: Reals | None = None) -> Floats:
 
 def solve_ridge(gram: Reals, sums: Reals, penalty: float | Reals) -> Floats:
     """Ridge slopes. `sums` holds each term times the target, or a column for each target."""
-    return np.linalg.solve(gram + penalty * np.eye(len(gram)), sums)
+    return np.linalg.solve(gram + penalty * np.eye(len(gram)), sums).astype(np.float64)
 
 
 def fit_ridge(terms: Reals, target: Reals, weights: Reals, penalty: float | Reals) -> Floats:

@@ -43,6 +43,10 @@ def thinned(chosen: Mask, most: int, start: float = 0.0) -> Mask:
     return kept
 
 
+def some(rows: Ints, most: int) -> Ints:
+    return rows[thinned(np.ones(len(rows), dtype=bool), most)]
+
+
 def sum_by(ids: Ints, values: Floats, count: int = 0, weights: Floats | None = None) -> Floats:
     """Add up the rows of `values` that share an id."""
     rows = len(ids)

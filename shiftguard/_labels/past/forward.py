@@ -24,9 +24,9 @@ from shiftguard._table.hashing import mix
 #: Only the latest periods are tried. Fewer errors than the least say too little about the next.
 MOST_PERIODS, LEAST_PERIODS = 12, 3
 #: These bound the time. Only a period's mean is used, in which the noise of few trees cancels.
-_MOST_TERMS, _TREE_ROWS, _NEW_TREES, _VOTING_TREES = 160, 2_000, 2, 4
+_MOST_TERMS, _TREE_ROWS, _NEW_TREES, _VOTING_TREES = 128, 1_500, 2, 4
 #: One row in this many is kept from the trees, to show how they do on periods that they know.
-_SPARED, _MOST_SPARED_ROWS = 4, 1_500
+_SPARED, _MOST_SPARED_ROWS = 4, 1_000
 
 
 def tried_periods(data: LabelledRows) -> Ints:

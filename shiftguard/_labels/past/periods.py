@@ -2,22 +2,22 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from shiftguard._core.linear import gram_of, solve_ridge
-from shiftguard._labels.inference import Floats, Ints, normalised, sum_by, thinned
+from shiftguard._labels.inference import Floats, Ints, normalised, some, sum_by
 from shiftguard._labels.labelled import LabelledRows
 from shiftguard._labels.models import Models, trimmed
 from shiftguard._labels.past.date_columns import date_columns
 from shiftguard._labels.past.forward import Turn, tried_periods, turns
-from shiftguard._labels.past.record import SHARE, Record, ordinary
+from shiftguard._labels.past.record import NEWS, SHARE, Record, ordinary
 
 #: The trees split on the commonest classes only, which bounds the time.
 _MOST_CLASSES = 5
 #: A period's new relation is learnt by a ridge regression on this many terms and rows.
-_RELATION_TERMS, _RELATION_ROWS, _RELATION_FOLDS, _RELATION_PENALTY = 64, 2_000, 5, 10.0
+_RELATION_TERMS, _RELATION_ROWS, _RELATION_FOLDS, _RELATION_PENALTY = 64, 2_000, 4, 10.0
 #: Label shift fits as well as it ever does here, if it leaves this many times the past's misfit.
 _USUAL_MISFIT = 1.5
 #: A model's loss is taken to change by no more than this factor with its age.
@@ -31,7 +31,7 @@ class Past:
     #: Of the class shares, as estimated under covariate shift and under label shift.
     by_features: Record
     by_label: Record
-    #: Whether new class shares leave no more unexplained in the batch than in past periods.
+    #: The batch's class shares are news, and leave no more unexplained than past periods' did.
     fits_as_usual: bool
     #: The factor on each period's loss for a model that knows no row of it, nor any later row.
     ageing: Floats
@@ -39,6 +39,8 @@ class Past:
     limits: dict[str, float]
     #: The table's features that only follow the date.
     date_columns: list[int]
+    #: The slopes of each turn's quick domain classifier, once weights have been tried on it.
+    classifiers: dict[Turn, Floats] = field(default_factory=dict)
 
     def record(self, *, by_label: bool) -> Record:
         return self.by_label if by_label else self.by_features
@@ -81,12 +83,13 @@ def look_back(data: LabelledRows, models: Models, *, with_concept: bool) -> Past
     limits = {"max_prior_change": min(ordinary(np.abs(actual - before[:-1]).max(axis=1)), 1.0)}
     if with_concept:
         limits["max_concept_size"] = min(ordinary(sizes), 1.0)
-    misfits = _misfits(data, every, np.vstack([actual, matched[-1]]))
+    by_label = Record(before, np.array(matched), actual, chance, SHARE)
+    mixtures = np.vstack([actual, matched[-1]])
     return Past(
         turns=every,
         by_features=Record(before, np.array(averaged), actual, chance, SHARE),
-        by_label=Record(before, np.array(matched), actual, chance, SHARE),
-        fits_as_usual=bool(misfits[-1] <= _USUAL_MISFIT * misfits[:-1].max()),
+        by_label=by_label,
+        fits_as_usual=by_label.news > NEWS and _fits_as_usual(data, every, mixtures),
         ageing=np.array(ageing),
         limits=limits,
         date_columns=date_columns(data, every[:-1], truth),
@@ -134,8 +137,8 @@ def _matched(
     return normalised(np.maximum(shares + change, 0))
 
 
-def _misfits(data: LabelledRows, every: list[Turn], shares: Floats) -> Floats:
-    """For each turn, the largest move in a term that these class shares leave unexplained."""
+def _fits_as_usual(data: LabelledRows, every: list[Turn], shares: Floats) -> bool:
+    """A turn's misfit is the largest move in a term that its class shares leave unexplained."""
     terms = every[0].terms[1:]
     spreads, misfits = terms.std(axis=1, dtype=float) + 0.05, []
     means = data.sample.class_means(terms.T)
@@ -144,7 +147,7 @@ def _misfits(data: LabelledRows, every: list[Turn], shares: Floats) -> Floats:
             terms.take(turn.rows, axis=1) @ normalised(data.weights[turn.rows]) - mixture @ means
         )
         misfits.append(np.abs(moved / spreads).max(initial=0))
-    return np.array(misfits)
+    return bool(misfits[-1] <= _USUAL_MISFIT * max(misfits[:-1]))
 
 
 def _relation_size(turn: Turn, errors: Floats) -> float:
@@ -152,7 +155,7 @@ def _relation_size(turn: Turn, errors: Floats) -> float:
 
     It stands in for the size of a concept shift, whose own relearning costs too much to repeat.
     """
-    kept = thinned(np.ones(len(errors), dtype=bool), _RELATION_ROWS)
+    kept = some(np.arange(len(errors)), _RELATION_ROWS)
     terms = turn.terms[:_RELATION_TERMS].take(turn.rows[kept], axis=1)
     errors = errors[kept] - errors[kept].mean(axis=0)
     gram, sums, learnt = gram_of(terms), terms @ errors, np.zeros(errors.shape)

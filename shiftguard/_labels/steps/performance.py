@@ -21,8 +21,8 @@ from shiftguard._labels.inference import (
     degrees_of_freedom,
     normalised,
     p_value_of_largest,
+    some,
     standardised,
-    thinned,
     variance,
 )
 from shiftguard._labels.labelled import LabelledRows
@@ -111,7 +111,7 @@ def period_losses(data: LabelledRows, models: Models, periods: list[tuple[Ints, 
         """The loss as expected and as it was, and the variance of the difference."""
         actual, expected, noise = every.actual[rows], every.expected[rows], every.noise[rows]
         if data.target.metric in EXPANDED:
-            rows = rows[thinned(np.ones(len(rows), dtype=bool), _MOST_SORTED_ROWS)]
+            rows = some(rows, _MOST_SORTED_ROWS)
             chances, labels = (
                 models.posteriors[rows],
                 truth[data.codes[rows].clip(0, len(truth) - 1)],

@@ -20,7 +20,7 @@ from shiftguard._labels.analysis import LabelFindings
 from shiftguard._labels.inference import Floats
 from shiftguard._labels.past.forward import LEAST_PERIODS
 from shiftguard._labels.past.periods import Past
-from shiftguard._labels.past.weights import PastBatch, past_batches, quick_weights
+from shiftguard._labels.training.past_batches import PastBatch, past_batches, quick_weights
 from shiftguard._labels.training.trial import Trial
 from shiftguard._labels.training.user_model import UserModel
 from shiftguard._weights.strength import Strength, obstacle, strongest_keeping
@@ -36,6 +36,7 @@ _LEAST_GAIN_OF_USERS_MODEL = 0.02
 #: The powers that are tried. Fewer where each costs many fits.
 _POWERS: tuple[float, ...] = (0.15, 0.3, 0.45, 0.6, 0.8, 1.0)
 _FEWER_POWERS: tuple[float, ...] = (0.3, 0.65, 1.0)
+_POWERS_IN_PAST = (0.3, 0.5, 0.8)
 #: Cross-validation: a gain counts once it is this many standard errors above 0. The linear
 #: model's must be clearer, since it speaks for a model that is not known.
 _CLEAR, _CLEAR_FOR_USERS_MODEL = 3.0, 2.0
@@ -95,7 +96,8 @@ def _by_record(
     batches = list(past_batches(trial, past, labels.priors.method))
     if len(batches) < LEAST_PERIODS:
         return labels.basis, None
-    tried = [_best_in_past(batches, basis, _row_cost(trial)) for basis in candidates]
+    bases = [basis for basis in candidates if not obstacle(candidates[basis], own, 0.0)]
+    tried = [_best_in_past(batches, basis, _row_cost(trial)) for basis in bases]
     best = max(tried, key=lambda each: (each.is_clear, each.net_gain))
     if not best.is_clear:
         best = next(each for each in tried if each.basis == labels.basis)
@@ -121,7 +123,7 @@ def _by_record(
 def _best_in_past(batches: list[PastBatch], basis: Basis, cost: float) -> _Tried:
     """The power with the most gain left after paying for the rows that it loses."""
     best, sure = None, special.stdtrit(len(batches) - 1, _CONFIDENCE) / np.sqrt(len(batches))
-    for power in _FEWER_POWERS:
+    for power in _POWERS_IN_PAST:
         gains, kept = np.array([batch.outcome(basis, power) for batch in batches]).T
         net = float(np.mean(gains + cost * np.log(kept)))
         is_clear = gains.mean() > sure * gains.std(ddof=1) and gains.min() > -_WORST_HARM

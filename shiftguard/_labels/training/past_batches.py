@@ -15,7 +15,7 @@ import numpy as np
 from shiftguard._core.errors import InputError
 from shiftguard._core.linear import fit_logistic
 from shiftguard._core.results.weights import Basis
-from shiftguard._labels.inference import Floats, Ints, thinned
+from shiftguard._labels.inference import Floats, Ints, some
 from shiftguard._labels.labelled import LabelledRows
 from shiftguard._labels.past.forward import Turn
 from shiftguard._labels.past.periods import Past
@@ -23,11 +23,11 @@ from shiftguard._labels.training.trial import Trial
 from shiftguard._weights.weights import clipped_weights, ratio_from_log, rows_kept
 
 #: These bound the time of the quick classifier: its terms, and the rows of each side.
-_TERMS, _ROWS = 48, 1_000
+_TERMS, _ROWS = 48, 800
 #: Strong enough that a period like the others gets nearly even weights.
 _PENALTY = 10.0
 #: The rows that the linear model learns from, and the periods that the user's model is tried on.
-_LINEAR_ROWS, _USERS_PERIODS = 4_000, 8
+_LINEAR_ROWS, _USERS_PERIODS = 3_000, 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,7 +68,7 @@ def past_batches(trial: Trial, past: Past, method: str) -> Iterator[PastBatch]:
     count = len(turns) - is_labelled
     for place in range(count)[-_USERS_PERIODS if trial.is_users else 0 :]:
         turn, judge = turns[place], turns[place + is_labelled]
-        taught = judge.earlier if trial.is_users else _some(judge.earlier, _LINEAR_ROWS)
+        taught = judge.earlier if trial.is_users else some(judge.earlier, _LINEAR_ROWS)
         own = data.weights[taught]
         weights: dict[Basis, Floats] = {
             "covariate": quick_weights(data, past, turn, taught),
@@ -84,14 +84,12 @@ def past_batches(trial: Trial, past: Past, method: str) -> Iterator[PastBatch]:
 def quick_weights(data: LabelledRows, past: Past, turn: Turn, rows: Ints) -> Floats:
     """p/q at these rows, for the turn's period against those before, by logistic regression."""
     used = np.flatnonzero(~np.isin(turn.columns, past.date_columns))[:_TERMS]
-    terms, own = turn.terms[used], data.weights
-    sides = _some(turn.earlier, _ROWS), _some(turn.rows, _ROWS)
-    learnt, fewest = np.concatenate(sides), min(map(len, sides))
-    weights = np.concatenate([own[side] * fewest / own[side].sum() for side in sides])
-    is_period = np.repeat([0.0, 1.0], [len(side) for side in sides])
-    slopes = fit_logistic(terms.take(learnt, axis=1), is_period, weights, _PENALTY)
-    return clipped_weights(ratio_from_log(slopes @ terms.take(rows, axis=1)), own[rows])
-
-
-def _some(rows: Ints, most: int) -> Ints:
-    return rows[thinned(np.ones(len(rows), dtype=bool), most)]
+    own = data.weights
+    if turn not in past.classifiers:
+        sides = some(turn.earlier, _ROWS), some(turn.rows, _ROWS)
+        terms, fewest = turn.terms.take(np.concatenate(sides), axis=1)[used], min(map(len, sides))
+        weights = np.concatenate([own[side] * fewest / own[side].sum() for side in sides])
+        is_period = np.repeat([0.0, 1.0], [len(side) for side in sides])
+        past.classifiers[turn] = fit_logistic(terms, is_period, weights, _PENALTY)
+    log_ratios = past.classifiers[turn] @ turn.terms.take(rows, axis=1)[used]
+    return clipped_weights(ratio_from_log(log_ratios), own[rows])
