@@ -87,7 +87,7 @@ def test_no_values_reaches_every_output(run, tmp_path):
     assert "S3CRET" in run(compare("new")).stdout
     result = run(f"{compare('new')} --no-values --json --out out --history out/runs")
     files = [path.read_bytes() for path in (tmp_path / "out").rglob("*.*")]
-    assert len(files) == 5
+    assert len(files) == 6
     assert not any(b"S3CRET" in each for each in [*files, (result.stdout + result.stderr).encode()])
 
 
