@@ -110,7 +110,10 @@ def concept_section(report: ReportData, entries: int) -> Section | None:
             f"direction in which it changed ({evidence})."
         )
     elif concept.speaks_for_batch:
-        return Section("concept", title, [f"No change was found ({evidence})."])
+        said = f"No change was found ({evidence})."
+        if report.kind == "mixed":
+            said = f"Apart from the move under Kind of shift, the test found nothing ({evidence})."
+        return Section("concept", title, [said])
     else:
         labelled = concept.labelled_rows + concept.untested_rows
         said = (
