@@ -38,6 +38,7 @@ from shiftguard._report.privacy import errors_without_values
 from shiftguard._report.report import Report
 from shiftguard._report.signing import signed
 from shiftguard._sources.base import Source
+from shiftguard._sources.frames import PandasSource
 from shiftguard._sources.opening import opened
 from shiftguard._table.frames import read_frame
 from shiftguard._table.periods import MAX_PERIODS
@@ -324,7 +325,12 @@ class Gate:
             "window": in_words(self._lengths.window),
             "report_folder": shown(folder),
         }
-        report = report.with_metadata(**{**facts, **own})
+        # The comparison was given stored rows, and could not see that they came from a frame.
+        tables = {
+            role: replace(table, name=None) if table.name == PandasSource.name else table
+            for role, table in report.tables.items()
+        }
+        report = replace(report, tables=tables).with_metadata(**{**facts, **own})
         if report.verdict.action != Action.PASS:
             report = replace(report, override=records.override(period))
         if not self._values:
