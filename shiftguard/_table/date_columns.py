@@ -34,15 +34,13 @@ from shiftguard._table.side import Side
 _OVERLAP, _GAP = pd.Timedelta(days=13), pd.Timedelta(days=35)
 #: How many of a chunk's newest times are kept: more than it will have strays.
 _NEWEST = 10
+_HIDES_ORDER = re.compile(DAY_OR_MONTH_FIRST)
 
 
 def settle_day_order(reference: Side, incoming: Side, names: Collection[str]) -> None:
     """Amend both recipes. A column is left as it is where its order stays in doubt."""
     sides = reference, incoming
-    heads = [side.recipe(side.head) for side in sides]
-    for name in names:
-        if not any(_hides_order(head[name]) for head in heads):
-            continue
+    for name in sorted((_hiding_order(reference) | _hiding_order(incoming)) & set(names)):
         ours, theirs = (_examples(side, name) for side in sides)
         is_open = [bool(cells.str.match(DAY_OR_MONTH_FIRST).any()) for cells in (ours, theirs)]
         if is_open[0]:  # Both tables come from one writer, so they share its order.
@@ -71,10 +69,14 @@ def stray_times(reference: Side, name: str) -> list[str]:
     return [warning] if rows else []
 
 
-def _hides_order(head: pd.Series) -> bool:
-    cells = head.dropna().tolist() if head.dtype.kind in "OU" else []
-    texts = np.array([cell for cell in cells if isinstance(cell, str)], dtype=object)
-    return any(re.match(DAY_OR_MONTH_FIRST, text) for text in texts) and spells_dates(texts)
+def _hiding_order(side: Side) -> set[str]:
+    """The columns whose first rows hold dates such as 03/05/2024."""
+    head, found = side.recipe(side.head), set()
+    for name in (name for name, dtype in head.dtypes.items() if dtype.kind in "OU"):
+        texts = np.array([cell for cell in head[name].tolist() if isinstance(cell, str)], object)
+        if any(map(_HIDES_ORDER.match, texts)) and spells_dates(texts):
+            found.add(str(name))
+    return found
 
 
 def _examples(side: Side, name: str) -> pd.Series:

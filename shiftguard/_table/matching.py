@@ -102,9 +102,7 @@ def reconcile(reference: Side, incoming: Side, options: Options) -> tuple[Option
     shared = set(reference.columns) & set(incoming.columns)
     numbers = keep_numbers(reference, incoming, sorted(shared - options.columns))
     cautions += filter(None, numbers.values())
-    settle_day_order(
-        reference, incoming, sorted((shared - options.columns) | (shared & {options.time}))
-    )
+    settle_day_order(reference, incoming, shared - (options.columns - {options.time}))
     if options.time is not None:
         cautions += stray_times(reference, options.time)
     if mixed := [name for name in mixed if name not in numbers]:
