@@ -67,7 +67,7 @@ def compare(
 ) -> sg.Report:
     stream = case.stream
     reference, batch = stream.pair(case.period, window)[0], case.broken.batch
-    every = stream.every if case.fault and stream.has_dates else None
+    every = stream.every if case.fault == "cut short" or (case.fault and stream.has_dates) else None
     if labelled:
         return sg.compare(reference, batch, every=every, **stream.options)
     reference, batch = (side.drop(columns=stream.target) for side in (reference, batch))

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from shiftguard._checks.check import Check
-from shiftguard._checks.learner import Mask, of_shares
+from shiftguard._checks.learner import Floats, Mask, of_shares
 from shiftguard._checks.scene import Feature, Scene, history, kept_periods
 from shiftguard._core.phrases import listed, percent
 from shiftguard._core.results.evidence import Selector
@@ -38,7 +38,7 @@ def new_values(scene: Scene) -> Iterator[Mark]:
     for each in features if scene.past else ():
         if each.role == "feature" and each.counts.size:
             is_own = np.count_nonzero(each.counts[each.since :], axis=0) == 1
-            rows = (each.counts @ is_own)[:, None]
+            rows = _all_and_commonest(each.counts * is_own)
             families[each] = of_shares(
                 rows, each.present, _LEAST_RISE, direction=1, since=each.since
             )
@@ -54,7 +54,8 @@ def new_values(scene: Scene) -> Iterator[Mark]:
             continue
         is_fault, evidence = feature.role == "slow" and _has_another_form(feature, is_new), None
         if finding is not None:
-            is_fault = np.arcsin(np.sqrt(min(share, 1))) > finding.expected[0] + finding.reach[0]
+            angles = np.arcsin(np.sqrt(_all_and_commonest(feature.shares[1] * is_new).clip(max=1)))
+            is_fault = bool((angles > finding.expected + finding.reach).any())
             shares = np.append(np.sin(families[feature].values[:-1, 0]) ** 2, share)
             evidence = history("rows with values that no other period holds", shares)
         counts = column.incoming_counts * is_new
@@ -63,6 +64,11 @@ def new_values(scene: Scene) -> Iterator[Mark]:
         words = f"{percent(share)} of its rows hold values that the reference lacks: {examples}"
         rows, evidence = _holding(feature, values), evidence if is_fault else None
         yield feature.mark(share, words, is_fault=bool(is_fault), rows=rows, evidence=evidence)
+
+
+def _all_and_commonest(counts: Floats) -> Floats:
+    """Many rare values come and go as a matter of course. One common value does not."""
+    return np.stack([counts.sum(axis=-1), counts.max(axis=-1)], axis=-1)
 
 
 def _categories(scene: Scene) -> list[Feature]:

@@ -17,8 +17,9 @@ from shiftguard._table.past import Places
 
 #: The least change that is a shift, on the scale of `of_shares`: from 50% to 58%.
 _LEAST_SHIFT = 0.08
-#: The least share of the rows that must have moved for a fault, since that test is less sure.
-_LEAST_FAULT = 0.2
+#: Whether others follow is a less sure sign. So a fault moves this share of the rows, and lies
+#: this many times as far out as a shift must.
+_LEAST_FAULT, _SURE = 0.2, 1.5
 #: Numbers are cut at these quantiles. Categories keep this many of their commonest values.
 _CUTS = np.array([0.03, 0.125, 0.25, 0.375, 0.5, 0.625, 0.75, 0.875, 0.97])
 _CATEGORIES = 12
@@ -30,7 +31,13 @@ _SEASONAL = 3
 def shares_findings(scene: Scene) -> dict[Feature, Finding]:
     return scene.search(
         {
-            each: of_shares(_cell_counts(each), each.present, _LEAST_SHIFT, since=each.since)
+            each: of_shares(
+                _cell_counts(each),
+                each.present,
+                _LEAST_SHIFT,
+                since=each.since,
+                is_pooled=not each.is_discrete,
+            )
             for each in (scene.having("feature", "target") if scene.past else ())
             if each.counts.size
         }
@@ -78,7 +85,7 @@ def lone_moves(scene: Scene) -> Iterator[Mark]:
     found = sorted(shares_findings(scene).items(), key=lambda each: -round(each[1].score, 3))
     for feature, finding in found:
         # A column that jumped before will jump again.
-        if finding.score > 1 and feature.role == "feature" and not finding.broken.any():
+        if finding.score > _SURE and feature.role == "feature" and not finding.broken.any():
             mark = _mark(feature, finding, ", and the columns that go with it did not move")
             is_large = mark.value * feature.present[-1] > _LEAST_FAULT * scene.rows[-1]
             if is_large and is_followed(scene, feature) is False:

@@ -24,6 +24,8 @@ MEND_LABELS = "Find out upstream how the labels were joined or filled. Do not tr
 #: Labels have lost their relation where under this share of it is left. They have a new one where
 #: that is this strong beside the old.
 _TRACE = 0.3
+#: Above this share, a relation's strength is taken on a logarithmic scale.
+_FAINT = 0.2
 #: A column gives the label away if it explains this share of its variance.
 _GIVES_AWAY = 0.75
 _BINS = 24
@@ -66,7 +68,9 @@ def lost_labels(scene: Scene, *, is_reversed: bool) -> Iterator[Mark]:
     if (relation := _relation(scene)) is None:
         return
     kept, label = relation.kept, relation.label
-    family = Family(kept[:, None], relation.chance[:, None], 1 - 2 * _TRACE, -1, label.since)
+    # A relation may double or halve from period to period, and still be far from none.
+    scaled, chance = np.arcsinh(kept / _FAINT), relation.chance / (kept**2 + _FAINT**2)
+    family = Family(scaled[:, None], chance[:, None], 1, -1, label.since)
     finding = scene.search({label: family}).get(label)
     # What is left once the usual relation, or its reverse, is taken out is a new relation.
     new = relation.strength - kept**2
@@ -74,7 +78,7 @@ def lost_labels(scene: Scene, *, is_reversed: bool) -> Iterator[Mark]:
         kept[-1] < -0.5
     ):
         return
-    is_fault = bool(finding and finding.is_unusual and kept[-1] < _TRACE * finding.expected[0])
+    is_fault = bool(finding and finding.is_unusual and kept[-1] < _TRACE)
     lost = 1 - kept[-1] - (0 if is_fault else 3 * np.sqrt(relation.chance[-1]))
     if lost > 0 and is_reversed == (is_fault and kept[-1] < -_TRACE):
         change = "reversed: are they inverted?" if lost > 1 + _TRACE else "gone: a broken join?"

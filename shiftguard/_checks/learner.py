@@ -27,8 +27,8 @@ from shiftguard._table.rhythms import Calendar, Peers
 Floats = NDArray[np.float64]
 Mask = NDArray[np.bool_]
 
-#: A score of 1 takes this many standard errors.
-_STANDARD_ERRORS = 5.0
+#: A score of 1 takes this many standard errors, and more where many statistics are searched.
+_STANDARD_ERRORS = 3.7
 #: The batch must score this many times as much as any ordinary past period.
 _MARGIN = 1.5
 #: A past period that scores this many times as much as the others was a fault itself. It is set
@@ -53,6 +53,8 @@ class Family:
     direction: Floats | int = 0
     #: The first period after a lasting change. Earlier ones show the spread, but not the level.
     since: int = 0
+    #: The statistics are neighbours, such as a column's quantiles. What moves one may move any.
+    is_pooled: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,7 +95,8 @@ def search(calendar: Calendar, families: Sequence[Family], tests: float = 1) -> 
     chance = np.hstack([np.broadcast_to(each.chance, each.values.shape) for each in families])
     direction = np.hstack([np.broadcast_to(x.direction, x.values.shape[1]) for x in families])
     least, since = (np.array([getattr(x, n) for x in families])[owners] for n in ("least", "since"))
-    errors = math.sqrt(_STANDARD_ERRORS**2 + 2 * math.log(tests))
+    is_pooled = np.array([family.is_pooled for family in families])
+    errors = math.sqrt(_STANDARD_ERRORS**2 + 2 * math.log(tests * len(owners)))
     is_known = np.isfinite(values) & np.isfinite(chance)
     is_past = is_known & (np.arange(len(values)) < len(values) - 1)[:, None]
     chance = np.where(is_known, chance, 0)
@@ -103,7 +106,9 @@ def search(calendar: Calendar, families: Sequence[Family], tests: float = 1) -> 
 
     def score(rhythms: list[Peers], kept: Mask, trimmed: int) -> tuple[Floats, Floats, Floats]:
         found = _residuals(levelled, kept, rhythms) * is_known
-        unit = np.maximum(errors * np.sqrt(_variances(found, kept, chance, trimmed)), least)
+        excess = _excess_variances(found, kept, chance, trimmed)
+        pooled = (np.add.reduceat(excess, starts, axis=1) / widths * is_pooled)[:, owners]
+        unit = np.maximum(errors * np.sqrt(np.maximum(excess, pooled) + chance), least)
         moves = np.where(direction == 0, np.abs(found), found * direction)
         return np.maximum(moves, 0) / unit, found, unit
 
@@ -111,7 +116,7 @@ def search(calendar: Calendar, families: Sequence[Family], tests: float = 1) -> 
     rough = score(calendar.rhythms, is_past, most_broken)[0] * is_past
     rough = np.maximum.reduceat(rough, starts, axis=1)
     usual = np.sort(rough, axis=0)[-most_broken - 1]
-    broken = (rough > np.maximum(_BROKEN * usual, 1)) & ~calendar.anniversaries[:, None]
+    broken = (rough > np.maximum(_BROKEN * usual, 1)) & ~calendar.precedents[:, None]
 
     kept = is_past & ~broken[:, owners]
     scores, found, unit = score([*calendar.rhythms, calendar.recent], kept, 0)
@@ -161,8 +166,8 @@ def _residuals(values: Floats, kept: Mask, rhythms: list[Peers]) -> Floats:
     return found
 
 
-def _variances(found: Floats, kept: Mask, chance: Floats, trimmed: int) -> Floats:
-    """For each value, what chance gives it plus whatever more the other periods show."""
+def _excess_variances(found: Floats, kept: Mask, chance: Floats, trimmed: int) -> Floats:
+    """For each value, how much more variance than chance the other periods show."""
     squares, count = found**2 * kept, kept.sum(axis=0)
     if trimmed:
         total, count = np.sort(squares, axis=0)[:-trimmed].sum(axis=0), count - trimmed
@@ -171,7 +176,7 @@ def _variances(found: Floats, kept: Mask, chance: Floats, trimmed: int) -> Float
     usual_chance = (chance * kept).sum(axis=0) / np.maximum(kept.sum(axis=0), 1)
     # A few periods may understate the spread, which Student's t allows for in the same way.
     spread = total * (count + 1) / np.maximum(count - 2, 1) ** 2
-    return np.maximum(spread - usual_chance, 0) + chance
+    return np.maximum(spread - usual_chance, 0)
 
 
 def _across_changes(

@@ -20,8 +20,7 @@ from shiftguard._core.linear import gram_of, solve_ridge
 from shiftguard._core.results.evidence import PastValues
 from shiftguard._core.results.faults import FEWEST_PERIODS, Ordinary
 
-#: Above this ordinary AUC, weights cannot be expected to bridge an ordinary batch.
-_SEASONAL_AUC = 0.65
+NO_LIMITS_ON_WEIGHTS = {"max_residual_auc": 1.0, "min_effective_rows": 0.0}
 #: Keeps the covariance of terms that repeat each other invertible.
 _PENALTY = 0.1
 
@@ -36,7 +35,9 @@ def learn_ordinary(
     if past is None or rows is None:
         return Ordinary(len(periods) if len(periods) < FEWEST_PERIODS else 0, periods.every)
     aucs = _past_aucs(scene)
-    limits = drift_limits(aucs, defaults) | {"min_rows": int(rows.expected / rows.factor)}
+    # However large a shift is, it is no fault. The checks and the support say what blocks.
+    limits = {"max_auc": just_above(aucs, defaults["max_auc"]), **NO_LIMITS_ON_WEIGHTS}
+    limits["min_rows"] = int(rows.expected / rows.factor)
     limits |= {name: min(max(limit, defaults[name]), 1.0) for name, limit in learned.items()}
     broken: Counter[str] = Counter()
     for feature, finding in tail_findings(scene).items():
@@ -60,12 +61,6 @@ def learn_ordinary(
     )
 
 
-def drift_limits(aucs: Iterable[float], defaults: Mapping[str, float]) -> dict[str, float]:
-    auc = just_above(aucs, defaults["max_auc"])
-    lifted = {"max_residual_auc": 1.0, "min_effective_rows": 0.0} if auc > _SEASONAL_AUC else {}
-    return {"max_auc": auc, **lifted}
-
-
 def just_above(values: Iterable[float], least: float) -> float:
     """For limits on drift. Passing one only reweights or updates, so it stays close to the past."""
     ordered = np.sort(list(values))
@@ -86,7 +81,9 @@ def _past_aucs(scene: Scene) -> Floats:
     periods, sizes = scene.slices[:-1], scene.rows[:-1]
     others, squared = _longer_sides(sizes), np.zeros(len(periods))
     for start in range(0, len(features), BLOCK):
-        terms = np.vstack([terms_of(each) for each in features[start : start + BLOCK]])
+        block = features[start : start + BLOCK]
+        nulls = [rows[None] for each in block if (rows := np.isnan(each.values)).any()]
+        terms = np.vstack([*map(terms_of, block), *nulls])
         terms = terms[:, : periods[-1].stop]
         terms -= terms.mean(axis=1, keepdims=True)
         terms /= np.maximum(terms.std(axis=1, keepdims=True), 0.05)

@@ -9,11 +9,12 @@ import numpy as np
 
 from shiftguard._checks.check import Check
 from shiftguard._checks.followers import others_follow
-from shiftguard._checks.learner import Family, Finding, Floats, lean
+from shiftguard._checks.learner import Family, Floats, lean
 from shiftguard._checks.scene import Feature, Scene, history, kept_periods, once
 from shiftguard._checks.slices import slice_holding
 from shiftguard._core.phrases import percent, quoted
 from shiftguard._core.results.faults import Mark
+from shiftguard._table.past import Places
 
 #: The least rise, in the arcsine of a share's root: from none to 6%, or from 20% to 43%.
 _LEAST_RISE = 0.25
@@ -29,42 +30,71 @@ _SPIKE = 4
 
 
 @once
-def _findings(scene: Scene) -> dict[tuple[Feature, bool], tuple[int, Finding]]:
-    """By feature, and by whether the values lie at an end of it: the level that rose most.
+def _piles(scene: Scene) -> dict[tuple[Feature, bool], float]:
+    """The piled value, by feature and by whether it lies at an end of the feature's values.
 
-    A season piles rows up on a floor or a cap. That must not excuse a pile anywhere else.
+    A season piles rows up on a floor or a cap. That must not excuse a pile anywhere else. Zero is
+    the commonest default, so it is also held against its own past alone.
     """
-    families, levels = {}, {}
+    families: dict[tuple[Feature, bool, int, bool], Family] = {}
     for feature in scene.having("feature", "target") if scene.past else ():
         if feature.is_discrete or feature.counts.max(initial=0) < 3:
             continue
-        rows = np.where(feature.present > 0, feature.present, np.nan)[:, None]
-        shares = feature.counts / np.nan_to_num(rows, nan=1)
-        largest = np.sort(np.argsort(-shares.max(axis=0), kind="stable")[:_VALUES])
-        angles = np.arcsin(np.sqrt(shares[:, largest]))
-        rises = angles - np.median(angles[feature.since : -1], axis=0)
-        is_end = _is_end(feature.counts[:-1].sum(axis=0))[largest]
-        for at_end in (True, False):
-            if len(chosen := np.flatnonzero(is_end == at_end)):
-                levels[feature, at_end] = int(largest[chosen[rises[-1, chosen].argmax()]])
-                highest = rises[:, chosen].max(axis=1, keepdims=True)
-                families[feature, at_end] = Family(
-                    highest, 0.25 / rows, _LEAST_RISE, 1, feature.since
-                )
-    return {key: (levels[key], found) for key, found in scene.search(families).items()}
+        shares = feature.counts / np.maximum(feature.present, 1)[:, None]
+        chance = 0.25 / np.where(feature.present > 0, feature.present, np.nan)[:, None]
+        levels = np.sort(np.argsort(-shares.max(axis=0), kind="stable")[:_VALUES])
+        usual = np.median(shares[feature.since : -1, levels], axis=0)
+        expected = np.minimum(usual * _lift_of_neighbours(feature, levels), 1)
+        rises = np.arcsin(np.sqrt(shares[:, levels])) - np.arcsin(np.sqrt(expected))
+        is_end = _is_end(feature.counts[:-1].sum(axis=0))[levels]
+        is_zero = feature.column.kind.original(feature.levels[0][levels]) == 0
+        for among in (is_end, ~is_end, is_zero):
+            if len(chosen := np.flatnonzero(among)):
+                top, highest = chosen[rises[-1, chosen].argmax()], rises[:, chosen].max(axis=1)
+                key = feature, bool(is_end[top]), int(levels[top]), among is is_zero
+                families[key] = Family(highest[:, None], chance, _LEAST_RISE, 1, feature.since)
+    found = {}
+    for (feature, at_end, level, _), finding in scene.search(families).items():
+        value, kept = feature.levels[0][level], kept_periods(feature, finding)
+        is_abrupt = finding.is_unusual and not _is_smooth(feature, value)
+        if is_abrupt and not others_follow(scene, feature, _holding(feature, value), kept):
+            found[feature, at_end] = value
+    return found
+
+
+def _lift_of_neighbours(feature: Feature, levels: Places) -> Floats:
+    """Periods by levels: how many times their usual rows the values beside each one have."""
+    below = np.pad(feature.counts.cumsum(axis=1), ((0, 0), (1, 0)))
+    usual = below[feature.since : -1].sum(axis=0)
+    usual /= max(usual[-1], 1)
+    lifts = []
+    for start, stop in zip(*_neighbours(usual, levels), strict=True):
+        expected = (usual[stop] - usual[start]) * below[:, -1:]
+        lifts.append((below[:, stop] - below[:, start] + (expected > 0)) / (expected + 1))
+    return np.maximum(*lifts)
+
+
+def _neighbours(below: Floats, levels: Places) -> tuple[list[Places], list[Places]]:
+    """Where the neighbours on each side start, and stop. `below` is the share before each value."""
+    low = np.searchsorted(below, below[levels] - _NEIGHBOURS, side="right") - 1
+    high = np.searchsorted(below, below[levels + 1] + _NEIGHBOURS)
+    return [low.clip(0), levels + 1], [levels, high.clip(max=len(below) - 1)]
 
 
 def piles(scene: Scene, *, at_end: bool) -> Iterator[Mark]:
     for feature in scene.having("feature", "target"):
-        value = _piled_value(scene, feature, at_end)
+        value = _piles(scene).get((feature, at_end))
         if value is None and not scene.stands_out(feature):
             continue
         before, after = feature.shares
-        rises = (after - before) * (at_end == (_is_end(before) & (not feature.is_discrete)))
+        is_end = _is_end(before) & (not feature.is_discrete)
+        rises = np.where(is_end == at_end, after - before, 0)
         place = rises.argmax() if value is None else np.searchsorted(feature.column.distinct, value)
         # The share of the other rows that it took over, less what chance gives.
         chance = 2 * np.sqrt(after[place] / max(feature.column.incoming_counts.sum(), 1))
-        rise = (after - before)[place] - chance * (value is None) * np.sqrt(1 - after[place])
+        rise = (rises if value is None else after - before)[place] - chance * (
+            value is None
+        ) * np.sqrt(1 - after[place])
         if (taken := rise / max(1 - before[place], 0.5)) > 0 or value is not None:
             yield _mark(scene, feature, int(place), taken, "a default value?", value is not None)
 
@@ -81,34 +111,22 @@ def stuck(scene: Scene) -> Iterator[Mark]:
             should_differ = min(factor, rows * lean(differing[feature.since : -1]))
         is_fault = after[top] == 1 and before.max() < 1
         is_fault &= should_differ > (_SHOULD_DIFFER + np.log(scene.tests)) * scene.rows_per_unit
-        if is_fault:
-            is_fault = not others_follow(
-                scene, feature, _holding(feature, feature.column.distinct[top])
-            )
+        if is_fault and scene.past is None:  # One reference cannot show that it is no subgroup.
+            holding = _holding(feature, feature.column.distinct[top])
+            is_fault = not others_follow(scene, feature, holding)
         if factor > 1:
             yield _mark(scene, feature, top, factor, "stuck?", bool(is_fault))
-
-
-def _piled_value(scene: Scene, feature: Feature, at_end: bool) -> float | None:
-    level, finding = _findings(scene).get((feature, at_end), (0, None))
-    if finding is None or not finding.is_unusual:
-        return None
-    value = feature.levels[0][level]
-    if _is_smooth(feature, value):
-        return None
-    kept = kept_periods(feature, finding)
-    return None if others_follow(scene, feature, _holding(feature, value), kept) else value
 
 
 def _is_smooth(feature: Feature, value: float) -> bool:
     """A shift lifts a value's neighbours with it. A default takes from them as from all others."""
     (before, after), place = feature.shares, np.searchsorted(feature.column.distinct, value)
-    below = before.cumsum()
-    low = min(np.searchsorted(below, below[place] - before[place] - _NEIGHBOURS), place)
-    high = np.searchsorted(below, below[place] + _NEIGHBOURS) + 1
+    (low, _), (_, high) = _neighbours(np.append(0, before.cumsum()), place)
     sides = [slice(low, place), slice(place + 1, high)]
     near = max(after[x].sum() / max(before[x].sum(), _NEIGHBOURS / 5) for x in sides)
-    rest = (1 - after[low:high].sum()) / max(1 - before[low:high].sum(), 1e-9)
+    rest = (1 - after[low:high].sum() + _NEIGHBOURS * near) / (
+        1 - before[low:high].sum() + _NEIGHBOURS
+    )
     own = after[place] / max(before[place], 1e-9)
     # On a smooth curve the neighbours' ratio lies well on the way from the others' to its own.
     return bool(near**2 > own * rest and own < _SPIKE * near)

@@ -23,6 +23,8 @@ _LEAST_DISTINCT = 20
 _MOST_LOADS = 10
 #: The least share of distinct rows that a partial second load must have doubled.
 _LEAST_DOUBLED = 0.2
+#: The least share of the batch that the copies of one row must fill.
+_LEAST_RETRIED = 0.02
 #: A period was sent again if this share of its rows is in the batch, and not half of any other's.
 _MOST_ROWS = 0.9
 
@@ -63,12 +65,23 @@ def repeats(scene: Scene) -> Iterator[Mark]:
             words = f"Each row {where} is there {found[1]}: a join that multiplied them?"
             yield Mark("", name, found[0], words, is_fault=True)
             return
-    if whole is not None:
+    if whole is None:
+        yield from _retried_row(scene)
+    else:
         words = (
             f"{percent(whole[0])} of the batch's distinct rows are there {whole[1]}: was it loaded "
             "more than once?"
         )
         yield Mark("", "", whole[0], words, is_fault=True)
+
+
+def _retried_row(scene: Scene) -> Iterator[Mark]:
+    """One row with far more copies than any other has, in the batch or in the reference."""
+    batch, reference = scene.census.batch_hashes, scene.census.hashes[~scene.table.is_incoming]
+    *others, most = np.sort(np.unique(batch, return_counts=True)[1])[-2:]
+    usual = max(np.unique(reference, return_counts=True)[1].max(), *others[-1:], 2)
+    if most > max(_MOST_LOADS * usual, _LEAST_RETRIED * len(batch)):
+        yield Mark("", "", most / len(batch), f"One row is there {most:,} times", is_fault=True)
 
 
 def _are_repeated(hashes: Hashes) -> bool:

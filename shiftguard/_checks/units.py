@@ -33,10 +33,13 @@ def conversions(scene: Scene) -> Iterator[Mark]:
     for feature in scene.having("feature"):
         change = scene.changes.get(feature.name)
         if change and change.is_likely_fault and change.kind != "respelt" and not feature.part:
-            # A season can look like an offset, but never takes values off their grid and back.
+            # A season can look like an offset, but it does not take values off their grid.
             searches = (shares_findings, tail_findings, _size_findings)
             is_unusual = any(x.is_unusual for f in searches if (x := f(scene).get(feature)))
-            is_fault = change.is_exact_conversion or is_unusual or scene.past is None
+            is_off_grid = change.is_exact_conversion or _share_off_grid(feature) > 0.5
+            is_fault = is_off_grid or (
+                (is_unusual or scene.past is None) and not is_followed(scene, feature)
+            )
             yield feature.mark(1.0, change.description, is_fault=is_fault)
 
 
@@ -60,6 +63,8 @@ def scales(scene: Scene) -> Iterator[Mark]:
             sizes = np.exp(_log_sizes(feature)[:, 0])
             factor = sizes[-1] / np.exp(finding.expected[0])
             followed = None if feature.role == "slow" else is_followed(scene, feature)
+            if feature.role == "target":  # Labels that move alone are concept shift.
+                followed = followed or None
             if followed is False or (not followed and max(factor, 1 / factor) > _ALONE):
                 evidence = history("the size of its values", sizes, are_shares=False)
                 yield _scale_mark(feature, factor, is_fault=True, evidence=evidence)
@@ -98,7 +103,7 @@ def partly_converted(scene: Scene) -> Iterator[Mark]:
         ]
         share = off.sum() / counts.sum() - feature.shares[0] @ is_off
         if share > 0 and abs(np.log(sizes[0] / sizes[1])) > 0.15 + 0.7 / np.sqrt(off.sum()):
-            is_fault = bool(share > LEAST_CONVERTED + 2 * feature.shares[0] @ is_off)
+            is_fault = bool(share > LEAST_CONVERTED + 3 * feature.shares[0] @ is_off)
             where = slice_holding(scene, has_more_decimals(scene.in_batch(feature), decimals))
             words = (
                 f"{percent(share)} of its values{where.words + ',' if where else ''} are about "
@@ -108,6 +113,13 @@ def partly_converted(scene: Scene) -> Iterator[Mark]:
             rows = (Condition(feature.name, "more decimals", (decimals,)),)
             rows = where.feature.where("in", where.value) if where else rows  # type: ignore[assignment]
             yield feature.mark(share, words, is_fault=is_fault, rows=None if feature.part else rows)
+
+
+def _share_off_grid(feature: Feature) -> float:
+    if (decimals := _usual_decimals(feature)) is None:
+        return 0.0
+    values = feature.column.kind.original(feature.column.distinct)
+    return float(feature.shares[1] @ has_more_decimals(values, decimals))
 
 
 def _usual_decimals(feature: Feature) -> int | None:

@@ -10,7 +10,7 @@ import numpy as np
 
 from shiftguard._checks.extremes import CALENDAR_RANGES
 from shiftguard._checks.learner import Family, as_share, search
-from shiftguard._checks.ordinary import drift_limits, just_above, rounded_up
+from shiftguard._checks.ordinary import NO_LIMITS_ON_WEIGHTS, just_above, rounded_up
 from shiftguard._checks.volume import LEAST_SHORTFALL
 from shiftguard._core.phrases import listed
 from shiftguard._core.results.faults import FEWEST_PERIODS as FEWEST_PERIODS
@@ -21,9 +21,11 @@ from shiftguard._table.rhythms import Calendar
 #: The measures that get a limit in every column, each with its limit after a past without signs.
 #: A saved policy cannot follow the seasons as `time=` does, so these are wider than its own.
 _SHARES = {"null_rise": 0.05, "pile": 0.25, "end_pile": 0.35, "converted": 0.05, "new_values": 0.05}
-_SIZES = {"constancy": 15.0, "scale": 1.5, "far": 1.5, "relation": 0.5, "residual": 3.0}
+_SIZES = {"constancy": 15.0, "scale": 1.5, "far": 1.5, "relation": 0.6, "residual": 3.0}
 #: A column that piles this many more rows on some value in a usual period follows the calendar.
 _CALENDAR_PILE = 0.3
+#: Above this ordinary AUC, weights cannot be expected to bridge an ordinary batch.
+_SEASONAL_AUC = 0.65
 
 
 def suggest(reports: Sequence[Report]) -> Policy:
@@ -34,7 +36,8 @@ def suggest(reports: Sequence[Report]) -> Policy:
         calendar |= {name for name, values in past.items() if _is_usually_piled(values)}
     # Used without `time=`, the policy meets calendar columns, which set every batch apart.
     aucs = [r.shift.auc.value for r in reports if r.shift]
-    seasonal = drift_limits([1.0] if calendar else aucs, defaults)
+    is_seasonal = bool(calendar) or just_above(aucs, 0) > _SEASONAL_AUC
+    seasonal = NO_LIMITS_ON_WEIGHTS if is_seasonal else {}
     seen = {
         "max_auc": aucs,
         "max_prior_change": [r.priors.largest_change for r in reports if r.priors],
@@ -49,7 +52,6 @@ def suggest(reports: Sequence[Report]) -> Policy:
     }
     unsupported = np.array([r.support.unsupported_fraction.value for r in reports if r.support])
     # A season brings rows that the reference lacks. The columns' own limits then judge them.
-    is_seasonal = "max_residual_auc" in seasonal
     limits["max_unsupported"] = (
         1.0 if is_seasonal else _share_limit(unsupported, Policy.max_unsupported)
     )

@@ -10,6 +10,7 @@ import pandas as pd
 
 from shiftguard._core.errors import InputError
 from shiftguard._core.options import LEAST_ROWS, Options
+from shiftguard._core.phrases import quoted
 from shiftguard._core.results.findings import Findings, Segment
 from shiftguard._core.results.labels import Label
 from shiftguard._core.results.segments import segment_alpha
@@ -43,6 +44,9 @@ def measure_segments(
     options, column = inputs.options, inputs.options.segment
     if column is None or findings.shift is None:
         return findings
+    if column not in inputs.incoming.sample:  # Only a column of labels can be missing by now.
+        note = f"The batch lacks {quoted(column)}, so its segments were not judged."
+        return replace(findings, warnings=(*findings.warnings, note))
     values = _values(inputs, column)
     (reference, reference_rows), (incoming, incoming_rows) = (
         split(drawn.side, drawn.sample, column, values, _sampler(inputs, drawn, role))

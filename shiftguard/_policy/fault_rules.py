@@ -38,12 +38,13 @@ def fault_reasons(limits: Limits, findings: Findings) -> list[Reason]:
     for mark in failed_marks(limits, findings, Action.BLOCK):
         blamed = {name for reason in reasons for name in reason.columns}
         is_explained = bool(blamed & {mark.column, mark.partner})
-        is_explained |= not mark.column and any(each.code == mark.measure for each in reasons)
         # Any fault leaves indirect signs. One that the user put a limit on is reported anyway.
         if checks()[mark.measure].is_indirect and _limit(limits, mark) is None:
             is_explained |= any(reason.action == Action.BLOCK for reason in reasons)
         if not is_explained:
             reasons.append(as_reason(limits, mark))
+            if not mark.column:  # A fault of the rows themselves shows in every column.
+                break
     return reasons + list(_past_column_limits(limits, findings))
 
 

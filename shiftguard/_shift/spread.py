@@ -50,7 +50,8 @@ class Spread:
     @cached_property
     def deviation(self) -> float:
         """The standard deviation without outliers; the range, if only they vary."""
-        return float(self.quantiles.std() if np.ptp(self.quantiles) else np.ptp(self.values))
+        width = np.ptp(self.quantiles)  # Dividing by it first keeps the squares finite.
+        return float((self.quantiles / width).std() * width if width else np.ptp(self.values))
 
     @property
     def unique_share(self) -> float:

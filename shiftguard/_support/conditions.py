@@ -15,6 +15,8 @@ Counts = NDArray[np.int32]
 
 #: How thin the reference is beside an edge is judged over this many of its rows, near and far.
 _NEIGHBOURS = (7, 20)
+#: A gap narrower than this share of the reference's range is a sliver.
+_SLIVER = 0.05
 
 
 @dataclass(frozen=True)
@@ -107,6 +109,8 @@ class ValueCounts:
             odds.append(self._odds_beside(slice(stop, None)))
         condition = Condition(self.feature, above=above, below=below)
         search = math.log(2 + (condition.edges == 2) * min(len(values), self.reference.sum()))
+        if condition.edges == 2 and stop - start > 1:
+            search += _narrowness(float(values[stop]) - float(values[start - 1]), self)
         if stop - start == 1 and condition.edges == 2 and _is_short(values[start]):
             condition = Condition(self.feature, members=(float(values[start]),))
         return Candidate(condition, float(running[stop] - running[start]), search, max(odds))
@@ -117,6 +121,13 @@ class ValueCounts:
         incoming = self.incoming[outwards][: ends[-1] + 1].cumsum()
         # The added row leans against noise, which taking the greater of two would reward.
         return float(np.max(incoming[ends] / (reference[ends] + 1)))
+
+
+def _narrowness(gap: float, counts: ValueCounts) -> float:
+    """Further evidence that a sliver needs: the reference's rows beside it all but speak for it."""
+    seen = counts.distinct[(counts.reference > 0) & np.isfinite(counts.distinct)]
+    sliver = _SLIVER * (float(seen[-1]) - float(seen[0])) if len(seen) else 0
+    return math.log(sliver / gap) if 0 < gap < sliver else 0.0
 
 
 def _is_short(value: np.float32) -> bool:

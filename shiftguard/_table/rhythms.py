@@ -70,6 +70,12 @@ class Calendar:
         return is_near & (years > 0.5) & self.are_timestamps
 
     @cached_property
+    def precedents(self) -> Peers:
+        """The periods that alone can show what recurs at the batch's place in the calendar."""
+        lone = [peers[-1] for peers in self.rhythms if peers[-1].sum() == 1]
+        return np.any([self.anniversaries, *lone], axis=0)
+
+    @cached_property
     def recent(self) -> Peers:
         """Periods by periods: the nearest others that are as far off as the batch's nearest.
 
