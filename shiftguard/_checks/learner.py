@@ -107,7 +107,7 @@ def search(calendar: Calendar, families: Sequence[Family], tests: float = 1) -> 
     def score(rhythms: list[Peers], kept: Mask, trimmed: int) -> tuple[Floats, Floats, Floats]:
         found = _residuals(levelled, kept, rhythms) * is_known
         excess = _excess_variances(found, kept, chance, trimmed)
-        pooled = (np.add.reduceat(excess, starts, axis=1) / widths * is_pooled)[:, owners]
+        pooled = (np.add.reduceat(excess, starts, axis=-1) / widths * is_pooled)[..., owners]
         unit = np.maximum(errors * np.sqrt(np.maximum(excess, pooled) + chance), least)
         moves = np.where(direction == 0, np.abs(found), found * direction)
         return np.maximum(moves, 0) / unit, found, unit
