@@ -38,9 +38,9 @@ def new_values(scene: Scene) -> Iterator[Mark]:
     for each in features if scene.past else ():
         if each.role == "feature" and each.counts.size:
             is_own = np.count_nonzero(each.counts[each.since :], axis=0) == 1
-            rows = _all_and_commonest(each.counts * is_own)
+            counts = _all_and_commonest(each.counts * is_own)
             families[each] = of_shares(
-                rows, each.present, _LEAST_RISE, direction=1, since=each.since
+                counts, each.present, _LEAST_RISE, direction=1, since=each.since
             )
     found = scene.search(families)
     for feature in features:
@@ -58,8 +58,8 @@ def new_values(scene: Scene) -> Iterator[Mark]:
             is_fault = bool((angles > finding.expected + finding.reach).any())
             shares = np.append(np.sin(families[feature].values[:-1, 0]) ** 2, share)
             evidence = history("rows with values that no other period holds", shares)
-        counts = column.incoming_counts * is_new
-        values = column.distinct[np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]]
+        held = column.incoming_counts * is_new
+        values = column.distinct[np.argsort(-held, kind="stable")[: np.count_nonzero(held)]]
         examples = listed(map(feature.show, values), most=3)
         words = f"{percent(share)} of its rows hold values that the reference lacks: {examples}"
         rows, evidence = _holding(feature, values), evidence if is_fault else None

@@ -96,6 +96,8 @@ class Correlations:
 @once
 def correlations(scene: Scene) -> list[Correlations]:
     """One for each block of columns. The label and the time are in every block."""
+    if not (scene.past or scene.limited or scene.has_changed):
+        return []  # Without a past, a lost relation is only noted, and here there is none to note.
     features = [
         each for each in scene.having("feature") if each.present.sum() > _SPARSE * scene.rows.sum()
     ]

@@ -65,7 +65,7 @@ def is_followed(scene: Scene, feature: Feature) -> bool | None:
     if not feature.is_discrete:
         by_level = by_level[::-1].cumsum()[::-1]
     sign = np.append(by_level, np.nan)[feature.levels[1]]
-    return others_follow(scene, feature, sign, finding and kept_periods(feature, finding))
+    return others_follow(scene, feature, sign, kept_periods(feature, finding) if finding else None)
 
 
 def has_shifted(scene: Scene, feature: Feature | None) -> bool:

@@ -18,6 +18,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -139,10 +140,10 @@ def residuals(calendar: Calendar, values: Floats, kept: Mask) -> Floats:
     return _residuals(values, kept, [*calendar.rhythms, calendar.recent])
 
 
-def of_shares(counts: Floats, rows: Floats, least: float, **more: object) -> Family:
+def of_shares(counts: NDArray[Any], rows: NDArray[Any], least: float, **more: Any) -> Family:
     """Shares, as the arcsine of their root. On that scale chance is alike for any share."""
     rows = np.where(rows > 0, rows, np.nan).reshape(len(counts), -1)
-    return Family(np.arcsin(np.sqrt(np.clip(counts / rows, 0, 1))), 0.25 / rows, least, **more)  # type: ignore[arg-type]
+    return Family(np.arcsin(np.sqrt(np.clip(counts / rows, 0, 1))), 0.25 / rows, least, **more)
 
 
 def lean(per_period: Floats) -> Floats:

@@ -44,7 +44,7 @@ def measure(scene: Scene) -> Iterator[Mark]:
                     yield _mark(block, (first[pair], second[pair]), sizes[:, pair])
 
 
-def _pairs(block: Correlations) -> tuple[np.ndarray, np.ndarray]:
+def _pairs(block: Correlations) -> tuple[np.ndarray, ...]:
     """Of terms. A new tie between the label and a column's values is only concept shift."""
     names = np.unique([each.name for each in block.variables], return_inverse=True)[1][block.owners]
     is_label, is_null = (np.isin(block.owners, block.holding(x)) for x in ("labels", "nulls"))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -74,7 +75,7 @@ def _lift_of_neighbours(feature: Feature, levels: Places) -> Floats:
     return np.maximum(*lifts)
 
 
-def _neighbours(below: Floats, levels: Places) -> tuple[list[Places], list[Places]]:
+def _neighbours(below: Floats, levels: Any) -> tuple[list[Any], list[Any]]:
     """Where the neighbours on each side start, and stop. `below` is the share before each value."""
     low = np.searchsorted(below, below[levels] - _NEIGHBOURS, side="right") - 1
     high = np.searchsorted(below, below[levels + 1] + _NEIGHBOURS)

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -94,6 +95,7 @@ def _repeated_slices(scene: Scene) -> Iterator[tuple[NDArray[np.bool_], str, str
     is_single = ~pd.Index(scene.census.hashes[table.is_incoming]).duplicated(keep=False)
     if (~is_single).sum() < 2 * _LEAST_DISTINCT:
         return
+    columns: list[tuple[str, NDArray[Any], Callable[[float], str]]]
     columns = [(x.name, x.sample, x.show) for x in scene.having("feature") if has_slices(x)]
     if timing.dates is not None and timing.dates.are_timestamps:
         days = np.append(timing.reference, timing.batch)[table.positions] // DAY * DAY

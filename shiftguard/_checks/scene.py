@@ -85,7 +85,7 @@ class Feature:
     @cached_property
     def is_discrete(self) -> bool:
         """Whether its values are labels, or a yes and a no."""
-        return self.column.is_category or np.count_nonzero(self.column.reference_counts) <= 2
+        return bool(self.column.is_category or np.count_nonzero(self.column.reference_counts) <= 2)
 
     def commonest(self, count: int) -> Places:
         """The levels with the most rows in the past."""
@@ -181,6 +181,11 @@ class Scene:
         """The share of its period's rows that come before each row, from 0 to under 1."""
         ranks = pd.Series(self.times).groupby(self.periods).rank(na_option="bottom").to_numpy()
         return (ranks - 0.5) / self.rows[self.periods]
+
+    @property
+    def has_changed(self) -> bool:
+        """Whether the test for a shift found anything, or there are labels that it did not see."""
+        return any(each.share > 0 for each in self.changes.values()) or bool(self.having("target"))
 
     def stands_out(self, feature: Feature) -> bool:
         """Whether its plain measures are worth taking: they could pass some limit."""

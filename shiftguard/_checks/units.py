@@ -131,10 +131,12 @@ def _usual_decimals(feature: Feature) -> int | None:
     seen = seen[:: len(seen) // 300 + 1]
     values, counts = column.kind.original(column.distinct[seen]), column.reference_counts[seen]
     scaled = np.abs(values).max() * 10.0 ** np.arange(7)
-    for decimals in np.flatnonzero(scaled < _SIGNIFICANT).tolist():
-        if counts @ has_more_decimals(values, decimals) < 0.1 * counts.sum():
-            return decimals
-    return None
+    usual = None
+    for decimals in np.flatnonzero(scaled < _SIGNIFICANT)[::-1].tolist():
+        if counts @ has_more_decimals(values, decimals) >= 0.1 * counts.sum():
+            break
+        usual = decimals
+    return usual
 
 
 def _quantities(scene: Scene) -> list[Feature]:

@@ -63,11 +63,11 @@ def measure_segments(
     for name, value in values.items():
         measured: dict[str, Any] = {}
         if min(len(reference.get(name, ())), len(incoming.get(name, ()))) >= LEAST_ROWS:
-            sides = (
-                Drawn.of_rows(x[name], n[name])
-                for x, n in zip((reference, incoming), counts, strict=True)
+            own = _inputs_of_segment(
+                Drawn.of_rows(reference[name], reference_rows[name]),
+                Drawn.of_rows(incoming[name], incoming_rows[name]),
+                options,
             )
-            own = _inputs_of_segment(*sides, options)
             measured = _without_rows(measure(fit(own, timing), policy, is_segment=True)[0])
         measured.update(reference_rows=reference_rows[name], incoming_rows=incoming_rows[name])
         segments.append(Segment(**measured, column=column, value=value, presence=presences[name]))

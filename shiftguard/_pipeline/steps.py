@@ -99,7 +99,7 @@ def measure(fitted: Fitted, policy: Limits, *, is_segment: bool = False) -> tupl
     shift, holes = map_threads(lambda step: step(), steps, _threads(inputs))
     shift, texts = describe_texts(table, shift, inputs.samples)
 
-    scored, model, problems = inputs, None, ()
+    scored, model, problems = inputs, None, so_far.problems
     if options.model is not None:
         from shiftguard._pipeline.model import cross_fit
 

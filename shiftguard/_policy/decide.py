@@ -195,6 +195,8 @@ def _small(policy: Limits, shift: Shift, *, is_learned: bool) -> Reason:
 
 def _passed(findings: Findings, reason: Reason) -> Verdict:
     next_step = "Train or serve as usual."
+    if findings.quarantine is not None:
+        next_step = "Train or serve as usual, without the rows that were set aside."
     if findings.concept is None:
         next_step += " Concept shift was not checked: only incoming labels can show it."
     return Verdict(Action.PASS, (reason,), next_step)

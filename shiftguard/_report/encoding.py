@@ -17,6 +17,7 @@ from functools import cache
 from typing import Any, cast
 
 from shiftguard._core.errors import InputError
+from shiftguard._core.results.evidence import Profile
 from shiftguard._core.results.findings import Segment
 from shiftguard._core.results.labels import Label, Priors
 from shiftguard._core.results.verdict import Reason
@@ -113,7 +114,8 @@ def plain(value: Any) -> Any:
 
 
 def _fields(result: Any) -> dict[str, Any]:
-    names = (each.name for each in fields(result) if each.name not in _ATTACHED)
+    attached = () if isinstance(result, Profile) else _ATTACHED  # Its `faulty` is no mask.
+    names = (each.name for each in fields(result) if each.name not in attached)
     return {name: plain(getattr(result, name)) for name in names}
 
 

@@ -54,11 +54,11 @@ def profile_of(
         if np.isin(cells, marked).sum() > rows.sum():  # They share a cell with sound rows.
             cells[rows], marked = len(labels), (len(labels),)
             labels.append(label)
-    bars = [tuple((np.bincount(cells, x, len(labels)) / x.sum()).tolist()) for x in masses]
-    reweighted = bars[2] if len(bars) > 2 else ()
-    return Profile(
-        column.name, not column.is_category, tuple(labels), *bars[:2], reweighted, marked
+    before, after, *more = (
+        tuple((np.bincount(cells, mass, len(labels)) / mass.sum()).tolist()) for mass in masses
     )
+    ordered, reweighted = not column.is_category, more[0] if more else ()
+    return Profile(column.name, ordered, tuple(labels), before, after, reweighted, marked)
 
 
 def _common_values(column: Column, values: Values) -> tuple[list[str], NDArray[np.intp]]:

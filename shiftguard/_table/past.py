@@ -74,6 +74,10 @@ def as_moments(seconds: Floats | float) -> NDArray[np.datetime64]:
     return np.asarray(np.rint(np.nan_to_num(seconds) * 1e6)).astype(np.int64).astype("M8[us]")
 
 
+def as_moment(seconds: float) -> np.datetime64:
+    return np.datetime64(round(seconds * 1e6), "us")
+
+
 def as_seconds(moments: NDArray[np.datetime64] | np.datetime64) -> Floats:
     return np.asarray(moments, "M8[us]").astype(np.int64) / 1e6
 
@@ -128,7 +132,7 @@ def cut_past(
         by_width = _by_width(reference, first, last, tick)
         return _by_rows(reference, batch_rows, drawn_share) if by_width is None else by_width
     if step is not None and start is not None:
-        grid = Grid.starting_at(step, as_moments(start)[()])
+        grid = Grid.starting_at(step, as_moment(start))
     else:
         grid = _grid_of_batch(reference, first, last, tick, step)
     numbers = pd.unique(grid.numbers(as_moments(reference)))
@@ -153,7 +157,7 @@ def _grid_of_batch(
     def holds(grid: Grid) -> bool:
         return not grid.numbers(as_moments(np.array([first, last]))).any()
 
-    moment = as_moments(first)[()]
+    moment = as_moment(first)
     for each in _CALENDAR if step is None else ():
         grid = Grid.around(each, moment)
         is_possible = seconds_in(each) > (1 - _SLACK) * tick and holds(grid)
@@ -168,15 +172,15 @@ def _grid_of_batch(
         )
     unit = DAY if seconds_in(step) >= DAY else HOUR
     # Straight after the reference, so that a batch that lacks its first days is seen to.
-    following = Grid(step, as_moments((reference[-1] // unit + 1) * unit)[()])
-    grids = [Grid.around(step, moment), Grid(step, as_moments(first // unit * unit)[()])]
+    following = Grid(step, as_moment((reference[-1] // unit + 1) * unit))
+    grids = [Grid.around(step, moment), Grid(step, as_moment(first // unit * unit))]
     grids.insert(step[1] == "W" or unit == HOUR, following)
     return next(filter(holds, grids), Grid(step, moment))
 
 
 def _from_day(step: Step, first: float) -> Grid:
     """Months from the batch's first day, or from the last day that every month has."""
-    day = as_moments(first).astype("M8[D]")[()]
+    day = as_moment(first).astype("M8[D]")
     return Grid.starting_at(step, min(day, day.astype("M8[M]") + np.timedelta64(27, "D")))
 
 
