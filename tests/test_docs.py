@@ -15,8 +15,12 @@ from urllib.parse import unquote
 
 import pytest
 
+from shiftguard._core.options import ARGUMENTS
+from shiftguard._policy.limits import LIMITS
+from tests.reason_codes import reason_codes
+
 ROOT = Path(__file__).resolve().parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 FENCE = re.compile(
     r"(?P<server><!-- needs a server -->\s*?)?"
     r"^(?P<indent> *)```(?P<language>\w*)\n(?P<body>.*?)^(?P=indent)```$",
@@ -115,3 +119,31 @@ def test_a_page_with_broken_code_is_caught(text, error, tmp_path):
 def test_a_link_to_a_missing_page_or_heading_is_caught(tmp_path):
     (page := tmp_path / "page.md").write_text("# A `b`, c\n[1](#a-b-c) [2](#d) [3](e.md)")
     assert list(broken_links(page)) == ["#d", "e.md"]
+
+
+def first_cells(name):
+    """The names in backticks in the first column of a page's tables."""
+    (page,) = (ROOT / "docs").rglob(name)
+    cells = re.findall(r"^\| ([^|]+) \|", page.read_text(encoding="utf-8"), re.MULTILINE)
+    return set(re.findall(r"`(\w+)`", " ".join(cells)))
+
+
+def test_the_tables_of_reasons_limits_and_options_follow_the_code():
+    measures = {"distance", "outside", "unseen", "residual", "swapped"}
+    assert first_cells("verdicts.md") == {*reason_codes(), *LIMITS, *measures}
+    assert {*ARGUMENTS, "policy"} <= first_cells("api.md")
+
+
+def test_every_file_that_a_page_or_a_comment_cites_exists():
+    folders = ("shiftguard", "benchmarks", "dags", "examples", "tests")
+    code = [path for folder in folders for path in (ROOT / folder).rglob("*.py")]
+    cited = re.compile(
+        r"(?<![\w/.-])((?:docs|dags|examples|benchmarks|tests|_[a-z]+)/[\w/.-]+\.(?:md|py))\b"
+    )
+    missing = [
+        (path.name, name)
+        for path in (*PAGES, ROOT / "benchmarks" / "README.md", *code)
+        for name in cited.findall(path.read_text(encoding="utf-8"))
+        if not ((ROOT / name).exists() or (ROOT / "shiftguard" / name).exists())
+    ]
+    assert missing == []

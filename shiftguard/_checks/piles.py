@@ -19,6 +19,8 @@ from shiftguard._table.past import Places
 
 #: The least rise, in the arcsine of a share's root: from none to 6%, or from 20% to 43%.
 _LEAST_RISE = 0.25
+#: Fewer equal values than this come about in any spell of steady weather or trade.
+_LEAST_ROWS = 10
 #: The search looks at this many values of a column: those with the largest share of any period.
 _VALUES = 64
 #: A constant column is a fault only if so many independent rows should have differed. A value
@@ -57,7 +59,8 @@ def _piles(scene: Scene) -> dict[tuple[Feature, bool], float]:
     found = {}
     for (feature, at_end, level, _), finding in scene.search(families).items():
         value, kept = feature.levels[0][level], kept_periods(feature, finding)
-        is_abrupt = finding.is_unusual and not _is_smooth(feature, value)
+        is_large = finding.is_unusual and feature.counts[-1, level] >= _LEAST_ROWS
+        is_abrupt = is_large and not _is_smooth(feature, value)
         if is_abrupt and not others_follow(scene, feature, _holding(feature, value), kept):
             found[feature, at_end] = value
     return found

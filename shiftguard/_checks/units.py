@@ -102,7 +102,9 @@ def partly_converted(scene: Scene) -> Iterator[Mark]:
             for x in (off, on)
         ]
         share = off.sum() / counts.sum() - feature.shares[0] @ is_off
-        if share > 0 and abs(np.log(sizes[0] / sizes[1])) > 0.15 + 0.7 / np.sqrt(off.sum()):
+        if share > 0 and abs(np.log(sizes[0] / sizes[1])) > np.log(_UNFOLLOWED) + 0.7 / np.sqrt(
+            off.sum()
+        ):
             is_fault = bool(share > LEAST_CONVERTED + 3 * feature.shares[0] @ is_off)
             where = slice_holding(scene, has_more_decimals(scene.in_batch(feature), decimals))
             words = (

@@ -108,10 +108,15 @@ def counted_regions(limits: Limits, findings: Findings, blamed: set[str]) -> lis
     A seasonal column brings rows that the reference lacks as a matter of course. The checks say
     whether those are a fault, unless the user put a limit on them.
     """
-    if findings.ordinary is not None and "max_unsupported" not in limits.chosen:
-        blamed = blamed | set(findings.ordinary.seasonal)
+    excused = blamed | _seasonal(limits, findings)
     regions = findings.support.regions if findings.support else ()
-    return [each for each in regions if not each.is_of_nulls and blamed.isdisjoint(each.columns)]
+    return [each for each in regions if not each.is_of_nulls and excused.isdisjoint(each.columns)]
+
+
+def _seasonal(limits: Limits, findings: Findings) -> set[str]:
+    if findings.ordinary is None or "max_unsupported" in limits.chosen:
+        return set()
+    return set(findings.ordinary.seasonal)
 
 
 def _missing_support(policy: Limits, findings: Findings, blamed: set[str]) -> Iterator[Reason]:
@@ -138,7 +143,7 @@ def _missing_support(policy: Limits, findings: Findings, blamed: set[str]) -> It
             rule = first.rule if len(regions) == 1 else " OR ".join(f"({x.rule})" for x in regions)
     changes = findings.shift.columns if findings.shift else ()
     beyond = [c.name for c in changes if c.outside >= share / 2 and c.p_value < policy.alpha]
-    beyond = [name for name in beyond if name not in blamed]
+    beyond = [name for name in beyond if name not in blamed | _seasonal(policy, findings)]
     if set(beyond) - set(columns):
         message += f" Out of the reference's range: {listed(beyond, most=8)}."
     named = tuple(dict.fromkeys([*columns, *beyond[:8]]))

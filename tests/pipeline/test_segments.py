@@ -1,10 +1,14 @@
 """With `segment=`, a small part of a batch is judged by itself."""
 
 import json
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.compose import make_column_transformer
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
 
 import shiftguard as sg
 
@@ -42,6 +46,7 @@ def test_sound_segments_pass_and_a_tiny_one_is_said_to_be_unjudged():
     report = compare(orders(0), orders(1))
     assert report.verdict.action == "pass"
     assert {name for name, each in report.segments.items() if not each.is_judged} == {"tiny"}
+    assert report.segments["tiny"].verdict.reasons[0].code == "not_judged"
     assert report.segments["big"].incoming_rows == (orders(1)["country"] == "big").sum()
 
 
@@ -49,6 +54,36 @@ def test_many_sound_segments_raise_no_more_alarms_than_alpha():
     shares = dict.fromkeys(range(20), 0.05)
     reports = [compare(orders(s, 1200, shares), orders(s + 9, 1200, shares)) for s in range(3)]
     assert sum(report.verdict.action != "pass" for report in reports) <= 1
+
+
+@pytest.mark.parametrize(("p_value", "action"), [(0.001, "pass"), (1e-6, "reweight")])
+def test_a_segment_needs_more_evidence_than_the_whole_batch(p_value, action):
+    report = compare(orders(0), orders(1))
+    first, *others = report.by_segment
+    moved = replace(first.shift, p_value=p_value, auc=sg.Estimate(0.7, 0.65, 0.75))
+    doubtful = replace(report, by_segment=(replace(first, shift=moved), *others))
+    assert sg.Policy().decide(doubtful).action == action
+    assert sg.Policy().decide(replace(report, shift=moved)).action == "reweight"
+
+
+def test_a_model_scores_the_segments_of_a_table_that_is_sampled():
+    model = make_pipeline(
+        make_column_transformer(("passthrough", ["x", "price"])), LogisticRegression()
+    )
+    report = compare(orders(0), orders(1), target="y", model=model, max_rows=2500)
+    assert report.segments["big"].performance.model == "user"
+    assert report.segments["kiribati"].is_judged
+
+
+@pytest.mark.parametrize(
+    "options", [{"ignore": "day"}, {"key": "day"}, {"target": "country", "ignore": "y"}]
+)
+def test_a_column_that_two_options_name_gives_a_report(options):
+    table = orders(0, 1600).assign(day=np.arange(1600))
+    report = compare(
+        table[:1400], table[1400:].drop(columns=options.get("target", [])), time="day", **options
+    )
+    assert report.ordinary.periods == 7 and report.shift is not None
 
 
 @pytest.mark.parametrize(("rows", "action"), [(4, "pass"), (20, "block")])

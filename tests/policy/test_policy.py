@@ -1,4 +1,5 @@
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -6,8 +7,9 @@ import pytest
 
 import shiftguard as sg
 from shiftguard._core.results.findings import Findings
-from shiftguard._core.results.labels import Concept, Performance
+from shiftguard._core.results.labels import Concept, Performance, Priors
 from tests.batches import holed, pair, tilted
+from tests.reason_codes import reason_codes
 
 
 @pytest.fixture(scope="module")
@@ -53,6 +55,27 @@ def test_harmless_drift_passes_only_within_the_expected_loss(shifted):
     report = replace(shifted, performance=Performance("accuracy", 0.9, expected, None, "user"))
     assert outcome(report, max_expected_loss=0.03) == ("pass", "harmless_shift")
     assert outcome(report, max_expected_loss=0.01) == ("reweight", "expected_loss")
+
+
+def test_an_observed_loss_that_the_shift_explains_reweights_if_it_is_clear(shifted):
+    expected = sg.Estimate(0.8, 0.78, 0.82)
+    for p_value, code in ((1e-4, "observed_loss"), (0.5, "shift")):
+        worse = Performance("accuracy", 0.9, expected, 0.8, "user", 1.0, p_value, 0.02)
+        assert outcome(replace(shifted, performance=worse)) == ("reweight", code)
+
+
+def test_new_class_shares_reweight_only_past_their_limit(shifted):
+    shares = {"a": sg.Estimate(0.6, 0.58, 0.62), "b": sg.Estimate(0.4, 0.38, 0.42)}
+    priors = Priors({"a": 0.5, "b": 0.5}, shares, {"a": 1.2, "b": 0.8}, "em", 1e-6)
+    report = replace(shifted, priors=priors, weights=replace(shifted.weights, basis="label"))
+    assert outcome(report, max_auc=0.9) == ("reweight", "prior_change")
+    assert outcome(report, max_auc=0.9, max_prior_change=0.2) == ("pass", "small_shift")
+
+
+def test_every_reason_code_is_named_in_some_test():
+    files = [path for path in Path(__file__).parents[1].rglob("test_*.py")]
+    tests = "".join(path.read_text(encoding="utf-8") for path in files)
+    assert [code for code in reason_codes() if f'"{code}"' not in tests] == []
 
 
 def test_the_worst_action_wins_and_every_reason_is_kept(shifted):

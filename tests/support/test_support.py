@@ -8,6 +8,7 @@ from sklearn.datasets import load_digits
 
 import shiftguard as sg
 from shiftguard._core.sql import identifier
+from shiftguard._support.conditions import ValueCounts
 from tests.batches import customers, f1, holed, most_by_chance, pair, tilted
 
 HOLES = {
@@ -134,3 +135,12 @@ def test_every_keyword_of_duckdb_can_name_a_column():
     columns = ", ".join(f'2 AS "{word}"' for word in words)
     rule = " AND ".join(f"{identifier(word)} = 2" for word in words)
     assert duckdb.sql(f"SELECT count(*) FROM (SELECT {columns}) WHERE {rule}").fetchall() == [(1,)]
+
+
+def test_a_sliver_between_reference_rows_needs_more_evidence_than_a_wide_gap():
+    def search(gap):
+        values = np.array([0, 50 - gap, 49.999, 50.001, 50 + gap, 100], dtype=np.float32)
+        counts = np.array([[9, 9, 0, 0, 9, 9], [9, 9, 5, 5, 9, 9]], dtype=np.int32)
+        return ValueCounts(0, values, *counts, 0, 0).best_interval(price=30).search
+
+    assert search(0.05) > search(10) + 3 and search(10) == search(20)
