@@ -29,6 +29,9 @@ from shiftguard._weights.weights import effective_rows, rows_kept
 #: The share of its loss that a model is taken to lose when its effective rows fall by a factor of
 #: e, by the number of rows that it has. From boosted trees on the tuning streams.
 _ROW_COSTS = {1_500: 0.08, 3_000: 0.055, 10_000: 0.03}
+#: Those costs include the drift of real streams. On shifts planted in the tuning tables, this
+#: share of them kept more of a linear model's gain, and cost the trees no more.
+_COST_WITHOUT_DATES = 0.5
 #: The user's own model shows that loss in its trial, but not what errors in the weights add.
 _ROW_COST_OF_USERS_MODEL = 0.01
 #: Cross-validation: a smaller cut in the user's model's loss is less than wrong weights can add.
@@ -165,6 +168,8 @@ def _by_cross_validation(
         # it. So the weights must help whichever of the two is true.
         like_batch = (weights + candidates["covariate"][rows]) / 2
     own, cost = own[rows], _row_cost(trial)
+    if not (labels.past or trial.is_users):
+        cost *= _COST_WITHOUT_DATES
     scoring = own * like_batch / (float(own @ like_batch) or 1.0)
     plain, best = trial.cross_validated(None), (0.0, 0.0, 0.0, 0.0)
     for power in (_FEWER_POWERS if trial.is_users else _POWERS) if scoring @ plain > 0 else ():
