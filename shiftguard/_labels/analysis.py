@@ -133,13 +133,12 @@ def _findings(
     # The estimates owe nothing to incoming labels, not even their assumption.
     shares = by_em(data.sample, models.posteriors)
     label = judge_label_shift(data, models.posteriors, alpha, shares)
-    by_label, is_news, followed = label.fits and label.shares_p_value < alpha, False, shares
-    if past:
-        is_news = shows_label_shift(past, label, alpha)
-        by_label = is_news or (by_label and favours_label_shift(past))
+    is_news = past is not None and shows_label_shift(past, label, alpha)
+    by_label = label.fits and label.shares_p_value < alpha
+    by_label = is_news or (by_label and (past is None or favours_label_shift(past)))
     by_label = assume == "label" if assume else by_label
+    followed, fits = shares, label.fits or assume == "label"
     if past:
-        fits = label.fits or assume == "label"
         followed = followed_shares(
             data, models.posteriors, past, shares, by_label=by_label, fits=fits
         )

@@ -60,6 +60,8 @@ def weigh_rows(
     if labels and labels.label_weigher and options.target:
         by_label = LabelRatio(options.target, labels.label_weigher)
         fitted["label"] = by_label, by_label(sample)
+        if options.assume == "label":
+            del fitted["covariate"]
     own = own_weights(sample, options.sample_weight)
     candidates = {basis: clipped_weights(ratios, own) for basis, (_, ratios) in fitted.items()}
     if for_training and labels and labels.data:

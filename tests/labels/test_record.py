@@ -101,6 +101,12 @@ def test_label_weights_stop_at_the_near_end_of_the_interval():
         assert reference.y.mean() + 0.05 < trained < report.priors.incoming[True].low + 0.01
 
 
+def test_a_class_that_a_small_batch_happens_to_lack_is_still_trained_on():
+    frame, week = outbreak(0, 0.0, rows=100)
+    weights = compare(frame, week, labelled=True, assume="label").weights
+    assert weights.sample_weight.min() == 0 < weights.training_weight.min()
+
+
 def test_a_move_that_never_came_true_is_not_foreseen_again():
     """Each week has its own level of `a`, and only a row's place within its week counts."""
     errors = []

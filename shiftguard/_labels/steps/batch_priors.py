@@ -59,7 +59,8 @@ def sure_share(priors: Priors, by_label: Shares) -> float:
     estimates = [priors.incoming[label] for label in priors.reference]
     values, low, high = np.array([(e.value, e.low, e.high) for e in estimates]).T
     moved = int(np.abs(values - before).argmax())
-    if low[moved] <= before[moved] <= high[moved]:
+    # No power of a weight of 0 is milder than 0, and no interval rules a class out.
+    if low[moved] <= before[moved] <= high[moved] or not values.all():
         return 0.0
     if priors.spans_both:  # The doubt about the kind of shift is counted apart.
         low, high = by_label.low, by_label.high
