@@ -35,7 +35,6 @@ METRICS = {
     "mae": MetricFacts("MAE", "values", is_rate=False, loss="absolute error"),
     "rmse": MetricFacts("RMSE", "values", is_rate=False, loss="squared error"),
 }
-METRIC_NAMES = {metric: facts.title for metric, facts in METRICS.items()}
 
 
 @dataclass(frozen=True)
