@@ -26,7 +26,7 @@ _MOST_LOADS = 10
 _LEAST_DOUBLED = 0.2
 #: The least share of the batch that the copies of one row must fill.
 _LEAST_RETRIED = 0.02
-#: A period was sent again if this share of its rows is in the batch, and not half of any other's.
+#: A period was sent again if this share of its rows is in the batch, and far less of the others'.
 _MOST_ROWS = 0.9
 
 
@@ -114,9 +114,10 @@ def sent_again(scene: Scene) -> Iterator[Mark]:
         return
     batch = pd.Index(hash_rows([scene.in_batch(each) for each in features], 0))
     is_copy = pd.Index(hash_rows([each.values for each in features], 0)).isin(batch)
-    shares = (np.bincount(scene.periods, is_copy) / scene.rows)[:-1] * scene.batch_rows / len(batch)
-    is_alike = scene.rows[shares.argmax()] * np.log(1 / max(np.sort(shares)[-3], 1e-3)) > 20
-    if shares.max() > _MOST_ROWS and np.median(shares) < shares.max() / 3 and is_alike:
+    copies = np.bincount(scene.periods, is_copy)[:-1]
+    shares = copies / scene.rows[:-1] * scene.batch_rows / len(batch)
+    is_one_period = np.median(shares) < shares.max() / 3 and copies.max() >= _LEAST_DISTINCT
+    if shares.max() > _MOST_ROWS and is_one_period:
         start = scene.shown_time(scene.past.periods.starts[shares.argmax()])
         words = f"The batch holds the reference's own rows from the period that began {start}"
         yield Mark("", "", min(shares.max(), 1), words, is_fault=True)

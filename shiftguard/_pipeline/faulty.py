@@ -10,14 +10,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from shiftguard._core.results.evidence import Condition, Selector
+from shiftguard._core.results.evidence import Selector
 from shiftguard._core.results.faults import Mark
 from shiftguard._core.results.findings import Findings
 from shiftguard._core.results.verdict import Action, Reason
 from shiftguard._pipeline.read import Drawn
 from shiftguard._policy.decide import counted_regions, decide
 from shiftguard._policy.limits import Limits
-from shiftguard._policy.segment_rules import judged_segments
+from shiftguard._policy.segment_rules import judged_segments, rows_of
 from shiftguard._table.selectors import Mask, select
 
 
@@ -63,9 +63,7 @@ def blame(policy: Limits, findings: Findings, reasons: Sequence[Reason]) -> Blam
 def _in_segments(policy: Limits, findings: Findings) -> list[Selector]:
     selectors: list[Selector] = []
     for segment in judged_segments(policy, findings, decide):
-        inside = Condition(segment.column, "null")
-        if segment.value is not None:
-            inside = Condition(segment.column, "in", (segment.value,))
+        inside = rows_of(segment)
         found = blame(policy, segment, segment.verdict.reasons)
         selectors += [(inside, *each) for each in (*found.selectors, *[()] * found.has_unsupported)]
     return selectors

@@ -7,9 +7,11 @@ from dataclasses import replace
 
 from shiftguard._core.options import LEAST_ROWS
 from shiftguard._core.phrases import counted, quoted
+from shiftguard._core.results.evidence import Condition
 from shiftguard._core.results.findings import Findings, Segment
 from shiftguard._core.results.segments import segment_alpha
 from shiftguard._core.results.verdict import Action, Reason, Verdict
+from shiftguard._core.sql import rule_of
 from shiftguard._policy.limits import Limits
 
 #: The rules for a whole batch, which are handed in because they call this module.
@@ -69,7 +71,14 @@ def segment_reasons(policy: Limits, findings: Findings, decide: Decide) -> Itera
         if place == _NAMED < len(failed):
             message += f" {counted(len(failed) - _NAMED, 'more segment')} did not pass."
         code = reason.code if reason.code == "segment_gone" else "segment_changed"
-        yield replace(reason, code=code, message=message)
+        rule = reason.rule and f"{rule_of([(rows_of(segment),)])} AND ({reason.rule})"
+        yield replace(reason, code=code, message=message, rule=rule)
+
+
+def rows_of(segment: Segment) -> Condition:
+    if segment.value is None:
+        return Condition(segment.column, "null")
+    return Condition(segment.column, "in", (segment.value,))
 
 
 def segment_next_step(policy: Limits, findings: Findings, decide: Decide, reason: Reason) -> str:

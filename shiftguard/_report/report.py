@@ -8,6 +8,7 @@ from typing import Any
 
 from shiftguard._core.files import Location
 from shiftguard._core.results.findings import Findings
+from shiftguard._core.results.verdict import Action, Verdict
 from shiftguard._policy.decide import decide
 from shiftguard._policy.policy import Policy
 from shiftguard._policy.segment_rules import judged_segments
@@ -31,6 +32,7 @@ class Report(ReportData):
         verdict = policy.decide(findings)
         findings = replace(findings, by_segment=judged_segments(policy, findings, decide))
         if isinstance(findings, Report):
+            findings = _with_mask_for(findings, verdict)
             return replace(findings, verdict=verdict, policy=policy, override=None)
         measured = {each.name: getattr(findings, each.name) for each in fields(Findings)}
         return cls(**measured, verdict=verdict, policy=policy)
@@ -113,3 +115,15 @@ class Report(ReportData):
 
     def _shown(self, values: bool) -> Report:
         return self if values else self.without_values()
+
+
+def _with_mask_for(report: Report, verdict: Verdict) -> Report:
+    """A new verdict may clear the batch, or find all of it stale. Other masks need the rows."""
+    is_stale = any(reason.code in ("stale", "repeated_batch") for reason in verdict.reasons)
+    is_cleared = verdict.action != Action.BLOCK and report.quarantine is None
+    if report.faulty is None or not (is_stale or is_cleared):
+        return report
+    from shiftguard._pipeline.faulty import same_flags
+
+    faulty = same_flags(is_stale, report.faulty, report.incoming_rows)
+    return replace(report, faulty=faulty, faulty_rows=is_stale * report.incoming_rows)

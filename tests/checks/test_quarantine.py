@@ -9,6 +9,7 @@ import pytest
 import shiftguard as sg
 from shiftguard._api import compare_with
 from shiftguard._core.options import Options
+from shiftguard._policy.freshness import as_of_run
 from shiftguard._table.selectors import select
 from tests.checks.shops import START, check, codes, last, orders, some, where
 
@@ -82,3 +83,26 @@ def test_after_a_lasting_change_the_same_passes_and_another_fault_in_that_column
     for weeks in (2, 3):
         assert judged(weeks, lambda batch: some(batch, 0.1, amount=-1)) == ["sentinel"]
     assert judged(3, lambda batch: some(batch, 0.7, age=np.nan)) == ["null_rise"]
+
+
+def test_a_broken_segment_marks_only_its_own_rows_and_can_be_set_aside():
+    table = orders(12 * 7, rows=lambda day: 300)
+    reference, batch = last(where(table, table.index % 25 == 0, country="NZ"))
+    is_planted = (batch.country == "NZ") & (batch.index % 2 == 0)
+    broken = where(where(batch, is_planted, age=np.nan), batch.index % 500 == 1, age=np.nan)
+    options = {"time": None, "ignore": ["paid", "time"], "segment": "country"}
+    report = check(reference[-3000:], broken, **options)
+    assert report.verdict.reasons[0].rule == "country = 'NZ' AND (age IS NULL)"
+    assert (report.faulty == is_planted).all()
+    assert (
+        check(reference[-3000:], broken, policy=LENIENT, **options).quarantine.rows
+        == is_planted.sum()
+    )
+
+
+def test_the_mask_follows_a_report_that_is_judged_again():
+    report = check(REFERENCE, FEW)
+    lenient = sg.Policy(column_limits={"weight": {"sentinel": 1, "far": 1e6}}, max_unsupported=1)
+    assert not sg.Report.from_findings(report, lenient).faulty.any()
+    repeated = as_of_run(report, previous_fingerprint=report.batch_fingerprint)
+    assert sg.Report.from_findings(repeated, lenient).faulty.all()

@@ -8,7 +8,16 @@ from pathlib import Path
 import pytest
 
 import shiftguard as sg
-from tests.gate.weeks import codes, gate_in, orders, recorded, start, weeks_in, with_sentinel
+from tests.gate.weeks import (
+    codes,
+    gate_in,
+    orders,
+    recorded,
+    start,
+    week_of,
+    weeks_in,
+    with_sentinel,
+)
 
 TABLE = with_sentinel(orders(13), [9])
 SOUND = [2, 3, 4, 5, 6, 7, 8, 10]
@@ -123,3 +132,25 @@ def test_a_gate_on_object_storage_remembers(s3_bucket):
 def test_a_wrong_argument_names_its_cause(tmp_path, options, cause):
     with pytest.raises(sg.InputError, match=cause):
         gate_in(tmp_path, **options)
+
+
+def test_the_first_stored_memory_is_read_whole(tmp_path):
+    """Never save this fixture again. Its rows are made up, and its reports were pruned."""
+    folder = shutil.copytree(ROOT / "tests" / "fixtures" / "gate-memory-v1", tmp_path / "gate")
+    table, verdicts = folder / "orders.parquet", recorded(folder)
+    options = {"target": "returned", "label_delay": "14D", "window": "10W"}
+    gate = gate_in(folder, policy=sg.Policy(max_faulty=0.05), **options)
+    rows, _ = gate.training_rows(table)
+    # Week 5 was rejected, 8 blocked, 9 had a quarantine, 10 inverted labels, and 11 was allowed.
+    assert week_of(rows).value_counts().to_dict() == {
+        3: 120,
+        4: 120,
+        6: 120,
+        7: 120,
+        9: 116,
+        11: 120,
+    }
+    assert recorded(folder) == verdicts
+    report = gate.check(table, start(14))
+    assert report.holds()
+    assert "`size` changed for good on 2024-03-18" in str(report)
