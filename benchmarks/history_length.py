@@ -18,7 +18,7 @@ import sqlalchemy
 import shiftguard as sg
 from benchmarks.markdown import met, section, table
 from benchmarks.speed import machine
-from shiftguard._table.time_range import read_range
+from shiftguard._table.reading.time_range import read_range
 from tests.services import running_postgres
 
 #: The most that ten times the history outside the window may cost.

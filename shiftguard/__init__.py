@@ -3,6 +3,8 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from shiftguard._core.version import __version__ as __version__
+
 if TYPE_CHECKING:
     from shiftguard._api import compare as compare
     from shiftguard._api import estimate_weights as estimate_weights
@@ -58,7 +60,6 @@ _EXPORTS = {
 _HOME = {name: module for module, names in _EXPORTS.items() for name in names}
 
 __all__ = sorted(_HOME)
-__version__ = "0.1.0"
 
 
 def __getattr__(name: str) -> Any:

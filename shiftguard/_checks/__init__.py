@@ -22,7 +22,7 @@ from shiftguard._checks import (
     volume,
     wild_labels,
 )
-from shiftguard._checks.scene import Scene
+from shiftguard._checks.search.scene import Scene
 from shiftguard._core.results.faults import Mark
 
 #: Where one fault leaves several marks, the first check here that it fails explains it.

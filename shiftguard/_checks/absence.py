@@ -7,13 +7,13 @@ from functools import partial
 
 import numpy as np
 
-from shiftguard._checks.check import Check
-from shiftguard._checks.followers import others_follow
 from shiftguard._checks.labels import MEND_LABELS
-from shiftguard._checks.learner import Family, Floats, lean
-from shiftguard._checks.scene import Feature, Role, Scene, history
-from shiftguard._checks.slices import MOST_CODES, has_slices
-from shiftguard._checks.slots import Slots, empty_runs, longest_run, run_chance, slots_of
+from shiftguard._checks.search.check import Check
+from shiftguard._checks.search.followers import others_follow
+from shiftguard._checks.search.learner import Family, Floats, lean
+from shiftguard._checks.search.scene import Feature, Role, Scene, history
+from shiftguard._checks.search.slices import MOST_CODES, has_slices
+from shiftguard._checks.search.slots import Slots, empty_runs, longest_run, run_chance, slots_of
 from shiftguard._core.phrases import counted, quoted
 from shiftguard._core.results.faults import Mark
 

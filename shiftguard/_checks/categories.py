@@ -7,13 +7,13 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from shiftguard._checks.check import Check
-from shiftguard._checks.learner import Floats, Mask, of_shares
-from shiftguard._checks.scene import Feature, Scene, history, kept_periods
+from shiftguard._checks.search.check import Check
+from shiftguard._checks.search.learner import Floats, Mask, of_shares
+from shiftguard._checks.search.scene import Feature, Scene, history, kept_periods
 from shiftguard._core.phrases import listed, percent
 from shiftguard._core.results.evidence import Selector
 from shiftguard._core.results.faults import Mark
-from shiftguard._shift.respelling import find_respelling
+from shiftguard._shift.explaining.respelling import find_respelling
 
 #: The least rise, on the scale of `of_shares`: from none to 4% of the rows.
 _LEAST_RISE = 0.2

@@ -6,14 +6,14 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from shiftguard._checks.check import Check
-from shiftguard._checks.followers import others_follow
-from shiftguard._checks.learner import Finding, Floats, as_share, of_shares
-from shiftguard._checks.scene import Feature, Scene, history, kept_periods, once
+from shiftguard._checks.search.check import Check
+from shiftguard._checks.search.followers import others_follow
+from shiftguard._checks.search.learner import Finding, Floats, as_share, of_shares
+from shiftguard._checks.search.scene import Feature, Scene, history, kept_periods, once
 from shiftguard._core.phrases import percent, quoted
 from shiftguard._core.results.faults import Mark
 from shiftguard._core.results.verdict import Action
-from shiftguard._table.past import Places
+from shiftguard._table.time.past import Places
 
 #: The least change that is a shift, on the scale of `of_shares`: from 50% to 58%.
 _LEAST_SHIFT = 0.08

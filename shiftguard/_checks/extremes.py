@@ -7,10 +7,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from shiftguard._checks.check import Check
-from shiftguard._checks.learner import Family, Finding, Floats
-from shiftguard._checks.scene import MANY_VALUES, Feature, Scene, history, kept_periods, once
-from shiftguard._checks.slices import slice_holding
+from shiftguard._checks.search.check import Check
+from shiftguard._checks.search.learner import Family, Finding, Floats
+from shiftguard._checks.search.scene import MANY_VALUES, Feature, Scene, history, kept_periods, once
+from shiftguard._checks.search.slices import slice_holding
 from shiftguard._core.phrases import number, percent, quoted
 from shiftguard._core.results.faults import Mark
 

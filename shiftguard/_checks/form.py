@@ -7,8 +7,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from shiftguard._checks.check import Check
-from shiftguard._checks.scene import Scene
+from shiftguard._checks.search.check import Check
+from shiftguard._checks.search.scene import Scene
 from shiftguard._core.results.faults import Mark
 
 

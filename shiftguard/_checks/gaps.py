@@ -7,15 +7,15 @@ from functools import partial
 
 import numpy as np
 
-from shiftguard._checks.check import CHECK_LOAD, Check
-from shiftguard._checks.learner import Family, search
-from shiftguard._checks.scene import Scene, history, once
-from shiftguard._checks.slices import slice_holding
-from shiftguard._checks.slots import empty_runs, longest_run, run_chance, slots_of
+from shiftguard._checks.search.check import CHECK_LOAD, Check
+from shiftguard._checks.search.learner import Family, search
+from shiftguard._checks.search.scene import Scene, history, once
+from shiftguard._checks.search.slices import slice_holding
+from shiftguard._checks.search.slots import empty_runs, longest_run, run_chance, slots_of
 from shiftguard._core.durations import DAY
 from shiftguard._core.phrases import percent
 from shiftguard._core.results.faults import Mark
-from shiftguard._table.past import extent, tick_of
+from shiftguard._table.time.past import extent, tick_of
 
 #: The least share of a period's rows that a gap must lack: less than one day of a week.
 _LEAST_GAP = 0.1

@@ -11,11 +11,11 @@ from functools import partial
 
 import numpy as np
 
-from shiftguard._checks.check import Check
-from shiftguard._checks.correlations import correlations
-from shiftguard._checks.learner import Family, Floats
-from shiftguard._checks.scene import Feature, Scene, history, once
-from shiftguard._checks.terms import label_terms, ranks_of
+from shiftguard._checks.search.check import Check
+from shiftguard._checks.search.correlations import correlations
+from shiftguard._checks.search.learner import Family, Floats
+from shiftguard._checks.search.scene import Feature, Scene, history, once
+from shiftguard._checks.search.terms import label_terms, ranks_of
 from shiftguard._core.phrases import percent, quoted
 from shiftguard._core.results.faults import Mark
 

@@ -9,12 +9,12 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from shiftguard._checks.check import Check
-from shiftguard._checks.correlations import Correlations, Variable, correlations
 from shiftguard._checks.distribution import has_shifted
-from shiftguard._checks.learner import Family
-from shiftguard._checks.scene import Scene, history
-from shiftguard._checks.terms import flagged_levels
+from shiftguard._checks.search.check import Check
+from shiftguard._checks.search.correlations import Correlations, Variable, correlations
+from shiftguard._checks.search.learner import Family
+from shiftguard._checks.search.scene import Scene, history
+from shiftguard._checks.search.terms import flagged_levels
 from shiftguard._core.phrases import quoted
 from shiftguard._core.results.faults import Mark
 

@@ -6,11 +6,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from shiftguard._checks.check import Check
-from shiftguard._checks.followers import others_follow
-from shiftguard._checks.learner import Finding, as_share, of_shares
-from shiftguard._checks.scene import Feature, Scene, history, kept_periods, once
-from shiftguard._checks.slices import slice_holding
+from shiftguard._checks.search.check import Check
+from shiftguard._checks.search.followers import others_follow
+from shiftguard._checks.search.learner import Finding, as_share, of_shares
+from shiftguard._checks.search.scene import Feature, Scene, history, kept_periods, once
+from shiftguard._checks.search.slices import slice_holding
 from shiftguard._core.phrases import percent
 from shiftguard._core.results.faults import Mark, null_marks
 

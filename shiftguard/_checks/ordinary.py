@@ -11,10 +11,10 @@ from scipy.special import ndtr
 
 from shiftguard._checks.distribution import seasonal_columns
 from shiftguard._checks.extremes import tail_findings
-from shiftguard._checks.learner import Floats
 from shiftguard._checks.nulls import null_limits
-from shiftguard._checks.scene import Scene
-from shiftguard._checks.terms import BLOCK, terms_of
+from shiftguard._checks.search.learner import Floats
+from shiftguard._checks.search.scene import Scene
+from shiftguard._checks.search.terms import BLOCK, terms_of
 from shiftguard._checks.volume import volume
 from shiftguard._core.linear import gram_of, solve_ridge
 from shiftguard._core.results.evidence import PastValues

@@ -8,14 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from shiftguard._checks.check import Check
-from shiftguard._checks.followers import others_follow
-from shiftguard._checks.learner import Family, Floats, lean
-from shiftguard._checks.scene import Feature, Scene, history, kept_periods, once
-from shiftguard._checks.slices import slice_holding
+from shiftguard._checks.search.check import Check
+from shiftguard._checks.search.followers import others_follow
+from shiftguard._checks.search.learner import Family, Floats, lean
+from shiftguard._checks.search.scene import Feature, Scene, history, kept_periods, once
+from shiftguard._checks.search.slices import slice_holding
 from shiftguard._core.phrases import percent, quoted
 from shiftguard._core.results.faults import Mark
-from shiftguard._table.past import Places
+from shiftguard._table.time.past import Places
 
 #: The least rise, in the arcsine of a share's root: from none to 6%, or from 20% to 43%.
 _LEAST_RISE = 0.25
@@ -114,7 +114,7 @@ def stuck(scene: Scene) -> Iterator[Mark]:
             differing = 1 - feature.counts.max(axis=1) / np.maximum(feature.present, 1)
             should_differ = min(factor, rows * lean(differing[feature.since : -1]))
         is_fault = after[top] == 1 and before.max() < 1
-        is_fault &= should_differ > (_SHOULD_DIFFER + np.log(scene.tests)) * scene.rows_per_unit
+        is_fault &= should_differ > (_SHOULD_DIFFER + np.log(scene.tests)) * scene.rows_per_cluster
         if is_fault and scene.past is None:  # One reference cannot show that it is no subgroup.
             holding = _holding(feature, feature.column.distinct[top])
             is_fault = not others_follow(scene, feature, holding)

@@ -10,12 +10,12 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from shiftguard._checks.check import Check
-from shiftguard._checks.correlations import Correlations, correlations
 from shiftguard._checks.distribution import has_shifted
 from shiftguard._checks.labels import lost_labels
-from shiftguard._checks.learner import Family
-from shiftguard._checks.scene import Scene, history
+from shiftguard._checks.search.check import Check
+from shiftguard._checks.search.correlations import Correlations, correlations
+from shiftguard._checks.search.learner import Family
+from shiftguard._checks.search.scene import Scene, history
 from shiftguard._core.phrases import quoted
 from shiftguard._core.results.faults import Mark
 

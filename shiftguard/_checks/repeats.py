@@ -9,13 +9,13 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from shiftguard._checks.check import Check
-from shiftguard._checks.scene import Scene
-from shiftguard._checks.slices import has_slices
+from shiftguard._checks.search.check import Check
+from shiftguard._checks.search.scene import Scene
+from shiftguard._checks.search.slices import has_slices
 from shiftguard._core.durations import DAY
 from shiftguard._core.phrases import percent, quoted
 from shiftguard._core.results.faults import Mark
-from shiftguard._table.hashing import hash_rows
+from shiftguard._table.values.hashing import hash_rows
 
 Hashes = NDArray[np.uint64]
 

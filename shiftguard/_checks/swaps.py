@@ -7,10 +7,10 @@ from itertools import combinations
 
 import numpy as np
 
-from shiftguard._checks.check import Check
-from shiftguard._checks.learner import of_shares
-from shiftguard._checks.scene import Scene, history
-from shiftguard._checks.terms import BLOCK
+from shiftguard._checks.search.check import Check
+from shiftguard._checks.search.learner import of_shares
+from shiftguard._checks.search.scene import Scene, history
+from shiftguard._checks.search.terms import BLOCK
 from shiftguard._core.phrases import percent, quoted
 from shiftguard._core.results.faults import Mark
 

@@ -6,16 +6,16 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from shiftguard._checks.check import Check
 from shiftguard._checks.distribution import is_followed, shares_findings
 from shiftguard._checks.extremes import tail_findings
-from shiftguard._checks.learner import Family, Finding, Floats
-from shiftguard._checks.scene import Feature, Scene, history, once
-from shiftguard._checks.slices import slice_holding
+from shiftguard._checks.search.check import Check
+from shiftguard._checks.search.learner import Family, Finding, Floats
+from shiftguard._checks.search.scene import Feature, Scene, history, once
+from shiftguard._checks.search.slices import slice_holding
 from shiftguard._core.phrases import number, percent
 from shiftguard._core.results.evidence import Condition
 from shiftguard._core.results.faults import Mark
-from shiftguard._table.selectors import has_more_decimals
+from shiftguard._table.columns.selectors import has_more_decimals
 
 #: The least factor that is a fault where related columns stayed behind, and where none can tell.
 _UNFOLLOWED, _ALONE = 1.3, 5.0

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from shiftguard._checks.check import Check
-from shiftguard._checks.learner import Family, Floats, search
-from shiftguard._checks.scene import Scene, history, once
+from shiftguard._checks.search.check import Check
+from shiftguard._checks.search.learner import Family, Floats, search
+from shiftguard._checks.search.scene import Scene, history, once
 from shiftguard._core.phrases import number
 from shiftguard._core.results.faults import Mark
 

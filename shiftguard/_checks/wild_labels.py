@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from shiftguard._checks.check import Check
 from shiftguard._checks.labels import MEND_LABELS
-from shiftguard._checks.scene import Scene
+from shiftguard._checks.search.check import Check
+from shiftguard._checks.search.scene import Scene
 from shiftguard._core.phrases import counted
 from shiftguard._core.results.evidence import Condition
 from shiftguard._core.results.faults import Mark

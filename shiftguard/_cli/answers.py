@@ -21,7 +21,7 @@ from shiftguard._monitoring.history import read_run, record_answer, record_event
 from shiftguard._monitoring.runs import DECISIONS, Run, as_override
 from shiftguard._report.report import Report
 from shiftguard._report.signing import signed
-from shiftguard._report.storage import is_saved
+from shiftguard._report.store.storage import is_saved
 
 Decision = Literal["allowed", "rejected"]
 

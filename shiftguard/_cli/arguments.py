@@ -8,8 +8,8 @@ import sys
 from datetime import timedelta
 from typing import Any, NoReturn
 
-from shiftguard import __version__
 from shiftguard._core.options import OPTIONS
+from shiftguard._core.version import __version__
 
 _ACTIONS = ("reweight", "update", "block")
 _TABLE = "a file, folder, glob or URL, or DATABASE_URL#TABLE, or DATABASE_URL#'SELECT ...'"
@@ -39,7 +39,7 @@ class _Parser(argparse.ArgumentParser):
 
 def complain(message: str) -> None:
     from shiftguard._core.files import redact
-    from shiftguard._report.escaping import printable
+    from shiftguard._report.wording.escaping import printable
 
     lines = (printable(line) for line in redact(message).split("\n"))
     print("shiftguard: error:", "\n".join(lines), file=sys.stderr)

@@ -26,13 +26,13 @@ from shiftguard._monitoring.history import (
 )
 from shiftguard._policy.freshness import as_of_run
 from shiftguard._policy.policy import Policy
-from shiftguard._report.attachments import PAGE
-from shiftguard._report.encoding import plain
-from shiftguard._report.escaping import printable
 from shiftguard._report.report import Report
 from shiftguard._report.reruns import keep_override, promoted_since
 from shiftguard._report.signing import signed
-from shiftguard._report.summary import summarise
+from shiftguard._report.store.attachments import PAGE
+from shiftguard._report.store.encoding import plain
+from shiftguard._report.wording.escaping import printable
+from shiftguard._report.wording.summary import summarise
 
 HOLDS = 0
 FAILS = 3

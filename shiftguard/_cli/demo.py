@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from sklearn.datasets import load_breast_cancer
 
-from shiftguard._report.outline import Summary
+from shiftguard._report.wording.outline import Summary
 
 INTRODUCTION = (
     "A model learns to tell benign from malignant tumours by measurements of cell nuclei\n"

@@ -14,8 +14,8 @@ from rich.text import Text
 
 from shiftguard._core.files import redact
 from shiftguard._core.phrases import without_cells
-from shiftguard._report.escaping import printable
-from shiftguard._report.outline import Summary
+from shiftguard._report.wording.escaping import printable
+from shiftguard._report.wording.outline import Summary
 
 #: In a step of the progress, the name of a period, which is a value of the time column.
 _PERIOD_NAME = re.compile(r"(?<=\d): .*| \d{4}-\d\d(?:[-T :]\d\d)*")
@@ -35,15 +35,15 @@ def write_json(content: object) -> None:
 
 def write_summary(summary: Summary, *, as_markdown: bool = False) -> None:
     if as_markdown:
-        from shiftguard._report.markdown import markdown
+        from shiftguard._report.forms.markdown import markdown
 
         write(markdown(summary).rstrip())
     elif sys.stdout.isatty() or os.environ.get("FORCE_COLOR"):
-        from shiftguard._report.terminal import show
+        from shiftguard._report.forms.terminal import show
 
         show(summary, Console(width=min(Console().width, 110)))
     else:
-        from shiftguard._report.plain_text import plain_text
+        from shiftguard._report.forms.plain_text import plain_text
 
         write(plain_text(summary))
 

@@ -12,7 +12,7 @@ import pandas as pd
 from shiftguard._core.durations import DAY, HOUR, Step, parse_every, seconds_in
 from shiftguard._core.errors import InputError
 from shiftguard._core.phrases import quoted
-from shiftguard._table.periods import Grid, Times, wall_clock
+from shiftguard._table.time.periods import Grid, Times, wall_clock
 
 _OFFSETS: dict[str, Any] = {"s": "seconds", "W": "weeks", "M": "months"}
 #: Period 0 holds this time, so two runs that begin a gate at once give a period the same number.

@@ -23,10 +23,10 @@ from shiftguard._gate.store import Numbers, Selection
 from shiftguard._policy.policy import Policy
 from shiftguard._report.report import Report
 from shiftguard._sources.names import folded
-from shiftguard._table.hashing import fingerprints, mix
-from shiftguard._table.matching import settle
-from shiftguard._table.names import is_unnamed
-from shiftguard._table.side import Side
+from shiftguard._table.reading.matching import settle
+from shiftguard._table.reading.names import is_unnamed
+from shiftguard._table.reading.side import Side
+from shiftguard._table.values.hashing import fingerprints, mix
 
 #: Keeps a period's report with what was learned on the way to it, and returns it as it was kept.
 Record = Callable[[int, Report, Sequence[Judgement]], Report]

@@ -13,7 +13,7 @@ from shiftguard._core.errors import InputError
 from shiftguard._core.phrases import quoted
 from shiftguard._gate.calendar import Calendar
 from shiftguard._sources.base import Source
-from shiftguard._table.time_range import newest_times
+from shiftguard._table.reading.time_range import newest_times
 
 #: The newest times that are looked at. Far more than there are strays, and quick to fetch.
 _ROWS = 2_000

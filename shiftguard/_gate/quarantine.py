@@ -12,9 +12,9 @@ from shiftguard._gate.memory import AnyJudgement, Judgement, findings_of
 from shiftguard._gate.periods import Periods
 from shiftguard._gate.store import Numbers
 from shiftguard._report.report import Report
-from shiftguard._table.frames import read_frame
-from shiftguard._table.hashing import fingerprints
-from shiftguard._table.selectors import select
+from shiftguard._table.columns.selectors import select
+from shiftguard._table.reading.frames import read_frame
+from shiftguard._table.values.hashing import fingerprints
 
 #: Every check reads the whole history, so one record stays under about 200 kB of keys.
 _MOST_KEYS = 10_000

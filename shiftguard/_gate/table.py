@@ -14,9 +14,9 @@ from shiftguard._gate.calendar import Calendar, earlier_by
 from shiftguard._gate.periods import Periods, together
 from shiftguard._gate.store import Numbers, RowStore, Selection, coalesced
 from shiftguard._sources.base import Source
-from shiftguard._table.hashing import fingerprints, mix
-from shiftguard._table.names import with_spelling
-from shiftguard._table.time_range import timed_range
+from shiftguard._table.reading.names import with_spelling
+from shiftguard._table.reading.time_range import timed_range
+from shiftguard._table.values.hashing import fingerprints, mix
 
 
 @dataclass(frozen=True)

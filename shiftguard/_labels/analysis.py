@@ -20,8 +20,8 @@ from shiftguard._labels.classes import (
     distinct_labels,
 )
 from shiftguard._labels.labelled import (
+    LEAST_CLUSTERS,
     LEAST_ROWS,
-    LEAST_UNITS,
     FeatureFindings,
     LabelledRows,
     labelled_rows,
@@ -239,7 +239,7 @@ def _unseen_labels(incoming: pd.DataFrame, target: Target) -> UnseenLabels | Non
 
 
 def _obstacle(data: LabelledRows) -> str | None:
-    least = f"fewer than {LEAST_ROWS} rows or {LEAST_UNITS} groups"
+    least = f"fewer than {LEAST_ROWS} rows or {LEAST_CLUSTERS} groups"
     if not data.are_enough(data.is_reference):
         return f"the reference has {least} with labels"
     if not data.are_enough(data.is_incoming):

@@ -1,4 +1,4 @@
-"""Standard errors and p-values for sums over rows, where rows of one unit may be dependent.
+"""Standard errors and p-values for sums over rows, where rows of one cluster may be dependent.
 
 A statistic is given by its influence: one term per row, centred, that sum to its error.
 """
@@ -31,7 +31,7 @@ def normalised(masses: Numbers) -> Floats:
 
 
 def thinned(chosen: Mask, most: int, start: float = 0.0) -> Mask:
-    """At most `most` of the chosen rows, evenly spaced so that every fold and unit keeps its share.
+    """At most `most` of the chosen rows, evenly spaced so that every fold and cluster keeps its share.
 
     Each `start` from 0 to 1 picks other rows.
     """
@@ -55,22 +55,22 @@ def sum_by(ids: Ints, values: Floats, count: int = 0, weights: Floats | None = N
     return sparse.csc_array((weights, ids, np.arange(rows + 1)), shape=shape) @ values
 
 
-def effective_units(units: Ints) -> float:
-    """Kish's count of units, which is lower when a few hold most of the rows."""
-    sizes = np.bincount(units).astype(float)
+def effective_clusters(cluster_ids: Ints) -> float:
+    """Kish's count of clusters, which is lower when a few hold most of the rows."""
+    sizes = np.bincount(cluster_ids).astype(float)
     return float(sizes.sum() ** 2 / (sizes**2).sum())
 
 
-def degrees_of_freedom(units: Ints, is_incoming: Mask) -> float:
-    """Those of the side with fewer units, which is the cautious choice for two samples."""
-    fewest = min(effective_units(units[side]) for side in (is_incoming, ~is_incoming))
+def degrees_of_freedom(cluster_ids: Ints, is_incoming: Mask) -> float:
+    """Those of the side with fewer clusters, which is the cautious choice for two samples."""
+    fewest = min(effective_clusters(cluster_ids[side]) for side in (is_incoming, ~is_incoming))
     return max(fewest - 1, 1.0)
 
 
-def variance(influence: Floats, units: Ints) -> Floats:
+def variance(influence: Floats, cluster_ids: Ints) -> Floats:
     """The variance of each column's sum."""
-    by_unit = sum_by(units, influence)
-    return np.einsum("i...,i...->...", by_unit, by_unit)
+    by_cluster = sum_by(cluster_ids, influence)
+    return np.einsum("i...,i...->...", by_cluster, by_cluster)
 
 
 def critical_value(freedom: float) -> float:
@@ -91,7 +91,7 @@ def standardised(gaps: Floats, variances: Floats) -> Floats:
 
 
 def p_value_of_equal_means(
-    values: Floats, is_incoming: Mask, units: Ints, weights: Floats
+    values: Floats, is_incoming: Mask, cluster_ids: Ints, weights: Floats
 ) -> float:
     """Test that each column has one weighted mean on both sides."""
     contrast = normalised(weights * is_incoming) - normalised(weights * ~is_incoming)
@@ -99,8 +99,8 @@ def p_value_of_equal_means(
     influence = contrast[:, None] * centred
     # A rare class may show on one side only, so the spread pooled over both sets a floor.
     pooled = normalised(weights) @ centred**2 * (contrast @ contrast)
-    spread = np.maximum(variance(influence, units), pooled)
+    spread = np.maximum(variance(influence, cluster_ids), pooled)
     z_scores = standardised(influence.sum(axis=0), spread)
     if len(z_scores) == 2 and np.isclose(z_scores[0], -z_scores[1]):
         z_scores = z_scores[:1]
-    return p_value_of_largest(z_scores, degrees_of_freedom(units, is_incoming))
+    return p_value_of_largest(z_scores, degrees_of_freedom(cluster_ids, is_incoming))

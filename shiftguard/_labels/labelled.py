@@ -19,7 +19,7 @@ from shiftguard._labels.inference import (
     Keys,
     Mask,
     Numbers,
-    effective_units,
+    effective_clusters,
     normalised,
     thinned,
     variance,
@@ -27,15 +27,15 @@ from shiftguard._labels.inference import (
 from shiftguard._labels.learners.features import Features
 from shiftguard._labels.shares.matching import Sample
 from shiftguard._labels.target import Target, read_probabilities
-from shiftguard._shift.domain import Domain
-from shiftguard._table.binned import BinnedTable, fold_of
+from shiftguard._shift.classifier.domain import Domain
+from shiftguard._table.columns.binned import BinnedTable, fold_of
 from shiftguard._table.kinds.text import joined_texts, text_columns
 from shiftguard._weights.weights import clipped_weights, ratio_from_log
 
 #: Rows times columns, or times classes, past which a sample of the rows is used.
 _MAX_CELLS = 10_000_000
-#: Fewer rows, or fewer units, give no standard error to rely on.
-LEAST_ROWS, LEAST_UNITS = 30, 5
+#: Fewer rows, or fewer clusters, give no standard error to rely on.
+LEAST_ROWS, LEAST_CLUSTERS = 30, 5
 #: The column of predictions that a `model` is given, by folds of whole periods.
 CROSS_FITTED = "(prediction)"
 #: Each fold costs several fits of the user's model. With many rows, two thirds of them train a
@@ -101,8 +101,8 @@ class LabelledRows:
     is_incoming: Mask
     #: Each row's position in the reference's sample followed by the batch's.
     positions: Ints
-    #: Rows of one group, or copies of one row, share a unit.
-    units: Ints
+    #: Rows of one group, or copies of one row, share a cluster.
+    cluster_ids: Ints
     #: Class numbers or NULL. Classes that the reference lacks are numbered after its own.
     codes: Ints
     #: A continuous target's values, NaN where unlabelled.
@@ -143,10 +143,13 @@ class LabelledRows:
 
     @cached_property
     def sample(self) -> Sample:
-        return Sample(self.codes, self.classes, self.is_incoming, self.units, self.weights)
+        return Sample(self.codes, self.classes, self.is_incoming, self.cluster_ids, self.weights)
 
     def are_enough(self, chosen: Mask) -> bool:
-        return chosen.sum() >= LEAST_ROWS and effective_units(self.units[chosen]) >= LEAST_UNITS
+        return (
+            chosen.sum() >= LEAST_ROWS
+            and effective_clusters(self.cluster_ids[chosen]) >= LEAST_CLUSTERS
+        )
 
     def mean(self, values: Numbers, chosen: Mask) -> Floats:
         """The weighted mean over the chosen rows."""
@@ -155,10 +158,10 @@ class LabelledRows:
     def luck(self, rows: Ints) -> float:
         """The variance of a mean over these rows, if one row's is 1.
 
-        The rows of a unit are taken to be halfway between independent and all alike.
+        The rows of a cluster are taken to be halfway between independent and all alike.
         """
         weights = normalised(self.weights[rows])
-        return float(np.sqrt((weights @ weights) * variance(weights, self.units[rows])))
+        return float(np.sqrt((weights @ weights) * variance(weights, self.cluster_ids[rows])))
 
     def value_losses(self, predictions: Floats) -> Floats:
         """Each row's absolute or squared error on a continuous target."""
@@ -209,7 +212,7 @@ def labelled_rows(
         features=features,
         positions=in_input,
         is_incoming=table.is_incoming[rows],
-        units=pd.factorize(table.units[rows])[0],
+        cluster_ids=pd.factorize(table.cluster_ids[rows])[0],
         codes=codes[in_input],
         outcomes=None if outcomes is None else outcomes[in_input],
         predictions=None if predictions is None else predictions[in_input],

@@ -12,7 +12,7 @@ from shiftguard._labels.learners.base_models import discriminant, forest
 from shiftguard._labels.learners.features import mid_ranks
 from shiftguard._labels.learners.stacking import calibrated, conditional_mean, softmax_blend
 from shiftguard._labels.learners.text_scores import text_means, text_probabilities
-from shiftguard._table.hashing import mix
+from shiftguard._table.values.hashing import mix
 
 
 @dataclass(frozen=True, eq=False)

@@ -17,7 +17,7 @@ from shiftguard._labels.classes import NULL, UNSEEN, Classes, numbers
 from shiftguard._labels.inference import (
     Floats,
     critical_value,
-    effective_units,
+    effective_clusters,
     normalised,
     p_value_of_equal_means,
 )
@@ -109,21 +109,27 @@ def as_priors(classes: Classes, sample: Sample, shares: Shares, method: str) -> 
 def counted_priors(classes: Classes, sample: Sample) -> Priors:
     """Priors from incoming labels. `classes` may end with some that the reference lacks."""
     is_incoming, reference = sample.is_incoming, sample.reference_shares
-    codes, units = sample.codes[is_incoming], sample.units[is_incoming]
+    codes, cluster_ids = sample.codes[is_incoming], sample.cluster_ids[is_incoming]
     weights = len(codes) * normalised(sample.weights[is_incoming])
     shares = normalised(np.bincount(codes, weights, len(classes)))
-    by_unit = sparse.csr_array((weights, (codes, units)), (len(classes), units.max() + 1))
-    sizes = by_unit.sum(axis=0)
-    spread = (by_unit**2).sum(axis=1) - 2 * shares * (by_unit @ sizes) + shares**2 * (sizes @ sizes)
-    # Wilson's interval, on as many independent rows as the units are worth.
+    by_cluster = sparse.csr_array(
+        (weights, (codes, cluster_ids)), (len(classes), cluster_ids.max() + 1)
+    )
+    sizes = by_cluster.sum(axis=0)
+    spread = (
+        (by_cluster**2).sum(axis=1)
+        - 2 * shares * (by_cluster @ sizes)
+        + shares**2 * (sizes @ sizes)
+    )
+    # Wilson's interval, on as many independent rows as the clusters are worth.
     worth = len(codes) / np.maximum(spread / (len(codes) * shares * (1 - shares) + 1e-9), 1)
-    pull = critical_value(effective_units(units) - 1) ** 2 / worth
+    pull = critical_value(effective_clusters(cluster_ids) - 1) ** 2 / worth
     centres = (shares + pull / 2) / (1 + pull)
     reach = np.sqrt(pull * shares * (1 - shares) + pull**2 / 4) / (1 + pull)
     ends = np.clip(centres - reach, 0, shares), np.clip(centres + reach, shares, 1)
     indicators = np.eye(sample.classes + 1)[np.minimum(sample.codes, sample.classes)]
     indicators = indicators[:, indicators.any(axis=0)]
-    p_value = p_value_of_equal_means(indicators, is_incoming, sample.units, sample.weights)
+    p_value = p_value_of_equal_means(indicators, is_incoming, sample.cluster_ids, sample.weights)
     return _priors(classes, reference, (shares, *ends), "observed", p_value, identifiable=True)
 
 

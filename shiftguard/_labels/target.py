@@ -16,7 +16,7 @@ from shiftguard._core.results.verdict import Reason
 from shiftguard._labels.classes import NULL, UNSEEN, Classes, factorised, numbers
 from shiftguard._labels.inference import Floats
 from shiftguard._labels.scores import by_class
-from shiftguard._table.cells import read_cells
+from shiftguard._table.values.cells import read_cells
 
 
 @dataclass(frozen=True)

@@ -25,8 +25,8 @@ from shiftguard._core import files
 from shiftguard._core.errors import InputError, SourceError
 from shiftguard._core.files import Location, join, shown
 from shiftguard._core.phrases import counted
-from shiftguard._report.encoding import plain, require_version
 from shiftguard._report.report import Report
+from shiftguard._report.store.encoding import plain, require_version
 from shiftguard._report.timeline import cause
 
 FORMAT_VERSION = 2

@@ -40,9 +40,9 @@ from shiftguard._report.signing import signed
 from shiftguard._sources.base import Source
 from shiftguard._sources.frames import PandasSource
 from shiftguard._sources.opening import opened
-from shiftguard._table.frames import read_frame
-from shiftguard._table.periods import MAX_PERIODS
-from shiftguard._table.time_range import newest_times
+from shiftguard._table.reading.frames import read_frame
+from shiftguard._table.reading.time_range import newest_times
+from shiftguard._table.time.periods import MAX_PERIODS
 
 Start = str | date | np.datetime64
 

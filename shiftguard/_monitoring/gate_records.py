@@ -19,8 +19,8 @@ from shiftguard._gate.memory import Check, Judgement, LabelCheck, Memory
 from shiftguard._monitoring.events import Event, read_events
 from shiftguard._monitoring.runs import as_override
 from shiftguard._report.data import Override
-from shiftguard._report.encoding import plain, require_version
-from shiftguard._table.periods import Grid
+from shiftguard._report.store.encoding import plain, require_version
+from shiftguard._table.time.periods import Grid
 
 FORMAT_VERSION = 1
 #: The key of an event's details under which a gate keeps its own.

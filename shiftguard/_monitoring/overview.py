@@ -14,9 +14,9 @@ from shiftguard._monitoring.gate_status import Gate, read_gates, worst_first
 from shiftguard._monitoring.open_items import OpenItem
 from shiftguard._monitoring.runs import Run, short_time
 from shiftguard._monitoring.timelines import PRUNED, gate_timeline_html, missing_pages, told
-from shiftguard._report.escaping import code, printable
-from shiftguard._report.outline import Links, Section, Summary
-from shiftguard._report.page import render
+from shiftguard._report.forms.page import render
+from shiftguard._report.wording.escaping import code, printable
+from shiftguard._report.wording.outline import Links, Section, Summary
 
 __all__ = [
     "Gate",

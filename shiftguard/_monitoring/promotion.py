@@ -29,7 +29,7 @@ from shiftguard._monitoring.versions import (
 from shiftguard._report.signing import signed
 from shiftguard._sources.names import folded
 from shiftguard._sources.opening import open_source
-from shiftguard._table.frames import read_frame, write_parquet
+from shiftguard._table.reading.frames import read_frame, write_parquet
 
 _PARQUET = (".parquet", ".pq")
 #: A rarely filled column can be empty in a small batch. Below this chance, it is not an accident.

@@ -13,8 +13,8 @@ from shiftguard._monitoring import folders, saved_runs
 from shiftguard._monitoring.events import as_utc, read_events
 from shiftguard._monitoring.gate_status import read_gates
 from shiftguard._monitoring.runs import KEPT_PAGE, runs_of
-from shiftguard._report import storage
 from shiftguard._report.report import Report
+from shiftguard._report.store import storage
 
 _ALLOWED = "it was allowed on record"
 _UNSURE = "its history is damaged or out of reach, so it may be its gate's latest run"

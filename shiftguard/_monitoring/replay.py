@@ -22,9 +22,9 @@ from shiftguard._monitoring.trend import FEWEST_PERIODS, Trend, find_trend
 from shiftguard._monitoring.walk import walk
 from shiftguard._monitoring.window import parse_window
 from shiftguard._policy.policy import Policy, as_policy
-from shiftguard._report.about import promotions
 from shiftguard._report.report import Report
 from shiftguard._report.timeline import timeline_html, timeline_text
+from shiftguard._report.wording.about import promotions
 
 
 @dataclass(frozen=True, eq=False)

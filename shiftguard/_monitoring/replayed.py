@@ -21,10 +21,10 @@ from shiftguard._gate.periods import Periods, together
 from shiftguard._gate.store import Numbers, RowStore, Selection
 from shiftguard._monitoring.window import Window, clock_times
 from shiftguard._sources.base import Source
-from shiftguard._table.matching import reconcile
-from shiftguard._table.periods import Grid, split
-from shiftguard._table.schema import check_named_columns
-from shiftguard._table.side import Side
+from shiftguard._table.columns.schema import check_named_columns
+from shiftguard._table.reading.matching import reconcile
+from shiftguard._table.reading.side import Side
+from shiftguard._table.time.periods import Grid, split
 
 
 @dataclass(eq=False)

@@ -12,9 +12,9 @@ from functools import cached_property
 from shiftguard._core.errors import InputError, SourceError
 from shiftguard._core.files import Location, shown
 from shiftguard._monitoring.events import TRIES, Event, as_utc, list_events, read_events, stamp
-from shiftguard._report.attachments import PAGE
 from shiftguard._report.data import Override
 from shiftguard._report.report import Report
+from shiftguard._report.store.attachments import PAGE
 
 #: The answers that close a run.
 DECISIONS = ("allowed", "rejected")

@@ -10,10 +10,10 @@ from shiftguard._core.errors import InputError, ShiftguardError
 from shiftguard._core.files import Location, join
 from shiftguard._monitoring.events import Event
 from shiftguard._monitoring.runs import Run, as_override, kept_page
-from shiftguard._report.attachments import PAGE
 from shiftguard._report.report import Report
 from shiftguard._report.reruns import findings_digest
-from shiftguard._report.storage import is_saved
+from shiftguard._report.store.attachments import PAGE
+from shiftguard._report.store.storage import is_saved
 
 #: Lies beside a saved report, and names its history and its run.
 NOTE = ".shiftguard-run.json"

@@ -16,7 +16,7 @@ from shiftguard._monitoring.gate_status import Gate
 from shiftguard._monitoring.overview import overview_html
 from shiftguard._monitoring.runs import Run
 from shiftguard._monitoring.timelines import PageLink, recent_timeline_html
-from shiftguard._report.attachments import PAGE
+from shiftguard._report.store.attachments import PAGE
 
 _INDEX = "index.html"
 _COPY = re.compile(r"report-[0-9a-f]{16}\.html")

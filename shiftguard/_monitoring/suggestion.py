@@ -9,14 +9,14 @@ from collections.abc import Sequence
 import numpy as np
 
 from shiftguard._checks.extremes import CALENDAR_RANGES
-from shiftguard._checks.learner import Family, as_share, search
 from shiftguard._checks.ordinary import NO_LIMITS_ON_WEIGHTS, just_above, rounded_up
+from shiftguard._checks.search.learner import Family, as_share, search
 from shiftguard._checks.volume import LEAST_SHORTFALL
 from shiftguard._core.phrases import listed
 from shiftguard._core.results.faults import FEWEST_PERIODS as FEWEST_PERIODS
 from shiftguard._policy.policy import Policy, switched_off
 from shiftguard._report.report import Report
-from shiftguard._table.rhythms import Calendar
+from shiftguard._table.time.rhythms import Calendar
 
 #: The measures that get a limit in every column, each with its limit after a past without signs.
 #: A saved policy cannot follow the seasons as `time=` does, so these are wider than its own.

@@ -13,8 +13,8 @@ from shiftguard._core.phrases import sentence, without_cells
 from shiftguard._monitoring.events import Event, verdict_in_a_line
 from shiftguard._monitoring.gate_status import Gate, read_gate
 from shiftguard._monitoring.runs import Run, labels, short_time
-from shiftguard._report.outline import Entry, Links
 from shiftguard._report.timeline import Timeline, timeline_html
+from shiftguard._report.wording.outline import Entry, Links
 
 #: The address of a try's report, from its run and the name of its page in the run's folder.
 PageLink = Callable[[Run, str], str | None]

@@ -14,7 +14,7 @@ from shiftguard._core.errors import InputError
 from shiftguard._gate.calendar import earlier_by
 from shiftguard._gate.store import Numbers
 from shiftguard._policy.policy import Policy
-from shiftguard._table.dates import to_timestamps
+from shiftguard._table.values.dates import to_timestamps
 
 
 def parse_window(window: str | int | timedelta) -> Step:

@@ -8,11 +8,11 @@ import pandas as pd
 
 from shiftguard._core.options import Options
 from shiftguard._core.phrases import percent, quoted
+from shiftguard._shift.classifier.domain import Domain
 from shiftguard._shift.dependence import dependence_warning
-from shiftguard._shift.domain import Domain
-from shiftguard._table.cells import read_cells
-from shiftguard._table.dates import date_unit
-from shiftguard._table.prepare import Prepared
+from shiftguard._table.columns.prepare import Prepared
+from shiftguard._table.values.cells import read_cells
+from shiftguard._table.values.dates import date_unit
 
 #: Fewer copies of reference rows than this share of the batch barely dilute a shift.
 _NOTABLE_OVERLAP = 0.05

@@ -18,7 +18,7 @@ from shiftguard._pipeline.read import Drawn
 from shiftguard._policy.decide import counted_regions, decide
 from shiftguard._policy.limits import Limits
 from shiftguard._policy.segment_rules import judged_segments, rows_of
-from shiftguard._table.selectors import Mask, select
+from shiftguard._table.columns.selectors import Mask, select
 
 
 @dataclass(frozen=True, eq=False)

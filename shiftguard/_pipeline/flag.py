@@ -15,8 +15,8 @@ from shiftguard._core.results.evidence import Condition
 from shiftguard._core.results.features import Support
 from shiftguard._core.sql import literal, membership
 from shiftguard._pipeline.read import Drawn
-from shiftguard._shift.domain import Domain
-from shiftguard._shift.scorer import Scorer
+from shiftguard._shift.classifier.domain import Domain
+from shiftguard._shift.classifier.scorer import Scorer
 from shiftguard._support.boxes import Box
 from shiftguard._support.support import Holes, make_region
 

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from shiftguard._core.options import Options
 from shiftguard._core.results.features import Shift
 from shiftguard._core.results.findings import Findings
-from shiftguard._shift.domain import Domain
+from shiftguard._shift.classifier.domain import Domain
 from shiftguard._support.support import Holes
 
 if TYPE_CHECKING:

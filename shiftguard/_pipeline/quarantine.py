@@ -15,7 +15,7 @@ from shiftguard._pipeline.faulty import Blamed, blame, mark_rows
 from shiftguard._pipeline.read import Drawn, Inputs
 from shiftguard._policy.decide import decide
 from shiftguard._policy.limits import Limits
-from shiftguard._table.selectors import select
+from shiftguard._table.columns.selectors import select
 
 #: One fault can hide another, so the rows that are left are searched this many times at most.
 _ROUNDS = 3

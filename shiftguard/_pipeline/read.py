@@ -16,11 +16,11 @@ from shiftguard._sources.base import Source
 from shiftguard._sources.frames import ArrowSource, PandasSource
 from shiftguard._sources.opening import opened
 from shiftguard._sources.spark import SparkSource
-from shiftguard._table.matching import reconcile
-from shiftguard._table.sampling import Sampler
-from shiftguard._table.schema import check_named_columns
-from shiftguard._table.side import Side
-from shiftguard._table.spark_side import SparkSide
+from shiftguard._table.columns.schema import check_named_columns
+from shiftguard._table.reading.matching import reconcile
+from shiftguard._table.reading.sampling import Sampler
+from shiftguard._table.reading.side import Side
+from shiftguard._table.reading.spark_side import SparkSide
 
 
 @dataclass(frozen=True, eq=False)

@@ -18,8 +18,8 @@ from shiftguard._pipeline.steps import fit, measure
 from shiftguard._pipeline.weigh import weigh_rows
 from shiftguard._policy.decide import decide
 from shiftguard._policy.limits import Limits
+from shiftguard._shift.explaining.words import describe_texts
 from shiftguard._shift.shift import measure_shift
-from shiftguard._shift.words import describe_texts
 from shiftguard._support.support import find_holes
 
 

@@ -18,9 +18,9 @@ from shiftguard._pipeline.read import Drawn, Inputs
 from shiftguard._pipeline.steps import fit, measure
 from shiftguard._policy.limits import Limits
 from shiftguard._shift.presence import presences_of
-from shiftguard._table.sampling import Sampler
-from shiftguard._table.segments import Name, positions_by_segment, split
-from shiftguard._table.timing import Timing
+from shiftguard._table.reading.sampling import Sampler
+from shiftguard._table.reading.segments import Name, positions_by_segment, split
+from shiftguard._table.time.timing import Timing
 
 #: Each segment costs one comparison, so this many take a minute or two.
 MAX_SEGMENTS = 500

@@ -8,10 +8,10 @@ from functools import partial
 from typing import Any
 
 from shiftguard._checks import run_checks
-from shiftguard._checks.evidence import with_evidence
 from shiftguard._checks.ordinary import learn_ordinary
-from shiftguard._checks.scene import Census, Scene
-from shiftguard._checks.setting import lay_out
+from shiftguard._checks.search.evidence import with_evidence
+from shiftguard._checks.search.scene import Census, Scene
+from shiftguard._checks.search.setting import lay_out
 from shiftguard._core.results.findings import Findings
 from shiftguard._core.threads import map_threads, thread_count
 from shiftguard._pipeline.cautions import cautions
@@ -22,15 +22,15 @@ from shiftguard._pipeline.read import Inputs
 from shiftguard._pipeline.weigh import weigh_rows
 from shiftguard._policy.fault_rules import as_reason, reported_marks
 from shiftguard._policy.limits import Limits
-from shiftguard._shift.design import Design
-from shiftguard._shift.domain import Domain
-from shiftguard._shift.profiles import make_profiles
+from shiftguard._shift.classifier.design import Design
+from shiftguard._shift.classifier.domain import Domain
+from shiftguard._shift.explaining.profiles import make_profiles
+from shiftguard._shift.explaining.words import describe_texts
 from shiftguard._shift.shift import measure_shift
-from shiftguard._shift.words import describe_texts
 from shiftguard._support.support import find_holes
-from shiftguard._table.overlap import overlap_with
-from shiftguard._table.prepare import Prepared, prepare
-from shiftguard._table.timing import Timing, look_back
+from shiftguard._table.columns.overlap import overlap_with
+from shiftguard._table.columns.prepare import Prepared, prepare
+from shiftguard._table.time.timing import Timing, look_back
 from shiftguard._weights.carried import carried_weights
 
 #: Below this many rows, threads spend longer handing over the interpreter than they save.

@@ -11,8 +11,8 @@ from shiftguard._core.options import Options
 from shiftguard._core.phrases import quoted
 from shiftguard._core.results.weights import Basis, Weights
 from shiftguard._pipeline.read import Drawn
-from shiftguard._shift.domain import Domain
-from shiftguard._table.side import Scored
+from shiftguard._shift.classifier.domain import Domain
+from shiftguard._table.reading.side import Scored
 from shiftguard._weights.carried import own_weights
 from shiftguard._weights.function import FeatureRatio, LabelRatio, Totals, WeightFunction
 from shiftguard._weights.strength import untried_strength

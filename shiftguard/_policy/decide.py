@@ -1,6 +1,6 @@
 """Hold findings against a policy's limits, and say why and what to do next.
 
-Reason codes are stable. docs/verdicts.md lists them.
+Reason codes are stable. docs/reference/verdicts.md lists them.
 """
 
 from __future__ import annotations

@@ -12,14 +12,15 @@ from shiftguard._core.results.verdict import Action, Verdict
 from shiftguard._policy.decide import decide
 from shiftguard._policy.policy import Policy
 from shiftguard._policy.segment_rules import judged_segments
-from shiftguard._report import encoding, privacy, storage
+from shiftguard._report import privacy
 from shiftguard._report.data import Override, ReportData
-from shiftguard._report.markdown import markdown
+from shiftguard._report.forms.markdown import markdown
+from shiftguard._report.forms.page import report_html
+from shiftguard._report.forms.plain_text import plain_text
 from shiftguard._report.metrics import metrics
-from shiftguard._report.page import report_html
-from shiftguard._report.plain_text import plain_text
 from shiftguard._report.signing import signed
-from shiftguard._report.summary import summarise
+from shiftguard._report.store import encoding, storage
+from shiftguard._report.wording.summary import summarise
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)

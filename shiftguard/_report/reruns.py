@@ -8,9 +8,9 @@ from dataclasses import replace
 
 from shiftguard._core.errors import InputError
 from shiftguard._core.files import Location
-from shiftguard._report.about import has_new_reference
 from shiftguard._report.report import Report
-from shiftguard._report.storage import is_saved
+from shiftguard._report.store.storage import is_saved
+from shiftguard._report.wording.about import has_new_reference
 
 #: With this share of its rows in the reference, a batch is being compared with itself. It is
 #: short of 1 because the overlap of a large table is estimated from a sample.

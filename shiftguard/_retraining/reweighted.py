@@ -20,7 +20,7 @@ from shiftguard._core.errors import InputError
 from shiftguard._core.results.verdict import Action
 from shiftguard._core.results.weights import weight_column
 from shiftguard._policy.policy import as_policy
-from shiftguard._table.frames import read_frame
+from shiftguard._table.reading.frames import read_frame
 from shiftguard._weights.fitting import fit_weighted, require_weights
 from shiftguard._weights.rows import per_row
 

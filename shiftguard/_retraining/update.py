@@ -25,12 +25,12 @@ from shiftguard._core.phrases import listed
 from shiftguard._retraining.boosters import extender_of, unknown_categories
 from shiftguard._retraining.reweighted import ReweightedEstimator
 from shiftguard._weights.gain import Gain, choose_metric, paired_gain, row_losses
-from shiftguard._weights.rows import per_row, shuffled_ranks, take, unit_ids
+from shiftguard._weights.rows import clusters_of, per_row, shuffled_ranks, take
 
 _PASSES = 10
 _ADDED_TREES = 50
 _MIN_HELD_OUT_ROWS = 20
-_MIN_HELD_OUT_UNITS = 5
+_MIN_HELD_OUT_CLUSTERS = 5
 _PROBED_ROWS = 200
 
 
@@ -79,14 +79,14 @@ def update_model(
         raise InputError(f"holdout={holdout!r} must be a share between 0 and 1.")
     labels = per_row("y", y, X)
     rows = np.flatnonzero(pd.notna(labels))
-    ranks = shuffled_ranks(unit_ids(groups, X)[rows], seed)
-    held_out_units = int(holdout * len(np.unique(ranks)))
-    is_held_out = ranks < held_out_units
-    if is_held_out.sum() < _MIN_HELD_OUT_ROWS or held_out_units < _MIN_HELD_OUT_UNITS:
+    ranks = shuffled_ranks(clusters_of(groups, X)[rows], seed)
+    held_out_clusters = int(holdout * len(np.unique(ranks)))
+    is_held_out = ranks < held_out_clusters
+    if is_held_out.sum() < _MIN_HELD_OUT_ROWS or held_out_clusters < _MIN_HELD_OUT_CLUSTERS:
         return _kept(
             model,
             f"judging an update takes {_MIN_HELD_OUT_ROWS} held-out labelled rows in "
-            f"{_MIN_HELD_OUT_UNITS} groups, and there are {is_held_out.sum()} in {held_out_units}",
+            f"{_MIN_HELD_OUT_CLUSTERS} groups, and there are {is_held_out.sum()} in {held_out_clusters}",
         )
     labels = labels[rows]
     if not is_classifier(model):

@@ -12,10 +12,10 @@ import numpy as np
 from shiftguard._core.errors import InputError
 from shiftguard._weights.fitting import fit_weighted
 from shiftguard._weights.gain import Gain, choose_metric, paired_gain, row_losses
-from shiftguard._weights.rows import checked_weights, per_row, shuffled_ranks, take, unit_ids
+from shiftguard._weights.rows import checked_weights, clusters_of, per_row, shuffled_ranks, take
 
 _FOLDS = 5
-_MIN_UNITS = 20
+_MIN_CLUSTERS = 20
 
 
 def estimate_weighting_gain(
@@ -44,13 +44,13 @@ def estimate_weighting_gain(
     """
     metric = choose_metric(estimator, metric)
     labels, weights = per_row("y", y, X), checked_weights(sample_weight, X)
-    units = unit_ids(groups, X)
-    if (count := len(np.unique(units[weights > 0]))) < _MIN_UNITS:
+    cluster_ids = clusters_of(groups, X)
+    if (count := len(np.unique(cluster_ids[weights > 0]))) < _MIN_CLUSTERS:
         raise InputError(
-            f"Cross-validation needs at least {_MIN_UNITS} rows or groups with weight; "
+            f"Cross-validation needs at least {_MIN_CLUSTERS} rows or groups with weight; "
             f"there are {count}."
         )
-    folds = shuffled_ranks(units, seed) % _FOLDS
+    folds = shuffled_ranks(cluster_ids, seed) % _FOLDS
     plain, weighted = np.empty((2, len(labels)))
     for fold in range(_FOLDS):
         train, test = np.flatnonzero(folds != fold), np.flatnonzero(folds == fold)
@@ -59,4 +59,4 @@ def estimate_weighting_gain(
         for losses, fold_weights in ((plain, None), (weighted, scaled)):
             model = fit_weighted(estimator, take(X, train), labels[train], fold_weights)
             losses[test] = row_losses(model, take(X, test), labels[test], metric)
-    return paired_gain(metric, plain, weighted, weights, units, folds=_FOLDS)
+    return paired_gain(metric, plain, weighted, weights, cluster_ids, folds=_FOLDS)

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from shiftguard._core.results.verdict import Estimate
-from shiftguard._shift.clusters import Clusters
+from shiftguard._shift.classifier.clusters import Clusters
 
 Z_95 = 1.959964
 
@@ -25,24 +25,24 @@ def auc(
 
 
 def auc_estimate(
-    scores: NDArray[Any], is_incoming: NDArray[np.bool_], units: NDArray[np.intp]
+    scores: NDArray[Any], is_incoming: NDArray[np.bool_], cluster_ids: NDArray[np.intp]
 ) -> Estimate:
-    """DeLong's interval by unit, never narrower than that of a score without ties."""
+    """DeLong's interval by cluster, never narrower than that of a score without ties."""
     placements = _placements(scores, is_incoming)
     value = float(placements[is_incoming].mean())
     m = int(is_incoming.sum())
     n = len(scores) - m
     influence = (placements - value) * np.where(is_incoming, 1 / m, 1 / n)
     untied = (value * (1 - value) + 1 / min(n, m)) / 3 * (1 / n + 1 / m)
-    by_unit = float(np.sum(np.bincount(units, influence) ** 2))
-    margin = Z_95 * np.sqrt(max(by_unit, untied))
+    by_cluster = float(np.sum(np.bincount(cluster_ids, influence) ** 2))
+    margin = Z_95 * np.sqrt(max(by_cluster, untied))
     return Estimate(value, float(max(value - margin, 0)), float(min(value + margin, 1)))
 
 
 def rank_z(
-    scores: NDArray[Any], is_incoming: NDArray[np.bool_], units: NDArray[np.intp] | None
+    scores: NDArray[Any], is_incoming: NDArray[np.bool_], cluster_ids: NDArray[np.intp] | None
 ) -> float:
-    """Mann-Whitney's z, with the variance of units where rows come in them."""
+    """Mann-Whitney's z, with the variance of clusters where rows come in them."""
     if len(scores) == 0 or is_incoming.all() or not is_incoming.any():
         return 0.0
     _, levels, counts = np.unique(scores, return_inverse=True, return_counts=True)
@@ -50,8 +50,8 @@ def rank_z(
         return 0.0
     ranks = (counts.cumsum() - counts / 2)[levels]
     z = np.corrcoef(ranks, is_incoming)[0, 1] * np.sqrt(len(scores) - 1)
-    if units is not None:
-        z /= np.sqrt(Clusters(units, is_incoming).design_effect(ranks))
+    if cluster_ids is not None:
+        z /= np.sqrt(Clusters(cluster_ids, is_incoming).design_effect(ranks))
     return float(z)
 
 

@@ -12,8 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import chdtrc, expit, log_ndtr
 
-from shiftguard._shift.design import Design
-from shiftguard._table.column import BINS, NULL
+from shiftguard._shift.classifier.design import Design
+from shiftguard._table.kinds.column import BINS, NULL
 from shiftguard._table.kinds.text import telling_features
 
 Floats = NDArray[np.float64]

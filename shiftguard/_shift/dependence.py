@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 
 from shiftguard._core.phrases import listed, quoted
-from shiftguard._shift.clusters import Clusters
-from shiftguard._shift.design import Design
-from shiftguard._table.column import Column
+from shiftguard._shift.classifier.clusters import Clusters
+from shiftguard._shift.classifier.design import Design
+from shiftguard._table.kinds.column import Column
 
 _ADVICE = "Rows that belong together make p-values too small: name them with `group`."
 _COLUMNS = 40
@@ -25,7 +25,7 @@ def dependence_warning(design: Design, reference: pd.DataFrame, markers: list[st
         if _groups_alike_rows(reference[name].iloc[:_ROWS], ranks):
             return f"Rows that share a value of {quoted(name)} resemble each other. {_ADVICE}"
     # Copies of whole rows clump too, but the tests already allow for those.
-    columns = table.columns[:count] if table.units.max() > 0.95 * table.rows else []
+    columns = table.columns[:count] if table.cluster_ids.max() > 0.95 * table.rows else []
     if clumped := [column.name for column in columns if _keeps_to_one_side(column)]:
         names = listed(dict.fromkeys(clumped), most=3)
         return f"Values of {names} come in clumps, each on one side only. {_ADVICE}"

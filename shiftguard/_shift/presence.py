@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from shiftguard._core.options import LEAST_ROWS, Options
 from shiftguard._core.results.segments import Presence
-from shiftguard._table.segments import Name, positions_by_segment
+from shiftguard._table.reading.segments import Name, positions_by_segment
 
 
 def presences_of(

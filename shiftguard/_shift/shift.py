@@ -8,12 +8,12 @@ from scipy.special import log_ndtr
 
 from shiftguard._core.results.features import ColumnChange, Shift
 from shiftguard._shift.auc import auc_estimate, rank_z
-from shiftguard._shift.changes import describe_column, explain
+from shiftguard._shift.classifier.design import Design
+from shiftguard._shift.classifier.domain import Domain
+from shiftguard._shift.classifier.term_model import TermModel
 from shiftguard._shift.column_tests import Family, joint_p_value, p_from_log, run_column_tests
-from shiftguard._shift.design import Design
-from shiftguard._shift.domain import Domain
-from shiftguard._shift.misfit import misfits
-from shiftguard._shift.term_model import TermModel
+from shiftguard._shift.explaining.changes import describe_column, explain
+from shiftguard._shift.explaining.misfit import misfits
 
 Floats = NDArray[np.float64]
 
@@ -33,7 +33,7 @@ def measure_shift(domain: Domain) -> Shift:
         p_value = joint_p_value({**families, "classifier": log_ndtr([-_forward_z(domain)])})
     columns = _changes(domain, tests, p_value)
     return Shift(
-        auc=auc_estimate(domain.scores, table.is_incoming, table.units),
+        auc=auc_estimate(domain.scores, table.is_incoming, table.cluster_ids),
         p_value=p_value,
         importances={column.name: column.share for column in columns},
         columns=columns,
@@ -55,7 +55,9 @@ def _forward_z(domain: Domain) -> float:
         stages.append((rows, scores, early * (last - early)))
     total = sum(
         np.sqrt(weight)
-        * rank_z(scores, table.is_incoming[rows], table.units[rows] if table.has_units else None)
+        * rank_z(
+            scores, table.is_incoming[rows], table.cluster_ids[rows] if table.has_clusters else None
+        )
         for rows, scores, weight in stages
     )
     return float(total / np.sqrt(sum(weight for _, _, weight in stages)))

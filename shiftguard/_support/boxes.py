@@ -16,16 +16,16 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import xlogy
 
-from shiftguard._shift.design import Design
-from shiftguard._shift.ranking import best_first
-from shiftguard._shift.resampling import counts_of
-from shiftguard._shift.screening import screen
+from shiftguard._shift.classifier.design import Design
+from shiftguard._shift.classifier.ranking import best_first
+from shiftguard._shift.classifier.resampling import counts_of
+from shiftguard._shift.classifier.screening import screen
 from shiftguard._support.conditions import Candidate, Condition, Mask, ValueCounts
 from shiftguard._support.novel_texts import novel_texts
-from shiftguard._table.column import BINS, NULL, count_values
 from shiftguard._table.kinds.base import Values
 from shiftguard._table.kinds.category import UNSEEN
-from shiftguard._table.nearness import cell_starts
+from shiftguard._table.kinds.column import BINS, NULL, count_values
+from shiftguard._table.kinds.nearness import cell_starts
 
 #: A box grows past a reference row only if that gains this many times the batch's usual number of
 #: incoming rows per reference row.

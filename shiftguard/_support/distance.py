@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from shiftguard._support.boxes import Box
-from shiftguard._table.binned import BinnedTable
-from shiftguard._table.column import Column
+from shiftguard._table.columns.binned import BinnedTable
+from shiftguard._table.kinds.column import Column
 
 Floats = NDArray[np.float64]
 

@@ -13,9 +13,9 @@ from collections.abc import Iterator
 import numpy as np
 from scipy.special import bdtrc
 
-from shiftguard._shift.design import Design
+from shiftguard._shift.classifier.design import Design
 from shiftguard._support.conditions import Condition
-from shiftguard._table.column import Column
+from shiftguard._table.kinds.column import Column
 from shiftguard._table.kinds.text import NOVELTY, text_columns
 
 #: The most novel texts must be clearly over this many times as common as in the reference. A new

@@ -8,9 +8,9 @@ from shiftguard._core.results import evidence
 from shiftguard._core.results.evidence import Selector, Test
 from shiftguard._core.sql import identifier, membership
 from shiftguard._support.conditions import Condition
-from shiftguard._table.column import Column
+from shiftguard._table.columns.selectors import condition_on
 from shiftguard._table.kinds.category import UNSEEN
-from shiftguard._table.selectors import condition_on
+from shiftguard._table.kinds.column import Column
 
 
 def as_sql(condition: Condition, column: Column) -> str | None:

@@ -12,13 +12,13 @@ from shiftguard._core.phrases import listed, quoted
 from shiftguard._core.results.features import Region
 from shiftguard._core.results.verdict import Estimate
 from shiftguard._shift.auc import Z_95
-from shiftguard._shift.domain import Domain
+from shiftguard._shift.classifier.domain import Domain
 from shiftguard._support.boxes import Box, BoxSearch
 from shiftguard._support.conditions import Mask
 from shiftguard._support.distance import distance_from_reference
 from shiftguard._support.sql import as_selector, as_sql
-from shiftguard._table.binned import BinnedTable
-from shiftguard._table.examples import example_rows
+from shiftguard._table.columns.binned import BinnedTable
+from shiftguard._table.values.examples import example_rows
 
 
 @dataclass(frozen=True)
@@ -70,10 +70,15 @@ def find_holes(domain: Domain, incoming: pd.DataFrame, tests: float = 1) -> Hole
         for box, mask in zip(boxes, masks, strict=True)
     ]
     effect = 1.0
-    if boxes and table.has_units:
-        flagged, units = search.flagged[table.is_incoming], table.units[table.is_incoming]
+    if boxes and table.has_clusters:
+        flagged, cluster_ids = (
+            search.flagged[table.is_incoming],
+            table.cluster_ids[table.is_incoming],
+        )
         centred = flagged - flagged.mean()
-        effect = max(1.0, np.sum(np.bincount(units, centred) ** 2) / max(centred @ centred, 1))
+        effect = max(
+            1.0, np.sum(np.bincount(cluster_ids, centred) ** 2) / max(centred @ centred, 1)
+        )
     edges = sum(condition.edges for box in boxes for condition in box.conditions)
     uncertainty = CountUncertainty(
         by_chance=sum(box.by_chance for box in boxes) / table.incoming_rows,

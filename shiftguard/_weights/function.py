@@ -16,10 +16,10 @@ from numpy.typing import NDArray
 from shiftguard._core.errors import InputError
 from shiftguard._core.options import Options
 from shiftguard._core.phrases import listed
-from shiftguard._shift.domain import Domain
-from shiftguard._shift.scorer import Scorer
+from shiftguard._shift.classifier.domain import Domain
+from shiftguard._shift.classifier.scorer import Scorer
 from shiftguard._sources.opening import opened
-from shiftguard._table.spellings import Reading
+from shiftguard._table.values.spellings import Reading
 from shiftguard._weights.carried import own_weights
 from shiftguard._weights.reading import read_like_reference
 from shiftguard._weights.weights import ratio_from_log

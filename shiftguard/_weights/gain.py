@@ -1,6 +1,6 @@
 """How much better one model is than another, from their losses on the same held-out rows.
 
-Assumes that units (rows, or groups of rows) are independent of each other.
+Assumes that clusters (rows, or groups of rows) are independent of each other.
 """
 
 from __future__ import annotations
@@ -71,11 +71,11 @@ def paired_gain(
     before: NDArray[np.float64],
     after: NDArray[np.float64],
     weights: NDArray[np.float64],
-    units: NDArray[np.intp],
+    cluster_ids: NDArray[np.intp],
     *,
     folds: int | None = None,
 ) -> Gain:
-    """The weighted mean difference in loss, with a t interval clustered by unit.
+    """The weighted mean difference in loss, with a t interval clustered by cluster.
 
     Give `folds` for cross-validated losses. Folds share training rows, which a variance over rows
     misses, so it gets the correction of Nadeau and Bengio (2003).
@@ -87,13 +87,13 @@ def paired_gain(
     if metric == "rmse":
         old, new = old**0.5, new**0.5
         influence = (before - old**2) / (2 * old or 1) - (after - new**2) / (2 * new or 1)
-    effective_units = max(1 / (np.bincount(units, shares) ** 2).sum(), 2.0)
-    variance = (np.bincount(units, shares * influence) ** 2).sum()
-    variance *= inflation * effective_units / (effective_units - 1)
-    margin = float(stats.t.ppf(0.975, effective_units - 1) * variance**0.5)
+    effective_clusters = max(1 / (np.bincount(cluster_ids, shares) ** 2).sum(), 2.0)
+    variance = (np.bincount(cluster_ids, shares * influence) ** 2).sum()
+    variance *= inflation * effective_clusters / (effective_clusters - 1)
+    margin = float(stats.t.ppf(0.975, effective_clusters - 1) * variance**0.5)
     if metric == "accuracy" and margin == 0:
         # No disagreement was seen, which bounds its rate by the rule of three and no lower.
-        margin = min(3 / float(effective_units), 1.0)
+        margin = min(3 / float(effective_clusters), 1.0)
     improvement = Estimate(old - new, old - new - margin, old - new + margin)
     if metric == "accuracy":
         old, new = 1 - old, 1 - new

@@ -13,11 +13,11 @@ from shiftguard._sources.spark import SparkSource
 from shiftguard._table.kinds.base import Kind
 from shiftguard._table.kinds.category import Category
 from shiftguard._table.kinds.number import Number
-from shiftguard._table.matching import settle
-from shiftguard._table.names import respelled
-from shiftguard._table.side import Side
-from shiftguard._table.spark_side import SparkSide
-from shiftguard._table.spellings import NULL_WORDS, Reading
+from shiftguard._table.reading.matching import settle
+from shiftguard._table.reading.names import respelled
+from shiftguard._table.reading.side import Side
+from shiftguard._table.reading.spark_side import SparkSide
+from shiftguard._table.values.spellings import NULL_WORDS, Reading
 
 
 def read_like_reference(

@@ -50,7 +50,7 @@ def checked_weights(sample_weight: Any, X: Any) -> NDArray[np.float64]:
     return weights
 
 
-def unit_ids(groups: Any, X: Any) -> NDArray[np.intp]:
+def clusters_of(groups: Any, X: Any) -> NDArray[np.intp]:
     """A dense id per row, shared within a group. A row with no group stands alone."""
     if groups is None:
         return np.arange(count_rows(X))
@@ -60,7 +60,7 @@ def unit_ids(groups: Any, X: Any) -> NDArray[np.intp]:
     return ids
 
 
-def shuffled_ranks(units: NDArray[np.intp], seed: int) -> NDArray[np.intp]:
-    """Each row's place in a random order of the units, so that splits keep units whole."""
-    present, dense = np.unique(units, return_inverse=True)
+def shuffled_ranks(cluster_ids: NDArray[np.intp], seed: int) -> NDArray[np.intp]:
+    """Each row's place in a random order of the clusters, so that splits keep clusters whole."""
+    present, dense = np.unique(cluster_ids, return_inverse=True)
     return np.random.default_rng(seed).permutation(len(present))[dense]

@@ -11,10 +11,10 @@ from numpy.typing import NDArray
 from shiftguard._core.options import Options
 from shiftguard._core.results.weights import Weights
 from shiftguard._shift.auc import auc
-from shiftguard._shift.design import Design
-from shiftguard._shift.domain import Domain
-from shiftguard._shift.histograms import RowBlocks
-from shiftguard._shift.term_model import fit_terms
+from shiftguard._shift.classifier.design import Design
+from shiftguard._shift.classifier.domain import Domain
+from shiftguard._shift.classifier.histograms import RowBlocks
+from shiftguard._shift.classifier.term_model import fit_terms
 
 Floats = NDArray[np.float64]
 

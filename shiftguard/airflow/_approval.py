@@ -170,8 +170,8 @@ def ask(operator: Any, context: Any, run: GateRun, report: Report, question: Que
 
 def _body(report: Report, question: Question, link: str) -> str:
     """The cause, a link, and a word on any button that does more than its name says."""
-    from shiftguard._report.escaping import printable
-    from shiftguard._report.markdown import inline
+    from shiftguard._report.forms.markdown import inline
+    from shiftguard._report.wording.escaping import printable
 
     reasons = _stopping(report)
     lines = [inline([printable(each.message, _REASON_CHARACTERS)]) for each in reasons]

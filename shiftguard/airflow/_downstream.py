@@ -48,7 +48,7 @@ def training_rows(
 
     from shiftguard._report.report import Report
     from shiftguard._sources.opening import opened
-    from shiftguard._table.frames import read_frame
+    from shiftguard._table.reading.frames import read_frame
 
     with no_retry_on_wrong_call():
         kind = weights or "sample"

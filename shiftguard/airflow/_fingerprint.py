@@ -16,7 +16,7 @@ def fingerprint(chunks: Iterable[pd.DataFrame], *, ordered: bool) -> str:
     """With `ordered`, the same rows in another order count as a change."""
     import numpy as np
 
-    from shiftguard._table.hashing import fingerprints, mix
+    from shiftguard._table.values.hashing import fingerprints, mix
 
     total = count = 0
     for chunk in chunks:

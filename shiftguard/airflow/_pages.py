@@ -17,11 +17,11 @@ from shiftguard._monitoring import overview
 from shiftguard._monitoring.events import TRIES, Event
 from shiftguard._monitoring.runs import Run, read_run
 from shiftguard._monitoring.timelines import PRUNED
-from shiftguard._report import about
-from shiftguard._report.attachments import PAGE
-from shiftguard._report.outline import Links, Summary
-from shiftguard._report.page import render, report_html
+from shiftguard._report.forms.page import render, report_html
 from shiftguard._report.report import Report
+from shiftguard._report.store.attachments import PAGE
+from shiftguard._report.wording import about
+from shiftguard._report.wording.outline import Links, Summary
 from shiftguard.airflow._discovery import MayRead, output_dirs, pushed
 from shiftguard.airflow._link import (
     DATA_DOCS_KEY,

@@ -76,8 +76,8 @@ def rows_of_table(report: Report, folder: Any, table: Any) -> tuple[pd.DataFrame
 
 def _outputs(folder: Any) -> dict[str, str | None]:
     """The locations that `Report.save` returned to the gate."""
-    from shiftguard._report.attachments import PAGE, UNSUPPORTED, WEIGHTS
-    from shiftguard._report.storage import REPORT
+    from shiftguard._report.store.attachments import PAGE, UNSUPPORTED, WEIGHTS
+    from shiftguard._report.store.storage import REPORT
 
     with files.reaching(folder, "list"):
         saved = files.names_in(*files.filesystem(folder))

@@ -26,7 +26,7 @@ from shiftguard._core.errors import ShiftguardError
 from shiftguard._core.options import OPTIONS, Options
 from shiftguard._core.results.verdict import Reason
 from shiftguard._policy.policy import Policy, as_policy
-from shiftguard._report.page import report_html
+from shiftguard._report.forms.page import report_html
 from shiftguard._report.report import Report
 from shiftguard.gx import _docs
 from shiftguard.gx._metric import METRIC, Comparison, exception_info

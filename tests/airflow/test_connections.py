@@ -6,7 +6,7 @@ import pytest
 import sqlalchemy
 
 import shiftguard as sg
-from shiftguard._table.frames import read_frame
+from shiftguard._table.reading.frames import read_frame
 from shiftguard.airflow._connections import engine
 
 

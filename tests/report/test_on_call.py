@@ -12,8 +12,8 @@ from sklearn.linear_model import LogisticRegression
 import shiftguard as sg
 from shiftguard._core.results.evidence import Profile
 from shiftguard._monitoring.trend import Trend
-from shiftguard._report.outline import Entry
 from shiftguard._report.timeline import Timeline, timeline_html
+from shiftguard._report.wording.outline import Entry
 from tests.report import reports
 
 SCREENS = {"laptop": {"width": 1280, "height": 720}, "phone": {"width": 390, "height": 844}}

@@ -14,9 +14,9 @@ from shiftguard import Action, Report
 from shiftguard._core.results.findings import TableInfo
 from shiftguard._core.results.verdict import Reason, Verdict
 from shiftguard._core.results.weights import WeightsRecord
-from shiftguard._report.escaping import printable
-from shiftguard._report.summary import summarise
-from shiftguard._report.terminal import show
+from shiftguard._report.forms.terminal import show
+from shiftguard._report.wording.escaping import printable
+from shiftguard._report.wording.summary import summarise
 from tests.report import reports
 
 MARKDOWN = MarkdownIt("commonmark").enable(["table", "strikethrough"])

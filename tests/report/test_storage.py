@@ -15,7 +15,7 @@ import pytest
 
 from shiftguard import InputError, Report, SourceError
 from shiftguard._core import files
-from shiftguard._report import rows
+from shiftguard._report.store import rows
 from tests.report import reports
 
 FILES = {"report.json", "report.html", "weights.parquet", "unsupported.parquet"}

@@ -5,8 +5,8 @@ import pandas as pd
 
 from shiftguard._core.options import Options
 from shiftguard._sources.opening import opened
-from shiftguard._table.matching import reconcile
-from shiftguard._table.side import Side
+from shiftguard._table.reading.matching import reconcile
+from shiftguard._table.reading.side import Side
 
 
 def customers(rows, seed, older=0):

@@ -11,7 +11,7 @@ import sqlalchemy
 from sqlalchemy.dialects import postgresql
 
 import shiftguard as sg
-from shiftguard._table.frames import write_frame
+from shiftguard._table.reading.frames import write_frame
 
 
 def vectors_as_text(frame):

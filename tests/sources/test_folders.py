@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 import shiftguard as sg
 from shiftguard._core.phrases import without_cells
-from shiftguard._table.frames import read_frame
+from shiftguard._table.reading.frames import read_frame
 from tests.sources.samples import customers
 
 TABLE = customers(120, seed=1)

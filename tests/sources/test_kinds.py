@@ -8,7 +8,7 @@ import polars as pl
 import pytest
 
 import shiftguard as sg
-from shiftguard._table.frames import read_frame, write_frame
+from shiftguard._table.reading.frames import read_frame, write_frame
 from tests.sources.samples import as_read, assert_same_values, customers
 from tests.sources.stores import KINDS, by_key, stored
 

@@ -14,7 +14,7 @@ import pytest
 
 import shiftguard as sg
 from shiftguard._sources.opening import open_source
-from shiftguard._table.frames import read_frame
+from shiftguard._table.reading.frames import read_frame
 from tests.sources.samples import assert_same_values, customers
 
 deltalake = pytest.importorskip("deltalake")

@@ -13,7 +13,7 @@ import pytest
 import shiftguard as sg
 from shiftguard._sources.opening import open_source
 from shiftguard._sources.spark import collected
-from shiftguard._table.frames import read_frame
+from shiftguard._table.reading.frames import read_frame
 from tests.sources.samples import customers
 from tests.sources.stores import by_key
 

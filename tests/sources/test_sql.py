@@ -18,7 +18,7 @@ import shiftguard as sg
 from shiftguard._core.phrases import without_cells
 from shiftguard._sources import spool
 from shiftguard._sources.opening import open_source
-from shiftguard._table.frames import read_frame
+from shiftguard._table.reading.frames import read_frame
 from tests.services import POSTGRES_PASSWORD, running_postgres
 from tests.sources.samples import assert_same_values
 

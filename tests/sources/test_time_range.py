@@ -11,8 +11,8 @@ import sqlalchemy
 import shiftguard as sg
 from shiftguard._sources.opening import open_source
 from shiftguard._sources.ranges import TimeRange
-from shiftguard._table.frames import read_frame
-from shiftguard._table.time_range import in_range, newest_times, read_range
+from shiftguard._table.reading.frames import read_frame
+from shiftguard._table.reading.time_range import in_range, newest_times, read_range
 from tests.sources.stores import KINDS, stored
 
 HOURS = pd.Series(pd.date_range("2024-01-01", "2024-04-30", freq="5h")).dt.as_unit("us")

@@ -303,7 +303,7 @@ def test_rows_that_share_only_a_missing_vector_are_not_copies():
 def test_vectors_give_the_same_features_on_an_older_processor():
     code = """
 import numpy as np
-from shiftguard._table.cells import Cells
+from shiftguard._table.values.cells import Cells
 from shiftguard._table.kinds.vector import Vector
 sides = [Cells("vector", np.random.default_rng(n).random((500, 48), "f4")) for n in (0, 1)]
 print(*np.ravel(Vector.fit(sides).convert(sides[1])))

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import shiftguard as sg
-from shiftguard._table.dates import to_timestamps
+from shiftguard._table.values.dates import to_timestamps
 
 
 def days(first, last, rows=40, seed=0, freq="D"):

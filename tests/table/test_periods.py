@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from shiftguard import InputError
 from shiftguard._core.durations import parse_every
-from shiftguard._table.periods import Grid, split
+from shiftguard._table.time.periods import Grid, split
 
 DAYS = pd.Series(pd.date_range("2024-01-03 06:00", periods=100, freq="D"))
 

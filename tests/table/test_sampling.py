@@ -7,7 +7,7 @@ from scipy import stats
 
 import shiftguard as sg
 from shiftguard._sources.base import Source
-from shiftguard._table.sampling import Sampler, draw
+from shiftguard._table.reading.sampling import Sampler, draw
 from tests.sources.samples import customers
 
 

@@ -9,9 +9,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import shiftguard as sg
-from shiftguard._table.cells import read_as_text
 from shiftguard._table.kinds.text import Text, is_prose
 from shiftguard._table.kinds.text_words import risen_words_p_value
+from shiftguard._table.values.cells import read_as_text
 from tests.tables import real_table
 
 LATIN = list("abcdefghijklmnopqrstuvwxyz")

@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 import shiftguard as sg
-from shiftguard._report.saved_function import SCHEMA, function_bytes, with_saved_function
+from shiftguard._report.store.saved_function import SCHEMA, function_bytes, with_saved_function
 from shiftguard._table.kinds.base import Kind
 from tests.batches import customers, tilted
 from tests.weights.test_weights import RATIOS

@@ -1,4 +1,4 @@
-"""Two quick learners that score every row without having seen its unit.
+"""Two quick learners that score every row without having seen its cluster.
 
 Rows on both sides are scored in the same way, so that scores can be compared across them.
 """
@@ -17,7 +17,7 @@ from shiftguard._core.linear import solve_ridge
 from shiftguard._core.threads import map_threads
 from shiftguard._labels.inference import Floats, Ints, Keys, Mask, Numbers, Singles, thinned
 from shiftguard._labels.learners.features import Features
-from shiftguard._table.hashing import mix
+from shiftguard._table.values.hashing import mix
 
 #: The limits on rows and terms bound the time on large tables.
 _TREE_ROWS = 10_000
@@ -35,7 +35,7 @@ _FOLDS = 5
 def forest(features: Features, target: Numbers, learn: Mask, classes: int = 0) -> Floats:
     """Mean predictions of extremely randomised trees; with `classes`, class probabilities.
 
-    Trees come in pairs that split the units between them, and each scores the other's half.
+    Trees come in pairs that split the clusters between them, and each scores the other's half.
     Without `classes`, `target` must hold standard scores.
     """
     pairs = round(features.effort * np.clip(_FOREST_ROWS // learn.sum(), *_PAIRS))
@@ -89,7 +89,7 @@ def forest(features: Features, target: Numbers, learn: Mask, classes: int = 0) -
 
 
 def _half(features: Features, bits: Keys, learn: Mask, pair: int) -> Mask:
-    """A random half of the units, or of the past periods where those are learnt from."""
+    """A random half of the clusters, or of the past periods where those are learnt from."""
     half = (bits >> np.uint64(pair) & np.uint64(1)).astype(bool)
     if (periods := features.periods) is None or periods[learn].max() < 0:
         return half

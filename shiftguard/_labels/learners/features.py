@@ -15,8 +15,8 @@ from shiftguard._core.options import Options
 from shiftguard._core.threads import thread_count
 from shiftguard._labels.inference import Floats, Ints, Keys, Mask, Singles, thinned
 from shiftguard._labels.learners.terms import NULL_RANK, Terms
-from shiftguard._table.binned import BinnedTable, fold_of
-from shiftguard._table.column import BINS, NULL
+from shiftguard._table.columns.binned import BinnedTable, fold_of
+from shiftguard._table.kinds.column import BINS, NULL
 
 #: Enough rows to place a column's centre, spread and quantiles to about a hundredth.
 _SCALING_ROWS = 5_000
@@ -29,7 +29,7 @@ class Features:
     #: Columns by rows: the mid-rank of each cell's bin, or NULL_RANK.
     ranks: Singles
     is_category: Mask
-    #: A sorted hash that is equal within a unit. It alone decides folds.
+    #: A sorted hash that is equal within a cluster. It alone decides folds.
     keys: Keys
     #: The weights that the rows carry, which are positive and about 1.
     weights: Floats

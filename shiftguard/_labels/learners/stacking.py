@@ -1,4 +1,4 @@
-"""Blend several models' scores into one calibrated prediction, cross-fitted by unit."""
+"""Blend several models' scores into one calibrated prediction, cross-fitted by cluster."""
 
 from __future__ import annotations
 

@@ -19,7 +19,7 @@ from shiftguard._core.linear import gram_of, solve_ridge
 from shiftguard._labels.inference import Floats, Ints, Singles, sum_by, thinned
 from shiftguard._labels.labelled import LabelledRows
 from shiftguard._labels.learners.base_models import penalty_for
-from shiftguard._table.hashing import mix
+from shiftguard._table.values.hashing import mix
 
 #: Only the latest periods are tried. Fewer errors than the least say too little about the next.
 MOST_PERIODS, LEAST_PERIODS = 12, 3

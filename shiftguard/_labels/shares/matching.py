@@ -44,7 +44,7 @@ class Sample:
     codes: Ints
     classes: int
     is_incoming: Mask
-    units: Ints
+    cluster_ids: Ints
     weights: Floats
 
     @cached_property
@@ -70,7 +70,7 @@ class Sample:
         return self.masses / self.masses.sum()
 
     def take(self, chosen: Mask) -> Sample:
-        per_row = self.is_incoming[chosen], self.units[chosen], self.weights[chosen]
+        per_row = self.is_incoming[chosen], self.cluster_ids[chosen], self.weights[chosen]
         return Sample(self.codes[chosen], self.classes, *per_row)
 
     def means(self, values: Floats) -> Floats:
@@ -153,7 +153,7 @@ def _matched(
         uncertainty = np.maximum(covariance.diagonal(), 0)
     medians, centres, errors = posterior(reference, precision, projection @ gap)
     values = medians if shrink else shares
-    reach = errors * critical_value(degrees_of_freedom(sample.units, sample.is_incoming))
+    reach = errors * critical_value(degrees_of_freedom(sample.cluster_ids, sample.is_incoming))
     centres = np.clip(centres, 0, 1)
     return Shares(
         values=values,
@@ -161,7 +161,7 @@ def _matched(
         high=np.clip(centres + reach, values, 1),
         covariance=covariance,
         p_value=p_value_of_equal_means(
-            plain_scores, sample.is_incoming, sample.units, sample.weights
+            plain_scores, sample.is_incoming, sample.cluster_ids, sample.weights
         ),
         identifiable=bool(np.maximum(values, reference) @ errors < _UNIDENTIFIED_ERROR),
         scores=scores,
@@ -176,13 +176,13 @@ def _separation(sample: Sample, scores: Floats) -> float:
     weights = normalised(sample.weights[is_reference])
     centred = centred - weights @ centred
     terms = centred[np.arange(len(centred)), sample.codes[is_reference]] - centred @ shares
-    spread = variance(weights * (terms - weights @ terms), sample.units[is_reference])
+    spread = variance(weights * (terms - weights @ terms), sample.cluster_ids[is_reference])
     return float(standardised(weights @ terms, spread))
 
 
 def _noise(sample: Sample, scores: Floats, means: Floats, shares: Floats) -> Floats:
     """Covariance of the gap between the incoming mean and the mixture of class means."""
-    by_unit = sum_by(sample.units, sample.influence(scores, shares))
+    by_cluster = sum_by(sample.cluster_ids, sample.influence(scores, shares))
     # As in Agresti and Coull's interval, a few imagined rows keep a class that is rare, or was
     # never mistaken, from looking certain: of each class among the incoming rows, and of no
     # particular class within each of the reference's.
@@ -191,4 +191,4 @@ def _noise(sample: Sample, scores: Floats, means: Floats, shares: Floats) -> Flo
     imagined = (apart.T * (2 / sample.sizes[-1] ** 2 + class_error)) @ apart
     centred = means - means.mean(axis=0)
     imagined += class_error.sum() * centred.T @ centred / sample.classes
-    return by_unit.T @ by_unit + imagined + 1e-18 * np.eye(scores.shape[1])
+    return by_cluster.T @ by_cluster + imagined + 1e-18 * np.eye(scores.shape[1])

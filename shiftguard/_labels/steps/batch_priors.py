@@ -74,12 +74,12 @@ def labels_speak_for_batch(data: LabelledRows, posteriors: Floats, alpha: float)
     if _is_nearly_all_labelled(data):
         return True
     batch = data.is_incoming
-    is_labelled, units, weights = (
+    is_labelled, cluster_ids, weights = (
         data.is_labelled_incoming[batch],
-        data.units[batch],
+        data.cluster_ids[batch],
         data.weights[batch],
     )
-    return p_value_of_equal_means(posteriors[batch], is_labelled, units, weights) >= alpha
+    return p_value_of_equal_means(posteriors[batch], is_labelled, cluster_ids, weights) >= alpha
 
 
 def priors_from_labels(
@@ -103,8 +103,8 @@ def _under_covariate_shift(data: LabelledRows, posteriors: Floats) -> tuple[Floa
     # and leaves the value alone: on real streams, correcting by it gained nothing.
     bias = weights @ errors
     influence = weights[:, None] * (errors - bias) + in_batch[:, None] * (posteriors - values)
-    spread = variance(influence, data.units) + in_batch**2 @ (posteriors * (1 - posteriors))
-    reach = critical_value(degrees_of_freedom(data.units, data.is_incoming)) * np.sqrt(spread)
+    spread = variance(influence, data.cluster_ids) + in_batch**2 @ (posteriors * (1 - posteriors))
+    reach = critical_value(degrees_of_freedom(data.cluster_ids, data.is_incoming)) * np.sqrt(spread)
     low = np.clip(values + np.minimum(bias, 0) - reach, 0, 1)
     high = np.clip(values + np.maximum(bias, 0) + reach, 0, 1)
     # Unsupported rows may be of any class.

@@ -24,7 +24,7 @@ from shiftguard._labels.inference import (
     thinned,
     variance,
 )
-from shiftguard._labels.labelled import LEAST_ROWS, LEAST_UNITS, LabelledRows
+from shiftguard._labels.labelled import LEAST_CLUSTERS, LEAST_ROWS, LabelledRows
 from shiftguard._labels.learners.features import mid_ranks
 from shiftguard._labels.learners.stacking import class_probabilities, conditional_mean
 from shiftguard._labels.models import Scores, trimmed
@@ -83,7 +83,7 @@ def concept_obstacle(data: LabelledRows) -> str | None:
     if data.is_reference.sum() < needed:
         return f"the test needs {needed:,} labelled reference rows"
     if not data.are_enough(data.is_comparable):
-        return f"the labelled incoming rows come from fewer than {LEAST_UNITS} groups"
+        return f"the labelled incoming rows come from fewer than {LEAST_CLUSTERS} groups"
     return None
 
 
@@ -106,7 +106,7 @@ def compare_relation(
     else:
         values = trimmed(data.outcomes), stand_in.predictions[tested]
         fit = _relearn_values(data, probabilities, tilt, *values)
-    freedom = degrees_of_freedom(data.units, is_incoming)
+    freedom = degrees_of_freedom(data.cluster_ids, is_incoming)
 
     x_terms = np.hstack([_shift_terms(data), fit.score_terms])
     chance_by_x = _chance_of_incoming(data, x_terms)
@@ -209,7 +209,7 @@ def _left_no_trace(data: LabelledRows, trace: Floats, factors: Floats, shift_auc
     influence = in_batch * (trace - after) - tilted * (trace - foreseen)
     spread = plain @ (trace - before) ** 2
     whole_shift = 2 * special.ndtri(min(max(shift_auc, 0.5), 0.9999)) ** 2 * spread
-    least = max((after - before) ** 2 + whole_shift, 4 * variance(influence, data.units))
+    least = max((after - before) ** 2 + whole_shift, 4 * variance(influence, data.cluster_ids))
     return bool((foreseen - after) ** 2 > least)
 
 
@@ -243,13 +243,15 @@ def _chance_of_incoming(data: LabelledRows, terms: Floats) -> Floats:
 
 
 def _z_scores(data: LabelledRows, terms: Floats, chance: Floats, candidates: Floats) -> Floats:
-    """Score tests for adding each candidate to the model of the side, with variance by unit."""
+    """Score tests for adding each candidate to the model of the side, with variance by cluster."""
     design = np.column_stack([terms, np.ones(len(terms))])
     curvature = data.weights * chance * (1 - chance)
     fresh = candidates - design @ fit_ridge(design.T, candidates, curvature, 1e-3)
     influence = (data.weights * (data.is_incoming - chance))[:, None] * fresh
     # The model's own variance is a floor where a few rows carry the sum.
-    spread = np.maximum(variance(influence, data.units), (data.weights * curvature) @ fresh**2)
+    spread = np.maximum(
+        variance(influence, data.cluster_ids), (data.weights * curvature) @ fresh**2
+    )
     return standardised(influence.sum(axis=0), spread)
 
 

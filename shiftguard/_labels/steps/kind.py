@@ -67,11 +67,11 @@ def judge_label_shift(
     means, incoming = sample.class_means(summaries), sample.means(summaries)[-1]
     misfit = incoming - shares.values @ means
     unexplained = summaries - shares.scores @ (shares.gain.T @ means)
-    spread = variance(sample.influence(unexplained, shares.values), sample.units)
+    spread = variance(sample.influence(unexplained, shares.values), sample.cluster_ids)
     spread += _unresolved(sample, shares, means)
     # Keeps a summary that is constant within classes, or set in a few rows, from deciding.
     spread += np.ptp(summaries, axis=0) ** 2 / sample.sizes[-1] ** 2
-    freedom = degrees_of_freedom(sample.units, sample.is_incoming)
+    freedom = degrees_of_freedom(sample.cluster_ids, sample.is_incoming)
     z_scores = standardised(misfit, spread)
 
     reference = summaries[~sample.is_incoming]

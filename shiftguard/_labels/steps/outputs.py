@@ -86,7 +86,8 @@ def _move(
     # On rows that it has memorised a model repeats the labels, so only a fall in agreement counts.
     moves = np.array([0, -moves[1]]) if is_memorised else np.abs(moves)
     is_clear = [
-        p_value_of_equal_means(summary[:, None], data.is_incoming, data.units, weights) < _ALPHA
+        p_value_of_equal_means(summary[:, None], data.is_incoming, data.cluster_ids, weights)
+        < _ALPHA
         for summary in summaries.T
     ]
     # A model may read what the features lack. Only the part that follows them is held to them.

@@ -73,7 +73,7 @@ def measure_performance(
     else:
         losses = _row_losses(data, models, posteriors)
     loss, spread = _expected(data, losses, shares)
-    reach = critical_value(degrees_of_freedom(data.units, data.is_incoming)) * np.sqrt(spread)
+    reach = critical_value(degrees_of_freedom(data.cluster_ids, data.is_incoming)) * np.sqrt(spread)
     value = loss if data.outcomes is not None else loss - _noise_in_correction(data, losses, shares)
     low, high = loss - reach, loss + reach
     if not has_past:
@@ -95,7 +95,7 @@ def measure_performance(
         return performance
     if not models.is_users:
         before_influence *= np.sqrt(_CROSS_FITTED_VARIANCE)
-    spread = float(variance(after[1] - before_influence, data.units))
+    spread = float(variance(after[1] - before_influence, data.cluster_ids))
     return replace(performance, observed_p_value=_p_value_of_rise(data, after[0] - before, spread))
 
 
@@ -241,7 +241,9 @@ def _ordinary_loss(data: LabelledRows, models: Models, loss: float) -> float:
 
 def _p_value_of_rise(data: LabelledRows, rise: float, spread: float) -> float:
     z_score = standardised(np.array(rise), np.array(spread))
-    return p_value_of_largest(z_score, degrees_of_freedom(data.units, data.is_incoming), sides=1)
+    return p_value_of_largest(
+        z_score, degrees_of_freedom(data.cluster_ids, data.is_incoming), sides=1
+    )
 
 
 def _errors(data: LabelledRows, losses: Losses, shares: Shares | None) -> tuple[Floats, ...]:
@@ -267,11 +269,11 @@ def _expected(data: LabelledRows, losses: Losses, shares: Shares | None) -> tupl
     in_batch = normalised(data.weights * data.is_incoming)
     foreseen = in_batch @ losses.expected
     influence = weights * centred + in_batch * (losses.expected - foreseen)
-    # The batch's own labels are a draw too, as dependent within units as the reference's errors.
+    # The batch's own labels are a draw too, as dependent within clusters as the reference's errors.
     by_row = ((weights * centred) ** 2).sum()
-    clustering = max(variance(weights * centred, data.units) / by_row, 1) if by_row else 1
+    clustering = max(variance(weights * centred, data.cluster_ids) / by_row, 1) if by_row else 1
     noise = max(in_batch @ losses.noise, weights @ errors**2) * (in_batch @ in_batch)
-    spread += variance(influence, data.units) + clustering * noise
+    spread += variance(influence, data.cluster_ids) + clustering * noise
     return float(foreseen + weights @ errors), float(spread)
 
 
@@ -279,7 +281,7 @@ def _noise_in_correction(data: LabelledRows, losses: Losses, shares: Shares | No
     """Calibrated probabilities need little correction, so one within its own noise is shrunk."""
     weights, errors, centred = _errors(data, losses, shares)
     correction, influence = weights @ errors, weights * centred
-    noise = max(float(variance(influence, data.units)), float(influence @ influence))
+    noise = max(float(variance(influence, data.cluster_ids)), float(influence @ influence))
     return float(correction * 3 * noise / (correction**2 + 4 * noise + 1e-20))
 
 

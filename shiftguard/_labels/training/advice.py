@@ -175,7 +175,7 @@ def _by_cross_validation(
     for power in (_FEWER_POWERS if trial.is_users else _POWERS) if scoring @ plain > 0 else ():
         saved = (plain - trial.cross_validated(weights**power)) / (scoring @ plain)
         gain = float(scoring @ saved)
-        error = np.linalg.norm(np.bincount(data.units[trial.rows], scoring * (saved - gain)))
+        error = np.linalg.norm(np.bincount(data.cluster_ids[trial.rows], scoring * (saved - gain)))
         # No weight helps the unsupported rows, but they too lose by the rows that are lost.
         net = gain * (1 - unsupported) + cost * np.log(rows_kept(weights**power, own))
         if not net > best[0]:

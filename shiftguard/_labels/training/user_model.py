@@ -16,7 +16,7 @@ from shiftguard._labels.classes import numbers
 from shiftguard._labels.inference import Floats, Ints, Numbers
 from shiftguard._labels.labelled import CROSS_FITTED, LEAST_ROWS, folds_of
 from shiftguard._labels.target import Target, read_target
-from shiftguard._table.binned import BinnedTable
+from shiftguard._table.columns.binned import BinnedTable
 from shiftguard._weights.carried import own_weights
 from shiftguard._weights.cross_fit import model_columns, text_types, typed
 from shiftguard._weights.fitting import fit_weighted, require_weights

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from shiftguard._core.phrases import counted, number, percent
 from shiftguard._core.results.backtest import STRATEGIES, Backtest
 from shiftguard._core.results.verdict import Estimate
-from shiftguard._report.outline import Course, Section
+from shiftguard._report.wording.outline import Course, Section
 
 _RIVALS = ("always", "never")
 #: With the best and the worst period set aside, fewer than this leave no interval worth giving.

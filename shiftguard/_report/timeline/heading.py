@@ -5,8 +5,6 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from shiftguard._core.phrases import listed, sentence
-from shiftguard._report.escaping import printable
-from shiftguard._report.outline import Entry, Summary
 from shiftguard._report.timeline.backtest import conclusion
 from shiftguard._report.timeline.periods import (
     Periods,
@@ -18,6 +16,8 @@ from shiftguard._report.timeline.runs import (
     stretches_of,
     told,
 )
+from shiftguard._report.wording.escaping import printable
+from shiftguard._report.wording.outline import Entry, Summary
 
 _TRENDS = {
     "stable": "No lasting change",

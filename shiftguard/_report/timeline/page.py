@@ -9,12 +9,8 @@ from functools import partial
 from shiftguard._core.phrases import percent
 from shiftguard._core.results.labels import METRICS
 from shiftguard._core.results.verdict import Estimate
-from shiftguard._report.about import promotions
-from shiftguard._report.escaping import printable
-from shiftguard._report.outline import Course, Entry, Links, Section, in_use
-from shiftguard._report.page import render
+from shiftguard._report.forms.page import render
 from shiftguard._report.report import Report
-from shiftguard._report.sections.matured import matured
 from shiftguard._report.timeline.periods import (
     PERIODS_DRAWN,
     Periods,
@@ -28,6 +24,10 @@ from shiftguard._report.timeline.runs import (
 from shiftguard._report.timeline.summary import (
     summarise_replay,
 )
+from shiftguard._report.wording.about import promotions
+from shiftguard._report.wording.escaping import printable
+from shiftguard._report.wording.outline import Course, Entry, Links, Section, in_use
+from shiftguard._report.wording.sections.matured import matured
 
 #: Where the last run's link leads, if not to its report.
 _LAST_LINKS = {"error": "Latest log", "waiting": "Answer"}

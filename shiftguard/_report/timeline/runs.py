@@ -8,14 +8,14 @@ from itertools import groupby
 
 from shiftguard._core.phrases import quoted
 from shiftguard._core.results.verdict import Action
-from shiftguard._report.escaping import printable
-from shiftguard._report.outline import Entry
 from shiftguard._report.report import Report
-from shiftguard._report.sections.features import changed_columns
 from shiftguard._report.timeline.periods import (
     Periods,
     with_or_without_values,
 )
+from shiftguard._report.wording.escaping import printable
+from shiftguard._report.wording.outline import Entry
+from shiftguard._report.wording.sections.features import changed_columns
 
 #: The reasons whose messages are too long for a table. Their first column says more in less.
 _TOLD_BY_COLUMN = {

@@ -8,11 +8,8 @@ from dataclasses import replace
 from typing import Any
 
 from shiftguard._core.phrases import counted, quoted
-from shiftguard._report.about import about, describe_promotion, promotions
-from shiftguard._report.encoding import plain
-from shiftguard._report.escaping import code, printable
-from shiftguard._report.outline import Entry, Section, Summary
-from shiftguard._report.plain_text import plain_text
+from shiftguard._report.forms.plain_text import plain_text
+from shiftguard._report.store.encoding import plain
 from shiftguard._report.timeline.backtest import backtest_section
 from shiftguard._report.timeline.heading import STRETCHES_ON_TOP, gate_heading, replay_heading
 from shiftguard._report.timeline.periods import (
@@ -31,6 +28,9 @@ from shiftguard._report.timeline.runs import (
     stretches_of,
     told,
 )
+from shiftguard._report.wording.about import about, describe_promotion, promotions
+from shiftguard._report.wording.escaping import code, printable
+from shiftguard._report.wording.outline import Entry, Section, Summary
 
 FORMAT_VERSION = 1
 _STRETCHES_LISTED = 10

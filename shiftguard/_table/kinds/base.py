@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
-from shiftguard._table.cells import Cells, read_cells
+from shiftguard._table.values.cells import Cells, read_cells
 
 #: One feature of each row. NaN is a null.
 Values = NDArray[np.float32]

@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 
 from shiftguard._core.sql import sql_text
-from shiftguard._table.cells import Cells, look_up, read_as_text
 from shiftguard._table.kinds.base import Kind, Values
+from shiftguard._table.values.cells import Cells, look_up, read_as_text
 
 #: The value of a label that neither sample held.
 UNSEEN = -1

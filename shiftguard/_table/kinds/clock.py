@@ -8,8 +8,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from shiftguard._core.sql import sql_text
-from shiftguard._table.cells import Cells, look_up
 from shiftguard._table.kinds.base import Kind, Values
+from shiftguard._table.values.cells import Cells, look_up
 
 _TIME = re.compile(
     r"\s*(\d\d?):([0-5]\d)(?::([0-5]\d(?:\.\d+)?))?\s*(?:([ap])\.?m\.?|z|[+-]\d\d:?\d\d)?\s*",

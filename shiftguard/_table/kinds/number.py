@@ -13,8 +13,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
-from shiftguard._table.cells import Cells, as_booleans, look_up, read_cells
 from shiftguard._table.kinds.base import Kind, Values
+from shiftguard._table.values.cells import Cells, as_booleans, look_up, read_cells
 
 _LARGEST = float(np.finfo(np.float32).max)
 #: float32 holds every whole number up to this.

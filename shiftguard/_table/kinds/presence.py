@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from shiftguard._table.cells import Cells
 from shiftguard._table.kinds.base import Kind, Values
+from shiftguard._table.values.cells import Cells
 
 
 @dataclass(frozen=True)

@@ -12,8 +12,8 @@ import numpy as np
 import pandas as pd
 
 from shiftguard._core.phrases import quoted
-from shiftguard._table.cells import Cells
 from shiftguard._table.kinds.base import Kind, Part, Values
+from shiftguard._table.values.cells import Cells
 
 #: Only the commonest fields are read, so that a map with a key for each row stays small.
 _MOST_FIELDS = 50

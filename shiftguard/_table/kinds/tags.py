@@ -14,9 +14,9 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from shiftguard._core.phrases import percent, quoted
-from shiftguard._table.cells import Cells, as_text, look_up
 from shiftguard._table.kinds.base import Kind, Part, Values
 from shiftguard._table.kinds.number import Boolean, Number
+from shiftguard._table.values.cells import Cells, as_text, look_up
 
 #: This many of the commonest tags have a feature each. As many as an embedding has components.
 _OWN_FEATURES = 32

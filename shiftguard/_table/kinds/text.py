@@ -17,7 +17,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from shiftguard._table.cells import Cells, read_as_text
 from shiftguard._table.kinds.base import Kind, Part, Values
 from shiftguard._table.kinds.number import Number
 from shiftguard._table.kinds.text_grams import (
@@ -31,9 +30,10 @@ from shiftguard._table.kinds.text_grams import (
 )
 from shiftguard._table.kinds.text_model import FOLDS, TextModel
 from shiftguard._table.kinds.text_words import risen_words_p_value
+from shiftguard._table.values.cells import Cells, read_as_text
 
 if TYPE_CHECKING:
-    from shiftguard._table.column import Column
+    from shiftguard._table.kinds.column import Column
 
 Hashes = NDArray[np.uint64]
 

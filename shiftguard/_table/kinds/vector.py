@@ -12,9 +12,9 @@ import numpy as np
 from numpy.typing import NDArray
 from threadpoolctl import threadpool_limits
 
-from shiftguard._table.cells import Cells
 from shiftguard._table.kinds.base import Kind, Part, Values
 from shiftguard._table.kinds.number import Number
+from shiftguard._table.values.cells import Cells
 
 _COMPONENTS = 32
 _CHECKED_COMPONENTS = 3

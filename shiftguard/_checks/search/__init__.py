@@ -1,0 +1,1 @@
+"""What the checks share: their scene, the one learner, and views of the columns."""

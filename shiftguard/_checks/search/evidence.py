@@ -1,0 +1,60 @@
+"""Give a mark that became a reason its chart, its past and a few of its rows."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from shiftguard._checks.search.scene import Feature, Scene, history
+from shiftguard._core.results.evidence import Evidence, Profile
+from shiftguard._core.results.faults import Mark
+from shiftguard._shift.explaining.profiles import profile_of
+from shiftguard._table.columns.selectors import select
+from shiftguard._table.values.examples import example_rows
+
+Samples = tuple[pd.DataFrame, pd.DataFrame]
+
+#: These faults leave each column's own values as they were.
+_UNCHARTED = ("relation", "new_link", "label_leak")
+_BAR_LABELS = {"<": "under {}", ">": "over {}", "more decimals": "more decimals", "null": "null"}
+
+
+def with_evidence(mark: Mark, scene: Scene, samples: Samples) -> Mark:
+    past, batch = mark.evidence and mark.evidence.past, samples[1]
+    feature, profile = _feature_of(mark, scene), None
+    if feature is not None and mark.measure not in _UNCHARTED:
+        profile = _profile(mark, feature, scene, samples)
+        if not past and scene.past and feature.column.kind.is_number and feature.counts.size:
+            past = history("its median", feature.quantiles([0.5])[:, 0], are_shares=False).past
+    if past:
+        past = replace(past, measure=mark.measure, column=mark.column)
+    if mark.column not in batch or mark.column == scene.options.time:
+        return replace(mark, evidence=Evidence(profile, past))
+    named = [mark.column, mark.partner, *(each.column for each in mark.rows or ())]
+    shown = [*named, scene.options.key, scene.options.time, *scene.changes]
+    rows = np.flatnonzero(select([mark.rows or ()], batch))
+    found = example_rows(batch, rows, [name for name in shown if name and name in batch])
+    return replace(mark, evidence=Evidence(profile, past, found))
+
+
+def _feature_of(mark: Mark, scene: Scene) -> Feature | None:
+    """Of a column with parts, the mark's words name the one at fault."""
+    for each in scene.having("feature", "target", "slow", "calendar"):
+        if each.name == mark.column and (not each.part or each.part in mark.description):
+            return each
+    return None
+
+
+def _profile(mark: Mark, feature: Feature, scene: Scene, samples: Samples) -> Profile:
+    table, faulty = scene.table, None
+    # After a lasting change, the older rows hold values that the column no longer counts.
+    is_counted = np.isin(feature.sample, feature.column.distinct) | np.isnan(feature.sample)
+    if mark.rows and [each.column for each in mark.rows] == [mark.column]:
+        (condition,) = mark.rows
+        rows = np.concatenate([select([mark.rows], side) for side in samples])[table.positions]
+        values = ", ".join(x if isinstance(x, str) else f"{x:g}" for x in condition.values[:3])
+        faulty = _BAR_LABELS.get(condition.test, "{}").format(values), rows[is_counted]
+    masses = [side[is_counted] for side in (~table.is_incoming, table.is_incoming)]
+    return profile_of(feature.column, feature.sample[is_counted], masses, faulty)

@@ -1,0 +1,53 @@
+"""A column as a few numbers for each row, for the checks that relate columns to each other."""
+
+from __future__ import annotations
+
+import numpy as np
+from numpy.typing import NDArray
+
+from shiftguard._checks.search.learner import Floats
+from shiftguard._checks.search.scene import Feature
+from shiftguard._table.time.past import Places
+
+Terms = NDArray[np.float32]
+
+#: Columns are related to the others of their block, so that time grows linearly with columns.
+BLOCK = 40
+#: A number's rank enters as this many cosine waves, so that a bend counts as well as a slope.
+_WAVES = np.pi * np.arange(1, 4, dtype=np.float32)
+#: A category enters as a flag for each of its commonest values.
+_FLAGS = 8
+
+
+def terms_of(feature: Feature, *, within_periods: bool = False) -> Terms:
+    """Terms by rows. Ranks within periods know nothing of seasons. A null gets the usual value."""
+    is_null = np.isnan(feature.values)
+    if not feature.is_discrete:
+        return waves(ranks_of(feature, within_periods=within_periods)) * ~is_null
+    levels = flagged_levels(feature)
+    flags = (feature.levels[1] == levels[:, None]).astype(np.float32)
+    flags[:, is_null] = (feature.counts[:, levels].sum(axis=0) / feature.present.sum())[:, None]
+    return flags
+
+
+def label_terms(label: Feature) -> Terms:
+    """Of a number only the first wave, which turns its sign when the labels are reversed."""
+    return terms_of(label, within_periods=True)[: None if label.is_discrete else 1]
+
+
+def flagged_levels(feature: Feature) -> Places:
+    """Of two values, the rarer says all."""
+    commonest = feature.commonest(_FLAGS)
+    return commonest[1:] if len(commonest) == 2 else commonest
+
+
+def ranks_of(feature: Feature, *, within_periods: bool) -> Floats:
+    """From 0 to 1. That of a null means nothing."""
+    counts = feature.counts if within_periods else feature.counts.sum(axis=0, keepdims=True)
+    ranks = (counts.cumsum(axis=1) - counts / 2) / np.maximum(counts.sum(axis=1, keepdims=True), 1)
+    places = np.minimum(feature.levels[1], counts.shape[1] - 1)
+    return ranks[feature.periods if within_periods else 0, places]
+
+
+def waves(ranks: Floats) -> Terms:
+    return np.cos(np.outer(_WAVES, ranks.astype(np.float32)))

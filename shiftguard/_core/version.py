@@ -1,0 +1,3 @@
+"""The package's version, which every report records."""
+
+__version__ = "0.2.0"

@@ -1,0 +1,1 @@
+"""A summary as a page, Markdown, plain text or a terminal's text."""

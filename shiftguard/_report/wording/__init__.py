@@ -1,0 +1,1 @@
+"""What a report says, whatever form it is shown in."""

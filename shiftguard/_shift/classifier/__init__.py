@@ -1,0 +1,1 @@
+"""The domain classifier: its features, its terms and its cross-fitting."""

@@ -1,0 +1,1 @@
+"""Say how each column changed."""

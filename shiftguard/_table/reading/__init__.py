@@ -1,0 +1,1 @@
+"""Settle how a source's chunks are read, and draw its rows."""

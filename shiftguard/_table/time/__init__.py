@@ -1,0 +1,1 @@
+"""Cut time into periods, and gather the rows of the past ones."""
