@@ -11,27 +11,20 @@ from pathlib import Path
 from benchmarks.scope import SCOPE, Scope
 
 SECTIONS = (
-    *(
-        "streams",
-        "stream_peers",
-        "stream_weights",
-        "stream_priors",
-        "stream_shifts",
-        "broken_columns",
-        "segments",
-        "text",
-    ),
+    *("streams", "stream_peers", "closed_loop", "airflow_year"),
+    *("stream_weights", "stream_priors", "stream_shifts"),
+    *("broken_columns", "segments", "text"),
     *("false_alarms", "power", "weights", "support", "airfoil", "explanations"),
-    *("priors", "kinds", "performance"),
-    *("speed", "scale", "warehouses", "overview", "dag_import", "learners"),
+    *("priors", "kinds", "performance", "learners"),
+    *("daily_check", "speed", "scale", "history_length", "warehouses", "overview", "dag_import"),
 )
-PAGE = Path(__file__).parents[1] / "docs" / "benchmarks.md"
+RESULTS = Path(__file__).with_name("results")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(
         prog="python -m benchmarks",
-        description="Only a run with no option rewrites its sections of docs/benchmarks.md.",
+        description="Only a run with no option rewrites its pages in benchmarks/results.",
     )
     parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(SECTIONS))
     parser.add_argument("--quick", action="store_true", help="few cases, so rough figures")
@@ -49,15 +42,7 @@ def main() -> None:
         print(section, flush=True)
         print(f"{name}: {time.process_time() - started:.0f} CPU seconds here", file=sys.stderr)
         if Scope() == SCOPE and not chosen.quick:
-            _record(name, section)
-
-
-def _record(name: str, section: str) -> None:
-    """Replace what follows the section's marker, up to the next marker."""
-    marker = f"<!-- {name} -->\n"
-    before, _, rest = PAGE.read_text(encoding="utf-8").partition(marker)
-    _, next_marker, after = rest.partition("\n<!-- ")
-    PAGE.write_text(before + marker + section + next_marker + after, encoding="utf-8")
+            (RESULTS / f"{name}.md").write_text(section, encoding="utf-8")
 
 
 if __name__ == "__main__":

@@ -7,7 +7,7 @@ from inspect import cleandoc
 
 
 def section(title: str, method: str, *parts: str) -> str:
-    return "\n\n".join([f"## {title}", cleandoc(method), *parts]) + "\n"
+    return "\n\n".join([f"# {title}", cleandoc(method), *parts]) + "\n"
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:

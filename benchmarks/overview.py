@@ -50,7 +50,7 @@ def run(quick: bool) -> str:
                 seconds[name].append(f"{_cpu_seconds(call, repeats):.2f}")
     return "\n".join(
         [
-            "## The overview",
+            "# The overview",
             "",
             f"{gates} gates with {days} daily runs each, on a local disk. Each run is a real "
             "comparison of 30 columns, with `time=`. CPU seconds of a new process, imports "

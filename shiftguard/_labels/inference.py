@@ -31,7 +31,7 @@ def normalised(masses: Numbers) -> Floats:
 
 
 def thinned(chosen: Mask, most: int, start: float = 0.0) -> Mask:
-    """At most `most` of the chosen rows, evenly spaced so that every fold and cluster keeps its share.
+    """At most `most` of the chosen rows, evenly spaced so each fold and cluster keeps its share.
 
     Each `start` from 0 to 1 picks other rows.
     """
@@ -47,7 +47,7 @@ def some(rows: Ints, most: int) -> Ints:
     return rows[thinned(np.ones(len(rows), dtype=bool), most)]
 
 
-def sum_by(ids: Ints, values: Floats, count: int = 0, weights: Floats | None = None) -> Floats:
+def sum_by(ids: Ints, values: np.ndarray, count: int = 0, weights: Floats | None = None) -> Floats:
     """Add up the rows of `values` that share an id."""
     rows = len(ids)
     shape = (max(count, int(ids.max()) + 1), rows)

@@ -86,7 +86,8 @@ def update_model(
         return _kept(
             model,
             f"judging an update takes {_MIN_HELD_OUT_ROWS} held-out labelled rows in "
-            f"{_MIN_HELD_OUT_CLUSTERS} groups, and there are {is_held_out.sum()} in {held_out_clusters}",
+            f"{_MIN_HELD_OUT_CLUSTERS} groups, "
+            f"and there are {is_held_out.sum()} in {held_out_clusters}",
         )
     labels = labels[rows]
     if not is_classifier(model):

@@ -1,6 +1,7 @@
 """A range of one column's times, for a source to skip the rows that cannot lie in it.
 
-A source may keep too many rows, and never too few: `_table/reading/time_range.py` filters them exactly.
+A source may keep too many rows, and never too few.
+`_table/reading/time_range.py` then filters them exactly.
 Here every time is in UTC and has no zone attached. A time that comes without a zone is in UTC.
 """
 

@@ -56,7 +56,7 @@ def times(table: Table, dialect: Any, name: str, most: int, *, newest: bool = Fa
     """So many values of a column that are not null: any, or the greatest."""
     import sqlalchemy as sql
 
-    column = sql.column(name)
+    column: Any = sql.column(name)
     some = sql.select(column).select_from(_rows(table, dialect)).where(column.isnot(None))
     return (some.order_by(column.desc()) if newest else some).limit(most)
 
@@ -67,7 +67,8 @@ def in_range(
     """The table, less rows that lie outside the range. Its bounds are bound parameters."""
     import sqlalchemy as sql
 
-    column = sql.column(span.column)
+    column: Any = sql.column(span.column)
+    kind: Any
     start: Any
     end: Any
     if storage == "sqlite":
@@ -104,7 +105,7 @@ def drawn(table: Table, dialect: Any, draw: str, share: float) -> Any:
 
     everything, rows = sql.select(sql.text("*")), _rows(table, dialect)
     if dialect.name in _NO_LIMIT:
-        limit = sql.literal_column(str(_NO_LIMIT[dialect.name]))
+        limit: Any = sql.literal_column(str(_NO_LIMIT[dialect.name]))
         rows = everything.select_from(rows).limit(limit).subquery("unjoined")
     return everything.select_from(rows).where(sql.literal_column(draw) < sql.text(f"{share:.15f}"))
 

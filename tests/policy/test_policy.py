@@ -73,7 +73,7 @@ def test_new_class_shares_reweight_only_past_their_limit(shifted):
 
 
 def test_every_reason_code_is_named_in_some_test():
-    files = [path for path in Path(__file__).parents[1].rglob("test_*.py")]
+    files = Path(__file__).parents[1].rglob("test_*.py")
     tests = "".join(path.read_text(encoding="utf-8") for path in files)
     assert [code for code in reason_codes() if f'"{code}"' not in tests] == []
 

@@ -171,7 +171,8 @@ def test_a_csv_of_several_blocks_is_typed_by_all_its_rows(tmp_path):
 def test_a_fault_early_in_a_large_csv_lets_the_process_exit_cleanly(tmp_path):
     rows = b"1,2\n" * 10_000_000
     path = saved(tmp_path, gzip.compress(b"a,b\n1,2\n3\n" + rows, 1), "a.csv.gz")
-    code = "import sys; from shiftguard._table.reading.frames import read_frame; read_frame(sys.argv[1])"
+    code = "import sys; from shiftguard._table.reading.frames import read_frame; "
+    code += "read_frame(sys.argv[1])"
     done = subprocess.run([sys.executable, "-c", code, path], capture_output=True, timeout=120)
     assert done.returncode == 1
     assert b"InputError: Row 2" in done.stderr

@@ -22,7 +22,7 @@ _BAR_LABELS = {"<": "under {}", ">": "over {}", "more decimals": "more decimals"
 
 
 def with_evidence(mark: Mark, scene: Scene, samples: Samples) -> Mark:
-    past, batch = mark.evidence and mark.evidence.past, samples[1]
+    past, batch = mark.evidence.past if mark.evidence else None, samples[1]
     feature, profile = _feature_of(mark, scene), None
     if feature is not None and mark.measure not in _UNCHARTED:
         profile = _profile(mark, feature, scene, samples)

@@ -87,7 +87,8 @@ def turns(data: LabelledRows, tried: Ints, targets: Floats, split_by: Floats) ->
     split_by = np.rint(split_by * 1024) / 1024
     penalty = np.append(1e-6, np.full(len(terms) - 1, penalty_for(len(terms))))
     gram, sums = np.zeros((len(terms), len(terms))), np.zeros((len(terms), targets.shape[1]))
-    was_earlier, trees = np.zeros(len(periods), dtype=bool), []
+    was_earlier = np.zeros(len(periods), dtype=bool)
+    trees: list[Any] = []
     for period in (*tried, last):
         is_earlier = is_before(periods, period)
         new, was_earlier = np.flatnonzero(is_earlier & ~was_earlier), is_earlier

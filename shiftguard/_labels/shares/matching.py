@@ -78,7 +78,7 @@ class Sample:
         parts = self.weights / self._masses[self._groups]
         return sum_by(self._groups, values, self.classes + 1, parts)
 
-    def class_means(self, values: Floats) -> Floats:
+    def class_means(self, values: np.ndarray) -> Floats:
         return self.means(values)[:-1]
 
     def influence(self, values: Floats, shares: Floats) -> Floats:

@@ -125,7 +125,8 @@ def period_losses(data: LabelledRows, models: Models, periods: list[tuple[Ints, 
         weights = normalised(data.weights[rows])
         if data.outcomes is not None:
             noise = np.full(len(rows), scatter)
-        return weights @ expected, weights @ actual, weights @ noise * data.luck(rows)
+        variance = float(weights @ noise * data.luck(rows))
+        return float(weights @ expected), float(weights @ actual), variance
 
     scatter, figures = data.mean((every.actual - every.expected) ** 2, data.is_reference), []
     for earlier, rows in periods:

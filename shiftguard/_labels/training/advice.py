@@ -71,7 +71,8 @@ def advise(
 ) -> tuple[Basis, Strength]:
     """`candidates` holds p/q of mean 1 for each row of the sample. `own` is what they carry."""
     assert labels.data is not None
-    basis, trial, no_help = labels.basis, Trial.of(labels.data, model), model and False
+    basis, trial = labels.basis, Trial.of(labels.data, model)
+    no_help = None if model is None else False
     if refusal := obstacle(candidates[basis], own, unsupported, helps_model=no_help):
         return basis, refusal
     if model and not model.takes_weights:
@@ -175,12 +176,13 @@ def _by_cross_validation(
     for power in (_FEWER_POWERS if trial.is_users else _POWERS) if scoring @ plain > 0 else ():
         saved = (plain - trial.cross_validated(weights**power)) / (scoring @ plain)
         gain = float(scoring @ saved)
-        error = np.linalg.norm(np.bincount(data.cluster_ids[trial.rows], scoring * (saved - gain)))
+        by_cluster = np.bincount(data.cluster_ids[trial.rows], scoring * (saved - gain))
+        error = float(np.linalg.norm(by_cluster))
         # No weight helps the unsupported rows, but they too lose by the rows that are lost.
         net = gain * (1 - unsupported) + cost * np.log(rows_kept(weights**power, own))
         if not net > best[0]:
             break
-        best = (net, power, gain, float(error))
+        best = (net, power, gain, error)
     _, power, gain, error = best
     least = _CLEAR * error
     if trial.is_users:

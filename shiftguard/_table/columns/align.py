@@ -1,6 +1,7 @@
 """Decide from the reference how one column is checked, and read both of its sides that way.
 
-A guess about a column changes how it is checked, never whether. docs/reference/columns.md has the rules.
+A guess about a column changes how it is checked, never whether.
+docs/reference/columns.md has the rules.
 """
 
 from __future__ import annotations
