@@ -30,7 +30,7 @@ def scored(
     rows = pd.concat([reference, batch]).drop(columns=[stream.time, stream.target])
     texts = rows.select_dtypes(exclude=["number", "bool"])
     rows = rows.assign(**{name: pd.factorize(texts[name], sort=True)[0] for name in texts})
-    before, after = np.split(rows.to_numpy(dtype=float), [len(reference)])
+    before, after = np.split(rows.to_numpy(dtype=float, copy=True), [len(reference)])
     # The trees refuse a column that is null in every row of a fold.
     before[:, np.isnan(before).mean(axis=0) > 0.99] = 0
     is_regression = stream.task == "regression"

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+import numpy as np
+
 from shiftguard._checks import (
     absence,
     categories,
@@ -62,6 +64,7 @@ CHECKS = {
 }
 
 
+@np.errstate(all="ignore")  # Values may be as large as a float can be, or infinite.
 def run_checks(scene: Scene) -> tuple[Mark, ...]:
     return tuple(
         replace(mark, measure=code, value=float(mark.value), is_fault=bool(mark.is_fault))

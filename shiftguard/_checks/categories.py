@@ -8,8 +8,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from shiftguard._checks.search.check import Check
-from shiftguard._checks.search.learner import Floats, Mask, of_shares
-from shiftguard._checks.search.scene import Feature, Scene, history, kept_periods
+from shiftguard._checks.search.learner import Family, Floats, Mask, of_shares
+from shiftguard._checks.search.scene import Feature, Scene, history, kept_periods, once
 from shiftguard._core.phrases import listed, percent
 from shiftguard._core.results.evidence import Selector
 from shiftguard._core.results.faults import Mark
@@ -33,32 +33,45 @@ def respelt(scene: Scene) -> Iterator[Mark]:
             yield feature.mark(share, found.words, is_fault=True, rows=rows)
 
 
-def new_values(scene: Scene) -> Iterator[Mark]:
-    features, families = _categories(scene), {}
-    for each in features if scene.past else ():
+@once
+def _families(scene: Scene) -> dict[Feature, Family]:
+    """The share of each period's rows that hold values which no other period has."""
+    families = {}
+    for each in _categories(scene) if scene.past else ():
         if each.role == "feature" and each.counts.size:
             is_own = np.count_nonzero(each.counts[each.since :], axis=0) == 1
             counts = _all_and_commonest(each.counts * is_own)
             families[each] = of_shares(
-                counts, each.present, _LEAST_RISE, direction=1, since=each.since
+                counts, scene.rows, _LEAST_RISE, direction=1, since=each.since
             )
-    found = scene.search(families)
-    for feature in features:
+    return families
+
+
+def renewing_columns(scene: Scene) -> list[str]:
+    """Those to which most periods bring new values, such as a customer or a product."""
+    families = _families(scene).items()
+    return [feature.name for feature, x in families if np.median(x.values[:-1, 0]) > 0]
+
+
+def new_values(scene: Scene) -> Iterator[Mark]:
+    families = _families(scene)
+    found, batch_rows = scene.search(families), scene.table.is_incoming.sum()
+    for feature in _categories(scene):
         column, is_new = feature.column, feature.column.reference_counts == 0
         if (finding := found.get(feature)) is not None and finding.broken.any():
             # What only a broken period held is still new.
             is_held = feature.counts[:-1][kept_periods(feature, finding)].any(axis=0)
             is_spoilt = feature.counts[:-1][finding.broken].any(axis=0) & ~is_held
             is_new = is_new | np.isin(column.distinct, feature.levels[0][is_spoilt])
-        if (share := float(feature.shares[1][is_new].sum())) == 0:
+        held = column.incoming_counts * is_new
+        if (share := float(held.sum() / batch_rows)) == 0:
             continue
         is_fault, evidence = feature.role == "slow" and _has_another_form(feature, is_new), None
         if finding is not None:
-            angles = np.arcsin(np.sqrt(_all_and_commonest(feature.shares[1] * is_new).clip(max=1)))
+            angles = np.arcsin(np.sqrt(_all_and_commonest(held / batch_rows).clip(max=1)))
             is_fault = bool((angles > finding.expected + finding.reach).any())
             shares = np.append(np.sin(families[feature].values[:-1, 0]) ** 2, share)
             evidence = history("rows with values that no other period holds", shares)
-        held = column.incoming_counts * is_new
         values = column.distinct[np.argsort(-held, kind="stable")[: np.count_nonzero(held)]]
         examples = listed(map(feature.show, values), most=3)
         words = f"{percent(share)} of its rows hold values that the reference lacks: {examples}"

@@ -42,7 +42,6 @@ def tail_findings(scene: Scene) -> dict[Feature, Finding]:
     return scene.search(families)
 
 
-@np.errstate(all="ignore")
 def far(scene: Scene) -> Iterator[Mark]:
     """Its value is how far the outermost 1% of rows lie beyond the reference, in its ranges."""
     for feature in _numbers(scene):
@@ -81,12 +80,11 @@ def far(scene: Scene) -> Iterator[Mark]:
         yield feature.mark(beyond[side], words, is_fault=is_unusual, rows=rows, evidence=evidence)
 
 
-@np.errstate(all="ignore")
 def sentinels(scene: Scene) -> Iterator[Mark]:
     """One value that stands alone, well outside the reference's range. It needs no history."""
     for feature in _numbers(scene):
         column, counts = feature.column, feature.column.incoming_counts
-        if counts.max() < 3 or not (before := _ordinary_counts(scene, feature)).any():
+        if counts.max() < 2 or not (before := _ordinary_counts(scene, feature)).any():
             continue
         for place in _lone_values(column.kind.original(column.distinct), before, counts):
             # A small reference may lack a rare but real value, such as a cap of 99999.
@@ -114,7 +112,7 @@ def _lone_values(distinct: Floats, before: np.ndarray, counts: np.ndarray) -> It
     low, lower, upper, high = distinct[quantiles]
     for start, stop, edge in ((0, seen[0], seen[0]), (seen[-1] + 1, len(counts), seen[-1])):
         outside = counts[start:stop] * np.isfinite(distinct[start:stop])
-        if not len(outside) or (rows := outside.max()) < 3:
+        if not len(outside) or (rows := outside.max()) < 2:
             continue
         place = start + int(outside.argmax())
         value, gap = distinct[place], abs(distinct[place] - distinct[edge])
@@ -123,7 +121,7 @@ def _lone_values(distinct: Floats, before: np.ndarray, counts: np.ndarray) -> It
         if rows < outside.sum() / 2 or between > rows:
             continue
         is_usual = _USUAL_SENTINEL.fullmatch(f"{value:.7g}") is not None
-        is_common = rows > 0.04 * counts.sum() and lower < upper
+        is_common = rows > max(0.04 * counts.sum(), 2) and lower < upper
         # -1 is a sentinel among counts and prices, but not among falling temperatures.
         is_floor = before[edge] > 0.05 * before.sum() or between == 0
         if len(seen) >= MANY_VALUES:

@@ -9,6 +9,7 @@ from collections.abc import Iterable, Mapping
 import numpy as np
 from scipy.special import ndtr
 
+from shiftguard._checks.categories import renewing_columns
 from shiftguard._checks.distribution import seasonal_columns
 from shiftguard._checks.extremes import tail_findings
 from shiftguard._checks.nulls import null_limits
@@ -16,6 +17,7 @@ from shiftguard._checks.search.learner import Floats
 from shiftguard._checks.search.scene import Scene
 from shiftguard._checks.search.terms import BLOCK, terms_of
 from shiftguard._checks.volume import volume
+from shiftguard._core.durations import DAY
 from shiftguard._core.linear import gram_of, solve_ridge
 from shiftguard._core.results.evidence import PastValues
 from shiftguard._core.results.faults import FEWEST_PERIODS, Ordinary
@@ -42,6 +44,7 @@ def learn_ordinary(
     broken: Counter[str] = Counter()
     for feature, finding in tail_findings(scene).items():
         broken[feature.name] = max(broken[feature.name], int(finding.broken.sum()))
+    seasonal = [*seasonal_columns(scene), *renewing_columns(scene), *_daily_columns(scene)]
     return Ordinary(
         periods=len(past.periods),
         every=periods.every,
@@ -57,7 +60,7 @@ def learn_ordinary(
         calendar=tuple(name for name, pace in past.slow.items() if pace == "calendar"),
         broken_periods=dict(+broken),
         starts=tuple(map(scene.shown_time, past.periods.starts)),
-        seasonal=seasonal_columns(scene),
+        seasonal=tuple(dict.fromkeys(seasonal)),
     )
 
 
@@ -73,6 +76,21 @@ def just_above(values: Iterable[float], least: float) -> float:
 
 def rounded_up(value: float) -> float:
     return math.ceil(round(1000 * value, 6)) / 1000
+
+
+def _daily_columns(scene: Scene) -> list[str]:
+    """Those with one value a day, such as a holiday. Any day may bring a new combination."""
+    if scene.times is None or scene.past is None or not scene.past.calendar.are_timestamps:
+        return []
+    _, firsts, days = np.unique(scene.times // DAY, return_index=True, return_inverse=True)
+    if 2 * len(firsts) > len(days):
+        return []
+    return [
+        each.name
+        for each in scene.having("feature")
+        if np.array_equal(each.values, each.values[firsts][days], equal_nan=True)
+        and each.counts[:-1].any(axis=0).sum() > 1
+    ]
 
 
 def _past_aucs(scene: Scene) -> Floats:

@@ -67,7 +67,10 @@ def _piles(scene: Scene) -> dict[tuple[Feature, bool], float]:
 
 
 def _lift_of_neighbours(feature: Feature, levels: Places) -> Floats:
-    """Periods by levels: how many times their usual rows the values beside each one have."""
+    """Periods by levels: how many times their usual rows the values beside each one have.
+
+    It is at least 1. A value whose neighbours merely thin out has not taken over any rows.
+    """
     below = np.pad(feature.counts.cumsum(axis=1), ((0, 0), (1, 0)))
     usual = below[feature.since : -1].sum(axis=0)
     usual /= max(usual[-1], 1)
@@ -75,7 +78,7 @@ def _lift_of_neighbours(feature: Feature, levels: Places) -> Floats:
     for start, stop in zip(*_neighbours(usual, levels), strict=True):
         expected = (usual[stop] - usual[start]) * below[:, -1:]
         lifts.append((below[:, stop] - below[:, start] + (expected > 0)) / (expected + 1))
-    return np.maximum(*lifts)
+    return np.maximum(*lifts).clip(min=1)
 
 
 def _neighbours(below: Floats, levels: Any) -> tuple[list[Any], list[Any]]:

@@ -17,12 +17,14 @@ from shiftguard._checks.search.correlations import Correlations, correlations
 from shiftguard._checks.search.learner import Family
 from shiftguard._checks.search.scene import Scene, history
 from shiftguard._core.phrases import quoted
-from shiftguard._core.results.faults import Mark
+from shiftguard._core.results.faults import FEWEST_PERIODS, Mark
 
 #: The least share of a relation that must be lost. A shift can weaken one by a third.
 _LEAST_LOST = 0.4
 #: A weaker pattern, as a sum of squared correlations, counts only together with the others.
 _LEAST_STRENGTH = 0.1
+#: Chance alone gives a pattern of up to this much, divided by the reference's rows.
+_BY_CHANCE = 50
 
 
 def measure(scene: Scene) -> Iterator[Mark]:
@@ -55,7 +57,11 @@ def _lost_in(scene: Scene, block: Correlations) -> Iterator[tuple[bool, float, M
     found = scene.search(families)
     for own, family in families.items():
         clearly_lost = np.nan_to_num(1 - family.values - 3 * np.sqrt(family.chance))[-1]
-        is_fault = own in found and found[own].is_unusual
+        past_rows = block.rows[:-1, own, partners[own][0]].sum()
+        clearly_lost *= usual[-1, own, partners[own][0]] * past_rows > _BY_CHANCE
+        # A flag that is seldom set, such as a holiday, has shown too little of its relations.
+        is_known = np.isfinite(family.values[:-1, 0]).sum() >= FEWEST_PERIODS - 1
+        is_fault = bool(is_known) and own in found and found[own].is_unusual
         if is_fault:  # A shift narrows a column's range, which weakens its relations too.
             pair = variables[own], variables[partners[own][found[own].place]]
             is_fault = not any(has_shifted(scene, each.feature) for each in pair)

@@ -47,7 +47,7 @@ def loaded_twice(reference: Hashes, incoming: Hashes) -> tuple[float, str] | Non
     doubled = twice / len(copies) - float(np.mean(before == 2))
     # Poisson counts give this many rows three times.
     by_resampling = 2 * twice**2 / (3 * max(once, 1))
-    if doubled > _LEAST_DOUBLED and by_resampling > 20 and thrice < by_resampling / 5:
+    if doubled > _LEAST_DOUBLED and by_resampling > 20 and thrice < min(by_resampling, twice) / 5:
         return twice / len(copies), "twice"
     return None
 
@@ -79,8 +79,10 @@ def repeats(scene: Scene) -> Iterator[Mark]:
 def _retried_row(scene: Scene) -> Iterator[Mark]:
     """One row with far more copies than any other has, in the batch or in the reference."""
     batch, reference = scene.census.batch_hashes, scene.census.hashes[~scene.table.is_incoming]
-    *others, most = np.sort(np.unique(batch, return_counts=True)[1])[-2:]
-    usual = max(np.unique(reference, return_counts=True)[1].max(), *others[-1:], 2)
+    copies = np.sort(np.unique(batch, return_counts=True)[1])
+    if len(copies) < _LEAST_DISTINCT:  # Its columns are stuck, which another check says better.
+        return
+    most, usual = copies[-1], max(np.unique(reference, return_counts=True)[1].max(), copies[-2], 2)
     if most > max(_MOST_LOADS * usual, _LEAST_RETRIED * len(batch)):
         yield Mark("", "", most / len(batch), f"One row is there {most:,} times", is_fault=True)
 

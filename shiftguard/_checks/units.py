@@ -102,8 +102,12 @@ def partly_converted(scene: Scene) -> Iterator[Mark]:
             for x in (off, on)
         ]
         share = off.sum() / counts.sum() - feature.shares[0] @ is_off
-        if share > 0 and abs(np.log(sizes[0] / sizes[1])) > np.log(_UNFOLLOWED) + 0.7 / np.sqrt(
-            off.sum()
+        least = np.log(_UNFOLLOWED) + 0.7 / np.sqrt(off.sum())
+        # A batch that rounds back to the reference's shares only kept more of its digits.
+        if (
+            share > 0
+            and abs(np.log(sizes[0] / sizes[1])) > least
+            and not _rounds_back(feature, decimals, share)
         ):
             is_fault = bool(share > LEAST_CONVERTED + 3 * feature.shares[0] @ is_off)
             where = slice_holding(scene, has_more_decimals(scene.in_batch(feature), decimals))
@@ -115,6 +119,13 @@ def partly_converted(scene: Scene) -> Iterator[Mark]:
             rows = (Condition(feature.name, "more decimals", (decimals,)),)
             rows = where.feature.where("in", where.value) if where else rows  # type: ignore[assignment]
             yield feature.mark(share, words, is_fault=is_fault, rows=None if feature.part else rows)
+
+
+def _rounds_back(feature: Feature, decimals: int, share: float) -> bool:
+    """Whether rounding leaves the distributions far closer than converting `share` would."""
+    values = feature.column.kind.original(feature.column.distinct).round(decimals)
+    gaps = np.cumsum(feature.shares[1] - feature.shares[0])[:-1][np.diff(values) > 0]
+    return bool(np.abs(gaps).max(initial=0) < share / 10)
 
 
 def _share_off_grid(feature: Feature) -> float:

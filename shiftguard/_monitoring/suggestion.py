@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 
 import numpy as np
@@ -14,6 +14,7 @@ from shiftguard._checks.search.learner import Family, as_share, search
 from shiftguard._checks.volume import LEAST_SHORTFALL
 from shiftguard._core.phrases import listed
 from shiftguard._core.results.faults import FEWEST_PERIODS as FEWEST_PERIODS
+from shiftguard._policy.fault_rules import GUESSES
 from shiftguard._policy.policy import Policy, switched_off
 from shiftguard._report.report import Report
 from shiftguard._table.time.rhythms import Calendar
@@ -66,8 +67,9 @@ def suggest(reports: Sequence[Report]) -> Policy:
     by_column |= {name: {"far": float(CALENDAR_RANGES)} for name in sorted(calendar)}
     kept = {name: getattr(used, name) for name in ("alpha", "max_expected_loss", "max_lag")}
     kept |= {"max_faulty": used.max_faulty} if used.max_faulty else {}
+    excused = calendar | _often_guessed_broken(reports)
     policy = Policy.from_dict(
-        limits | kept | {"column_limits": by_column, "may_be_constant": list(by_column)}
+        limits | kept | {"column_limits": by_column, "may_be_constant": sorted(excused)}
     )
     notes = []
     if off := switched_off(policy):
@@ -106,6 +108,16 @@ def _column_limits(past: dict[str, np.ndarray]) -> dict[str, float]:
     if past["residual"].any():
         limits["swapped"] = _share_limit(np.maximum(2 * past["swapped"] - 1, 0), 0.25) / 2 + 0.5
     return limits
+
+
+def _often_guessed_broken(reports: Sequence[Report]) -> set[str]:
+    """The columns that looked stuck or converted in more than one period, so do as a habit."""
+    periods = Counter(
+        column
+        for report in reports
+        for column in {x.column for x in report.marks if x.is_fault and x.measure in GUESSES}
+    )
+    return {column for column, count in periods.items() if count > 1}
 
 
 def _is_usually_piled(values: dict[str, np.ndarray]) -> bool:

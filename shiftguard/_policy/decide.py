@@ -52,7 +52,9 @@ def decide(policy: Limits, findings: Findings) -> Verdict:
         blamed = {
             name for reason in reasons if reason.code != "column_limit" for name in reason.columns
         }
-        unsupported = list(_missing_support(limits, findings, blamed))
+        # The copies of one row crowd a spot where the reference has next to none.
+        has_copies = any(reason.code == "loaded_twice" for reason in reasons)
+        unsupported = [] if has_copies else list(_missing_support(limits, findings, blamed))
         reasons += unsupported
         if not is_broken:  # Of a broken batch, the figures on drift would only repeat the fault.
             reasons += _drift(policy, limits, findings, shift, is_supported=not unsupported)
@@ -202,6 +204,8 @@ def _passed(findings: Findings, reason: Reason) -> Verdict:
     next_step = "Train or serve as usual."
     if findings.quarantine is not None:
         next_step = "Train or serve as usual, without the rows that were set aside."
+    if (weights := findings.weights) and weights.training_strength and weights.record:
+        next_step += " Training with `training_weight` has helped in periods like this one."
     if findings.concept is None:
         next_step += " Concept shift was not checked: only incoming labels can show it."
     return Verdict(Action.PASS, (reason,), next_step)

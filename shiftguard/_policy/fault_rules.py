@@ -23,7 +23,7 @@ _MEASURE_WORDS = {
 #: These need no significant p-value: a swap of look-alike columns shows in no column's own test.
 _UNTESTED_MEASURES = ("unseen", "residual", "swapped")
 #: What `may_be_constant` switches off.
-_GUESSES = ("constancy", "converted", "other_units", "respelt")
+GUESSES = ("constancy", "converted", "other_units", "respelt")
 
 
 def fault_reasons(limits: Limits, findings: Findings) -> list[Reason]:
@@ -114,7 +114,7 @@ def _fails(limits: Limits, findings: Findings, mark: Mark) -> bool:
     if mark.measure == "new_values" and "max_unsupported" in limits.chosen:
         return mark.is_fault and mark.value > limits.max_unsupported  # Its rows are unsupported.
     has_past = findings.ordinary is not None and bool(findings.ordinary.limits)
-    is_waived = mark.column in limits.may_be_constant and mark.measure in _GUESSES and not has_past
+    is_waived = mark.column in limits.may_be_constant and mark.measure in GUESSES and not has_past
     return mark.is_fault and not is_waived
 
 

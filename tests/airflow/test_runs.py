@@ -181,7 +181,7 @@ def test_the_documented_recipe_checks_and_trains_in_an_environment_without_airfl
 ):
     from airflow.models import DagBag
 
-    page = (Path(__file__).parents[2] / "docs" / "deployment.md").read_text()
+    page = (Path(__file__).parents[2] / "docs" / "guides" / "deployment.md").read_text()
     recipe = re.findall(r"```python\n(.*?)```", page, re.DOTALL)[-1]
     imports = "from datetime import datetime\nfrom dags.churn_example.sdk import DAG, task\n"
     code = imports + recipe.replace("/data", str(tmp_path))

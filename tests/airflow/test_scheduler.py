@@ -344,8 +344,11 @@ class TestOnPostgres:
         assert "pixel_3_4" in maria.locator("body").inner_text()
         address = maria.url
         with fsspec.open(stored, "rt") as file:
-            below_links = file.read().partition("</nav>")[2]
-        assert airflow.client.get(address).text.partition("</nav>")[2] == below_links != ""
+            saved = file.read()
+        # The server adds links, and reads no row files, so it draws no chart of the weights.
+        served = airflow.client.get(address).text
+        heads = [re.search("(?s)<header>.*</header>", page)[0] for page in (saved, served)]
+        assert heads[0] == heads[1]
         assert "/auth/login" in httpx.get(address, trust_env=False).headers["Location"]
         assert airflow.client.get(address.replace("=check", "=train")).status_code == 404
 

@@ -10,6 +10,7 @@ import pytest
 import shiftguard as sg
 from shiftguard._policy.freshness import as_of_run
 from tests.batches import most_by_chance, pair
+from tests.checks import shops
 from tests.checks.seasons import START, blamed, blocks, weather, week
 from tests.tables import real_table
 
@@ -241,3 +242,46 @@ def test_a_suggested_policy_holds_in_months_that_its_history_lacks(is_dated):
     assert sum(bool(judge(batch)) for batch in later) <= (1 if is_dated else 3)
     assert judge(FAULTS["sentinel"][0](later[0]))
     assert judge(some(later[0], 0.3, month=-999))
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_column_that_is_nearly_always_zero_may_be_so_a_little_more_often(seed):
+    rows, rng = shops.orders(12 * 7, seed=seed), np.random.default_rng(seed)
+    share = np.where(rows.index < len(shops.last(rows)[0]), 0.05, 0.01)
+    rows["waited"] = rng.integers(1, 40, len(rows)) * (rng.random(len(rows)) < share)
+    assert shops.blocking(shops.check(*shops.last(rows))) == []
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_sparse_category_that_always_gains_values_may_gain_more_or_be_empty(seed):
+    rows, rng = shops.orders(12 * 7, seed=seed), np.random.default_rng(seed)
+    week = (rows.time - rows.time.min()).dt.days // 7
+    firms = "firm " + (2 * week + rng.integers(3, size=len(rows))).astype(str)
+    rows["firm"] = firms.where(rng.random(len(rows)) < 0.02 + 0.04 * (week % 3))
+    reference, batch = shops.last(rows)
+    assert shops.blocking(shops.check(reference, batch)) == []
+    assert (
+        shops.blocking(shops.check(reference, batch.assign(firm=batch.firm.mask(week > 0)))) == []
+    )
+    flooded = shops.check(reference, shops.some(batch, 0.6, firm="UNKNOWN"))
+    assert {name for reason in shops.blocking(flooded) for name in reason.columns} == {"firm"}
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_holiday_on_a_new_weekday_is_no_missing_support(seed):
+    rows = shops.orders(12 * 7, seed=seed)
+    rows["weekday"] = rows.time.dt.day_of_week
+    rows["open"] = (rows.weekday < 5).astype(int)
+    reference, batch = shops.last(rows)
+    holiday = batch.assign(open=batch.open.mask(batch.weekday == 3, 0))
+    report = shops.check(reference, holiday)
+    assert report.support.unsupported.any()
+    assert "missing_support" not in shops.codes(report)
+
+
+def test_a_past_fault_is_set_aside_even_among_few_periods():
+    reference, batch = shops.last(shops.orders(8 * 7))
+    older, latest = shops.last(reference)
+    spoilt = pd.concat([older, shops.some(latest, 0.05, weight=-9999)])
+    assert shops.codes(shops.check(spoilt, shops.some(batch, 0.05, weight=-9999))) == ["sentinel"]
+    assert shops.blocking(shops.check(spoilt, batch)) == []

@@ -107,6 +107,8 @@ def search(calendar: Calendar, families: Sequence[Family], tests: float = 1) -> 
 
     def score(rhythms: list[Peers], kept: Mask, trimmed: int) -> tuple[Floats, Floats, Floats]:
         found = _residuals(levelled, kept, rhythms) * is_known
+        if trimmed:  # A broken period drags the mean along, and would hide behind it.
+            found = (found - _medians(found, kept)) * is_known
         excess = _excess_variances(found, kept, chance, trimmed)
         pooled = (np.add.reduceat(excess, starts, axis=-1) / widths * is_pooled)[..., owners]
         unit = np.maximum(errors * np.sqrt(np.maximum(excess, pooled) + chance), least)
@@ -165,6 +167,13 @@ def _residuals(values: Floats, kept: Mask, rhythms: list[Peers]) -> Floats:
         is_better = (after < _CLEARLY_BETTER * before) & (others[-1] > 0)
         found = np.where(is_better, left, found)
     return found
+
+
+def _medians(values: Floats, kept: Mask) -> Floats:
+    """Of each statistic's kept periods, or 0 where it has none."""
+    ordered, count = np.sort(np.where(kept, values, np.inf), axis=0), kept.sum(axis=0)
+    middle = np.take_along_axis(ordered, np.stack([(count - 1) // 2, count // 2]), axis=0)
+    return np.where(count > 0, middle.mean(axis=0), 0)
 
 
 def _excess_variances(found: Floats, kept: Mask, chance: Floats, trimmed: int) -> Floats:

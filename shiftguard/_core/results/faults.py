@@ -87,7 +87,7 @@ class Ordinary:
     broken_periods: dict[str, int] = field(default_factory=dict)
     #: When each of the periods starts, as a reader would write it. Quotes values.
     starts: tuple[str, ...] = field(default=(), repr=False)
-    #: The columns that differ from period to period by far more than chance.
+    #: The columns that bring new values, or new combinations, to period after period.
     seasonal: tuple[str, ...] = field(default=(), repr=False)
 
 

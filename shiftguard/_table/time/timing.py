@@ -59,7 +59,7 @@ class Past:
     #: The period of each row of the reference's sample, among all of its periods. -1 is none.
     period_of_sample: Places
     slow: dict[str, Pace] = field(default_factory=dict)
-    #: Columns that are wholly null in period after period.
+    #: Columns that are mostly null, or wholly null in some periods. The search judges their nulls.
     may_be_null: list[str] = field(default_factory=list)
 
 
@@ -232,9 +232,9 @@ def _with_habits(
     named = options.columns - {*options.categorical, options.segment}
     features = past.rows[[name for name in past.rows if name not in named and name in batch]]
     times = np.append(past.times, batch_times)
-    is_empty = features.isna().groupby(past.period_of_row).all()
+    nulls = features.isna().groupby(past.period_of_row).mean()
     return replace(
         past,
         slow=slow_columns(features, past.period_of_row, batch, times, are_timestamps),
-        may_be_null=list(features.columns[is_empty.sum() >= 2]),
+        may_be_null=list(features.columns[((nulls == 1).sum() >= 2) | (nulls.median() > 0.5)]),
     )

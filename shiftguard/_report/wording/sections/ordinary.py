@@ -46,7 +46,7 @@ def ordinary_section(report: ReportData, entries: int) -> Section | None:
     if report.policy.chosen.intersection(ordinary.limits):
         sentences.append("Those that the policy sets stand as they are.")
     if ordinary.seasonal:
-        sentences.append(f"These change with the season: {listed(ordinary.seasonal)}.")
+        sentences.append(f"These always change with time: {listed(ordinary.seasonal)}.")
     if ordinary.broken_periods:
         sentences.append(
             f"Past periods that look broken in {listed(ordinary.broken_periods)} widen no limit."
