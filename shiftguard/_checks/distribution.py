@@ -20,6 +20,9 @@ _LEAST_SHIFT = 0.08
 #: Whether others follow is a less sure sign. So a fault moves this share of the rows, and lies
 #: this many times as far out as a shift must.
 _LEAST_FAULT, _SURE = 0.2, 1.5
+#: A shift stops nothing, so it needs less of a score than a fault does: a little more than any past
+#: period's, if the column's own test is significant. Still less can explain a weaker relation.
+_SHIFTED, _SIGNIFICANT, _MOVED = 0.75, 0.001, 0.5
 #: Numbers are cut at these quantiles. Categories keep this many of their commonest values.
 _CUTS = np.array([0.03, 0.125, 0.25, 0.375, 0.5, 0.625, 0.75, 0.875, 0.97])
 _CATEGORIES = 12
@@ -68,16 +71,21 @@ def is_followed(scene: Scene, feature: Feature) -> bool | None:
     return others_follow(scene, feature, sign, kept_periods(feature, finding) if finding else None)
 
 
-def has_shifted(scene: Scene, feature: Feature | None) -> bool:
-    """Whether it is spread as in no past period, and the others moved with it."""
+def has_shifted(scene: Scene, feature: Feature | None, *, in_doubt: bool = False) -> bool:
+    """Whether it has moved, and the others with it. `in_doubt` is the answer if none can tell."""
     finding = shares_findings(scene).get(feature) if feature else None
-    return bool(feature and finding and finding.is_unusual and is_followed(scene, feature))
+    if feature is None or finding is None or finding.score <= _MOVED:
+        return False
+    followed = is_followed(scene, feature)
+    return in_doubt if followed is None else followed
 
 
 def shifts(scene: Scene) -> Iterator[Mark]:
     found = sorted(shares_findings(scene).items(), key=lambda each: -round(each[1].score, 3))
     for feature, finding in found:
-        if finding.is_unusual and feature.role == "feature":
+        change = scene.changes.get(feature.name)
+        is_significant = change is not None and change.p_value < _SIGNIFICANT
+        if finding.is_unusual or (is_significant and finding.score > _SHIFTED):
             yield _mark(feature, finding, "")
 
 

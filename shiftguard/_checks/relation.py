@@ -64,7 +64,7 @@ def _lost_in(scene: Scene, block: Correlations) -> Iterator[tuple[bool, float, M
         is_fault = bool(is_known) and own in found and found[own].is_unusual
         if is_fault:  # A shift narrows a column's range, which weakens its relations too.
             pair = variables[own], variables[partners[own][found[own].place]]
-            is_fault = not any(has_shifted(scene, each.feature) for each in pair)
+            is_fault = not any(has_shifted(scene, each.feature, in_doubt=True) for each in pair)
         place = found[own].place if is_fault else int(clearly_lost.round(4).argmax())
         lost = 1 - family.values[-1, place] if is_fault else clearly_lost[place]
         if lost > 0 and (feature := variables[own].feature):
