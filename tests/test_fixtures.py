@@ -1,7 +1,7 @@
 """Files as users have stored them. Every later release must open them whole: never save them again.
 
 Those of the first release come from the Wisconsin Diagnostic Breast Cancer data (Wolberg, Street
-and Mangasarian), as it ships with scikit-learn. `gate-v1` is of made-up rows.
+and Mangasarian), as it ships with scikit-learn. The later ones are of made-up rows.
 """
 
 import json
@@ -95,3 +95,21 @@ def test_a_record_named_with_its_time_opens_whole_and_leads_to_its_report():
     [record], [run] = (GATE / "history").iterdir(), gate.runs
     assert_holds(run.report.to_dict(full=True), json.loads(record.read_text())["report"])
     assert (gate.name, Path(run.folder)) == ("orders", RUN)
+
+
+def test_the_third_policy_format_opens_whole():
+    policy = sg.Policy.load(FIXTURES / "policy-v3.json")
+    assert_holds(policy.to_dict(), json.loads((FIXTURES / "policy-v3.json").read_text()))
+    assert (policy.max_faulty, list(policy.may_be_constant)) == (0.05, ["shop"])
+
+
+def test_a_report_with_a_quarantine_opens_whole_with_its_faulty_rows():
+    folder = FIXTURES / "report-quarantine"
+    report, stored = sg.Report.load(folder), json.loads((folder / "report.json").read_text())
+    del stored["files"]
+    assert_holds(report.to_dict(full=True), stored)
+    assert report.holds()
+    assert report.faulty.sum() == report.quarantine.rows == 4
+    assert report.quarantine.reasons[0].rule == "price = -9999"
+    rows = pd.DataFrame({"price": [50.0], "size": 0.0, "shop": "web", "returned": 1})
+    assert report.weights.for_rows(rows).tolist() == pytest.approx([1], rel=0.2)

@@ -31,6 +31,7 @@ def shuffled(batch, *names):
     return batch.assign(**others)
 
 
+@pytest.mark.slow
 def test_ordinary_weeks_pass_where_the_default_limits_block_most():
     weeks = [week(weather(seed), number) for seed in range(4) for number in range(16, 40, 3)]
     blocked = sum(bool(blocks(gate(*sides))) for sides in weeks)
@@ -212,6 +213,7 @@ def test_real_novelty_still_blocks():
     assert blocks(sg.compare(wine[:4898], wine[4898:5300], time="row"))
 
 
+@pytest.mark.slow
 def test_a_suggested_policy_passes_seasons_blocks_faults_and_says_what_is_off():
     stream = weather(3, weeks=80).drop(columns="demand")
     place = (stream.time - START).dt.days // 7
@@ -225,6 +227,7 @@ def test_a_suggested_policy_passes_seasons_blocks_faults_and_says_what_is_off():
         assert blocks(sg.compare(reference, FAULTS[fault][0](batch), policy=policy)), fault
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:Ordinary periods come so near")
 @pytest.mark.parametrize("is_dated", [True, False])
 def test_a_suggested_policy_holds_in_months_that_its_history_lacks(is_dated):

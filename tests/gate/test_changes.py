@@ -95,6 +95,7 @@ def test_a_column_that_is_emptied_or_retyped_for_good_is_answered_once(tmp_path,
     assert rows["size"][week_of(rows) < 8].isna().all()
 
 
+@pytest.mark.slow
 def test_minneapolis_asks_once_about_citation_issued(tmp_path):
     stops, asked = real_table("minneapolis_stops"), []
     gate = sg.Gate(tmp_path, time="time", every="7D", window="26W", ignore="searched", n_jobs=1)

@@ -33,6 +33,7 @@ def test_young_labels_are_unknown_and_those_that_just_matured_are_judged(tmp_pat
     pd.testing.assert_frame_equal(gate.training_rows(table)[0], TABLE[ROWS : 9 * ROWS])
 
 
+@pytest.mark.slow
 def test_a_delay_that_ends_inside_a_period_cuts_it_there(tmp_path):
     gate = late_gate(tmp_path, label_delay="10D")
     for week in (9, 10):
@@ -67,6 +68,7 @@ def found(tmp_path):
     return gate
 
 
+@pytest.mark.slow
 def test_inverted_labels_hold_back_their_own_period_and_block_one_run(found):
     with pytest.raises(sg.InputError, match="did not hold"):
         found.training_rows(INVERTED)

@@ -160,6 +160,7 @@ def test_a_column_that_is_dropped_from_the_table_is_asked_about_once(tmp_path):
     assert gate.check(narrower, start(10)).holds()
 
 
+@pytest.mark.slow
 @settings(max_examples=6)
 @given(
     broken=st.sets(st.integers(8, 13), min_size=1, max_size=4),

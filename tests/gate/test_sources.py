@@ -32,6 +32,7 @@ def test_every_kind_of_source_is_gated_alike(kind, tmp_path, request):
     assert_gated(table if kept is None else lambda: kept, tmp_path / "gate")
 
 
+@pytest.mark.slow
 def test_a_spark_frame_is_gated_alike(spark, tmp_path):
     frame = spark.createDataFrame(TABLE.assign(created=TABLE["created"].dt.tz_localize("UTC")))
     assert_gated(lambda: frame, tmp_path)

@@ -55,11 +55,13 @@ def run_together(*arguments):
     return [run.wait(timeout=120) for run in runs]
 
 
+@pytest.mark.slow
 def test_first_runs_at_once_leave_one_whole_memory(tmp_path):
     assert run_together(*([tmp_path, week] for week in ("8", "9", "10"))) == [0, 0, 0]
     assert weeks_in(gate_in(tmp_path).training_rows(TABLE)[0]) == SOUND
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("file", ["report.json", "event-"])
 def test_a_kill_in_the_middle_of_a_write_lets_no_unchecked_row_in(tmp_path, file):
     gate = gate_in(tmp_path)

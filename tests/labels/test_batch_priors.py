@@ -52,6 +52,7 @@ def weeks(seed, drift, count=13, rows=150):
     return frame[week < count - 1], frame[week == count - 1]
 
 
+@pytest.mark.slow
 def test_past_periods_widen_the_intervals_until_they_cover_a_drifting_stream():
     covered = np.zeros(3)
     for seed in range(16):
@@ -130,6 +131,7 @@ def test_carried_weights_stand_for_the_rows_that_were_left_out(metric):
     assert not report.problems
 
 
+@pytest.mark.slow
 def test_the_concept_test_honours_carried_weights():
     def p_value(kind, seed):
         reference, incoming = batches(kind, seed=seed)

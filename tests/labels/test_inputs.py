@@ -180,6 +180,7 @@ def test_every_quantile_bin_has_rows_and_a_name_of_its_own(values):
     assert set(bins.codes(pd.Series(values))) == set(range(len(bins)))
 
 
+@pytest.mark.slow
 @given(
     rows=st.tuples(st.integers(30, 120), st.integers(30, 120)),
     target=st.sampled_from(["rare", "many", "zeros", "wild", "exact", "constant"]),

@@ -57,6 +57,7 @@ def test_a_stated_assumption_decides_the_weights(truth, assume):
     assert any("was assumed" in warning for warning in report.warnings) == (assume == "label")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("task", TASKS)
 def test_strong_covariate_or_label_shift_is_not_taken_for_concept_shift(task):
     p_values = [
@@ -100,6 +101,7 @@ def test_labels_that_arrive_first_for_one_class_do_not_set_the_priors():
     assert any("not a random part" in warning for warning in report.warnings)
 
 
+@pytest.mark.slow
 def test_a_group_with_its_own_level_is_one_observation():
     def alarms(**options):
         count = 0

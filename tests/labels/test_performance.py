@@ -85,6 +85,7 @@ def test_one_column_of_probabilities_is_the_later_class_unless_another_is_named(
         sg.compare(reference.assign(y=reference.index % 3), incoming, target="y", proba="p_yes")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["covariate", "label"])
 def test_the_expected_metric_covers_the_truth_and_beats_assuming_no_change(kind):
     covered, errors = [], []

@@ -37,6 +37,7 @@ def test_the_docstring_example_runs():
     assert attempted and not failed
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", ["em", "bbse"])
 def test_intervals_cover_the_truth_when_the_reference_is_small(method):
     covered, widths = [], []
@@ -49,6 +50,7 @@ def test_intervals_cover_the_truth_when_the_reference_is_small(method):
     assert np.mean(widths) < 0.4
 
 
+@pytest.mark.slow
 def test_unchanged_shares_are_significant_at_the_stated_rate():
     sides = (draw([8, 2, 0.3], [8, 2, 0.3], seed, rows=(600, 100)) for seed in range(300))
     p_values = np.array([sg.estimate_priors(*side, method="bbse").p_value for side in sides])

@@ -64,6 +64,7 @@ def results():
     return flat(found)
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(platform.machine() not in ("x86_64", "AMD64"), reason="names x86 instructions")
 def test_actions_reasons_and_figures_do_not_depend_on_the_processor():
     def run(settings):

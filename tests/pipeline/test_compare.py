@@ -31,6 +31,7 @@ def assert_same_result(first, second):
         pd.testing.assert_series_equal(left.sort_index(), right.sort_index(), rtol=1e-3)
 
 
+@pytest.mark.slow
 @given(seeds, st.permutations(range(7)))
 def test_column_order_is_irrelevant(seed, order):
     reference, incoming = moved(seed)
@@ -38,6 +39,7 @@ def test_column_order_is_irrelevant(seed, order):
     assert shuffled.to_dict() == sg.compare(reference, incoming).to_dict()
 
 
+@pytest.mark.slow
 @given(seeds)
 def test_row_order_is_irrelevant_and_results_follow_the_rows(seed):
     sides = moved(seed)
@@ -47,6 +49,7 @@ def test_row_order_is_irrelevant_and_results_follow_the_rows(seed):
     assert_same_result(report, sg.compare(*sides))
 
 
+@pytest.mark.slow
 @given(seeds, st.sampled_from([["a"] * 300, list(np.linspace(1, 0, 300))]))
 def test_any_index_is_carried_and_changes_nothing(seed, index):
     reference, incoming = moved(seed)
@@ -56,6 +59,7 @@ def test_any_index_is_carried_and_changes_nothing(seed, index):
     assert list(report.weights.sample_weight.index) == index
 
 
+@pytest.mark.slow
 @given(seeds, st.sampled_from([1e-6, 0.3048, 12, 1e6]))
 def test_a_change_of_units_on_both_sides_changes_nothing(seed, factor):
     sides = moved(seed)
@@ -75,6 +79,7 @@ any_frame = data_frames(
 )
 
 
+@pytest.mark.slow
 @given(any_frame, any_frame)
 def test_any_frames_give_a_sound_report_and_are_left_unchanged(reference, incoming):
     before = reference.copy(), incoming.copy()
@@ -140,6 +145,7 @@ def test_every_public_name_loads():
     assert all(getattr(sg, name).__name__ == name for name in sg.__all__)
 
 
+@pytest.mark.slow
 def test_adult_train_against_test_passes_and_against_older_people_is_reweighted():
     adult = real_table("adult")
     train, test = adult[adult.split == "train"], adult[adult.split == "test"]

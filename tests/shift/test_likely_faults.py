@@ -151,6 +151,7 @@ def test_labels_that_really_came_or_went_are_not_respelt(incoming):
     assert not change(labels(0), incoming).is_likely_fault
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("error")
 def test_any_odd_numbers_give_a_report_and_an_unchanged_column_no_fault():
     odd = np.array([0, 0, 1, -1, 2, 0.1, 999, 1e-30, 1e30, 4e8 + 1, np.inf, -np.inf, np.nan])

@@ -42,6 +42,7 @@ def assert_false_alarms_at_most_alpha(p_values, sharp_at=0.25):
         assert np.sum(np.array(p_values) < alpha) <= most_by_chance(runs, alpha)
 
 
+@pytest.mark.slow
 def test_false_alarms_stay_at_alpha():
     pooled = []
     for draw in (lambda seed: pair(50, seed), unequal, two_coins, each_row_copied, sorted_rows):
@@ -51,11 +52,13 @@ def test_false_alarms_stay_at_alpha():
     assert_false_alarms_at_most_alpha(pooled, sharp_at=0.05)
 
 
+@pytest.mark.slow
 def test_false_alarms_stay_at_alpha_with_a_chosen_classifier():
     shifts = [sg.measure_shift(*pair(150, s), classifier="logistic") for s in range(100)]
     assert_false_alarms_at_most_alpha([shift.p_value for shift in shifts])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("incoming_groups", [120, 15])
 def test_group_keeps_false_alarms_at_alpha_where_rows_alone_would_not(incoming_groups):
     pairs = [
@@ -103,6 +106,7 @@ def test_a_column_test_is_close_to_the_exact_test_in_the_tail(rows, incoming_row
     assert np.exp(log_p) == pytest.approx(2 * law.sf(found - 1), rel=0.25)
 
 
+@pytest.mark.slow
 def test_the_auc_interval_covers_the_true_auc():
     truth, covered = norm.cdf(0.5 / np.sqrt(2)), 0
     for seed in range(60):
@@ -187,6 +191,7 @@ def undersampled(seed, unevenly):
     return pool.assign(stands_for=1 / chance)[kept], incoming
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "unevenly", [lambda x: np.where(x > 1, 1, 0.1), lambda x: 0.03 + 0.5 / (1 + np.exp(-2 * x))]
 )

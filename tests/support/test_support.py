@@ -51,6 +51,7 @@ def test_names_and_values_stay_text_in_a_rule(name):
     assert selected_by(region.rule, incoming).sum() == 50
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["gap", "box"])
 def test_the_interval_covers_the_true_share(kind):
     hole = HOLES[kind][0]
@@ -59,6 +60,7 @@ def test_the_interval_covers_the_true_share(kind):
     assert sum(not share.low <= truth <= share.high for share in shares) <= most_by_chance(60, 0.05)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("rows", "incoming_rows"), [(60, 60), (1000, 1000), (100, 3000)])
 def test_a_covered_batch_is_almost_never_flagged(rows, incoming_rows):
     flagged = [sg.measure_support(*pair(rows, s, incoming_rows)).regions for s in range(60)]
@@ -101,6 +103,7 @@ def test_a_hole_that_no_box_describes_is_flagged_by_the_classifier():
     assert np.mean(found) > 2 / 3
 
 
+@pytest.mark.slow
 def test_most_new_classes_in_an_embedding_are_flagged():
     images, labels = load_digits(return_X_y=True)
     photos = pd.DataFrame({"photo": list(images), "digit": labels}).sample(frac=1, random_state=1)

@@ -300,6 +300,7 @@ def test_rows_that_share_only_a_missing_vector_are_not_copies():
     assert sg.compare(side(0), side(1)).overlap == 0
 
 
+@pytest.mark.slow
 def test_vectors_give_the_same_features_on_an_older_processor():
     code = """
 import numpy as np

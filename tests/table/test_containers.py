@@ -54,6 +54,7 @@ def verdict(reference, incoming):
     return verdict.action, [(reason.code, reason.columns) for reason in verdict.reasons]
 
 
+@pytest.mark.slow
 @settings(max_examples=6)
 @example(names={"embedding"}, by=2, shouts=False, seed=0)
 @example(names=set(COLUMNS), by=0, shouts=True, seed=0)

@@ -50,6 +50,7 @@ def test_prose_is_told_from_labels_names_and_ids(cells, expected):
     assert is_prose(read_as_text(pd.Series(cells, dtype=object))) is expected
 
 
+@pytest.mark.slow
 @settings(max_examples=25, deadline=None, derandomize=True)
 @given(*[st.lists(st.none() | st.text(max_size=20), min_size=1, max_size=12)] * 2)
 def test_a_texts_features_are_finite_and_depend_on_no_other_row(reference, incoming):

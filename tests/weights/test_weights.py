@@ -33,6 +33,7 @@ def test_weights_recover_a_known_ratio(shape):
     assert max(weights.residual_auc for weights in found) < 0.55
 
 
+@pytest.mark.slow
 def test_a_clear_shift_in_hundreds_of_columns_is_mostly_corrected():
     rng = np.random.default_rng(0)
     reference, incoming = (pd.DataFrame(rng.normal(mean, size=(5000, 200))) for mean in (0, 0.08))
