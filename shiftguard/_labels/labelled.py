@@ -12,6 +12,7 @@ import pandas as pd
 
 from shiftguard._core.options import Options
 from shiftguard._core.results.features import Shift
+from shiftguard._core.results.labels import METRICS
 from shiftguard._labels.classes import NULL, Classes, numbers
 from shiftguard._labels.inference import (
     Floats,
@@ -166,7 +167,7 @@ class LabelledRows:
     def value_losses(self, predictions: Floats) -> Floats:
         """Each row's absolute or squared error on a continuous target."""
         assert self.outcomes is not None
-        return np.abs(self.outcomes - predictions) ** (2 if self.target.metric == "rmse" else 1)
+        return np.abs(self.outcomes - predictions) ** METRICS[self.target.metric].power
 
     def take(self, chosen: Mask) -> LabelledRows:
         rows = np.flatnonzero(chosen)

@@ -19,6 +19,7 @@ from shiftguard._core.errors import InputError
 from shiftguard._core.options import Options
 from shiftguard._core.phrases import cell
 from shiftguard._core.results.backtest import STRATEGIES, Backtest
+from shiftguard._core.results.labels import METRICS
 from shiftguard._gate.store import Selection
 from shiftguard._gate.weights import needs_function, training_weights
 from shiftguard._labels.classes import numbers
@@ -30,7 +31,7 @@ from shiftguard._weights.gain import row_losses
 
 Floats = NDArray[np.float64]
 
-_LOSS_NAMES = {"log_loss": "log loss", "accuracy": "error rate", "mae": "MAE", "rmse": "MSE"}
+_MEAN_OF_LOSS = {"absolute error": "MAE", "squared error": "MSE"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,7 +44,7 @@ class Backtester:
     def __init__(self, options: Options, reference: Selection) -> None:
         self._options, self._columns = options, model_columns(reference.empty, options)
         if not is_classifier(options.model):
-            self._metric = "rmse" if options.metric == "rmse" else "mae"
+            self._metric = options.metric or "mae"
         elif options.metric != "accuracy" and hasattr(options.model, "predict_proba"):
             self._metric = "log_loss"
         else:
@@ -82,7 +83,8 @@ class Backtester:
 
     def result(self, periods: list[str], blocks: int) -> Backtest:
         losses = {name: tuple(each) for name, each in self._losses.items()}
-        loss, sound = _LOSS_NAMES[self._metric], tuple(self._sound)
+        loss, sound = METRICS[self._metric].loss, tuple(self._sound)
+        loss = _MEAN_OF_LOSS.get(loss, loss)
         return Backtest(loss, tuple(periods), tuple(self._rows), losses, blocks, sound)
 
     def _refit(self, name: str, table: Selection, advice: Report | None = None) -> bool:

@@ -14,6 +14,7 @@ from scipy import stats
 from sklearn.base import is_classifier, is_regressor
 
 from shiftguard._core.errors import InputError
+from shiftguard._core.results.labels import METRICS
 from shiftguard._core.results.verdict import Estimate
 
 # Bounds the log loss of a row, which is infinite where a model is sure and wrong.
@@ -45,7 +46,7 @@ def choose_metric(estimator: Any, metric: str | None) -> str:
     if is_classifier(estimator):
         choices = ["accuracy", "log_loss"] if hasattr(estimator, "predict_proba") else ["accuracy"]
     elif is_regressor(estimator):
-        choices = ["mae", "rmse"]
+        choices = [name for name, facts in METRICS.items() if facts.reads == "values"]
     else:
         raise InputError(f"{type(estimator).__name__} is neither a classifier nor a regressor.")
     if metric is not None and metric not in choices:
@@ -62,8 +63,7 @@ def row_losses(model: Any, X: Any, y: NDArray[Any], metric: str) -> NDArray[np.f
     predicted = np.ravel(model.predict(X))
     if metric == "accuracy":
         return (predicted != y).astype(float)
-    error = predicted - y.astype(float)
-    return np.abs(error) if metric == "mae" else error**2
+    return np.abs(predicted - y.astype(float)) ** METRICS[metric].power
 
 
 def paired_gain(
@@ -84,7 +84,7 @@ def paired_gain(
     shares = weights / weights.sum()
     old, new = float(shares @ before), float(shares @ after)
     influence = before - after - (old - new)
-    if metric == "rmse":
+    if METRICS[metric].is_root:
         old, new = old**0.5, new**0.5
         influence = (before - old**2) / (2 * old or 1) - (after - new**2) / (2 * new or 1)
     effective_clusters = max(1 / (np.bincount(cluster_ids, shares) ** 2).sum(), 2.0)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from shiftguard._core.results.faults import Dates, Lag, Mark, Ordinary, Quarantine
 from shiftguard._core.results.features import Profile, Shift, Support
-from shiftguard._core.results.labels import Concept, Kind, Label, Performance, Priors
+from shiftguard._core.results.labels import METRICS, Concept, Kind, Label, Performance, Priors
 from shiftguard._core.results.segments import UNJUDGED, Presence
 from shiftguard._core.results.text import TextChange
 from shiftguard._core.results.verdict import Reason, Verdict
@@ -92,7 +92,7 @@ class Findings:
 
     @property
     def _classes_are_ranges(self) -> bool:
-        return self.performance is not None and self.performance.metric in ("mae", "rmse")
+        return self.performance is not None and METRICS[self.performance.metric].reads == "values"
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

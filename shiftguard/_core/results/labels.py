@@ -22,6 +22,13 @@ class MetricFacts(NamedTuple):
     loss: str = "error rate"
     #: False where the metric does not follow from the mean of that loss.
     is_mean: bool = True
+    #: The metric is the square root of that mean.
+    is_root: bool = False
+
+    @property
+    def power(self) -> int:
+        """The power to which a row's error is raised, where that is a number."""
+        return 1 if self.loss == "absolute error" else 2
 
 
 METRICS = {
@@ -33,7 +40,7 @@ METRICS = {
         "average precision", "probabilities", is_rate=True, is_mean=False
     ),
     "mae": MetricFacts("MAE", "values", is_rate=False, loss="absolute error"),
-    "rmse": MetricFacts("RMSE", "values", is_rate=False, loss="squared error"),
+    "rmse": MetricFacts("RMSE", "values", is_rate=False, loss="squared error", is_root=True),
 }
 
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from shiftguard._core.linear import gram_of, solve_ridge
+from shiftguard._core.results.labels import METRICS
 from shiftguard._labels.inference import Floats, Ints, normalised, some, sum_by
 from shiftguard._labels.labelled import LabelledRows
 from shiftguard._labels.models import Models, trimmed
@@ -119,7 +120,7 @@ def _chance(data: LabelledRows, models: Models, rows: Ints) -> Floats:
 
 
 def _loss(data: LabelledRows, rows: Ints, truth: Floats, outputs: Floats) -> float:
-    errors = np.abs(truth[rows] - outputs) ** (1 if data.target.metric == "mae" else 2)
+    errors = np.abs(truth[rows] - outputs) ** METRICS[data.target.metric].power
     return float(np.average(errors.sum(axis=1), weights=data.weights[rows])) + 1e-9
 
 

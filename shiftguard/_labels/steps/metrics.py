@@ -22,13 +22,13 @@ def as_metric(loss: float, metric: Metric) -> float:
     loss = max(float(loss), 0.0)
     if METRICS[metric].is_rate:
         return max(1 - loss, 0.0)
-    return loss**0.5 if metric == "rmse" else loss
+    return loss**0.5 if METRICS[metric].is_root else loss
 
 
 def as_loss(value: float, metric: Metric) -> float:
     if METRICS[metric].is_rate:
         return 1 - value
-    return value**2 if metric == "rmse" else value
+    return value**2 if METRICS[metric].is_root else value
 
 
 def expanded_losses(metric: Metric, scores: Floats, masses: Floats, labels: Ints) -> Floats:

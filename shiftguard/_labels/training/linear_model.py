@@ -9,6 +9,7 @@ from __future__ import annotations
 import numpy as np
 
 from shiftguard._core.linear import fit_logistic, fit_ridge
+from shiftguard._core.results.labels import METRICS
 from shiftguard._labels.inference import Floats, Ints
 from shiftguard._labels.labelled import LabelledRows
 
@@ -23,7 +24,7 @@ class LinearModel:
 
     def __init__(self, data: LabelledRows) -> None:
         self._terms = data.features.terms.with_constant(_MOST_TERMS)[0]
-        self._own, self._power = data.weights, 2 if data.target.metric == "rmse" else 1
+        self._own, self._power = data.weights, METRICS[data.target.metric].power
         self._is_logistic = data.outcomes is None
         if data.outcomes is None:
             common = np.argsort(-data.sample.masses, kind="stable")
