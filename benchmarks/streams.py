@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import time
-import warnings
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
@@ -143,7 +142,6 @@ def summary(found: pd.DataFrame) -> str:
         *parts,
         table(["what a block says", *header, "target"], quality),
         table(["real novelty, with `time=`", "periods learned from", "action"], list(_novelty())),
-        table(["suggested policy, used without `time=`", "cases", "blocked"], _suggestions()),
         table(["cost of `time=`", "periods", "CPU seconds", "plain", "times"], list(_costs())),
     )
 
@@ -159,30 +157,8 @@ def _row(
     return [name, len(rows), *("" if np.isnan(x) else f"{x:.1%}" for x in shares), target]
 
 
-def _suggestions() -> list[list[object]]:
-    """A policy from each stream's first periods, which then meets the later ones undated."""
-    blocked: dict[str, list[bool]] = {"untouched periods": [], "planted faults": []}
-    for stream in streams():
-        policy = _suggested(stream, dated=True)
-        for case in cases(stream, 8, 1):
-            verdict = policy.decide(compare(case, dated=False))
-            name = "planted faults" if case.fault else "untouched periods"
-            blocked[name].append(is_blocked(case, verdict))
-    return [[name, len(each), f"{np.mean(each):.0%}"] for name, each in blocked.items()]
-
-
 def _named(stream: Stream) -> str:
     return f"`{stream.name}`" + " (held out)" * stream.is_held_out
-
-
-def _suggested(stream: Stream, *, dated: bool) -> sg.Policy:
-    first = stream.later_periods()[:REPLAYED]
-    reports = [
-        compare(Case(stream, period, None, Broken(stream.pair(period)[1])), dated=dated)
-        for period in first
-    ]
-    with warnings.catch_warnings(action="ignore", category=UserWarning):
-        return sg.Replay(tuple(map(str, first)), tuple(reports), None, {}).suggest_policy()
 
 
 def _novelty() -> Iterator[list[object]]:

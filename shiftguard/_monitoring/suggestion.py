@@ -23,6 +23,9 @@ from shiftguard._table.time.rhythms import Calendar
 #: A saved policy cannot follow the seasons as `time=` does, so these are wider than its own.
 _SHARES = {"null_rise": 0.05, "pile": 0.25, "end_pile": 0.35, "converted": 0.05, "new_values": 0.05}
 _SIZES = {"constancy": 15.0, "scale": 1.5, "far": 1.5, "relation": 0.6, "residual": 3.0}
+#: The reference may hold seasons that the replayed periods lack. A column that changes with them
+#: gets at least these limits, and none on its relations.
+_IN_ANY_SEASON = {"scale": 5.0, "end_pile": 0.9, "constancy": 100.0}
 #: A column that piles this many more rows on some value in a usual period follows the calendar.
 _CALENDAR_PILE = 0.3
 #: Above this ordinary AUC, weights cannot be expected to bridge an ordinary batch.
@@ -63,7 +66,11 @@ def suggest(reports: Sequence[Report]) -> Policy:
     fewest = np.exp(-_limit(-np.log([r.incoming_rows for r in reports]), np.log(LEAST_SHORTFALL)))
     limits["min_rows"] = min(int(fewest), min(r.reference_rows for r in reports) // 2)
 
-    by_column = {name: _column_limits(past[name]) for name in sorted(past)}
+    votes = Counter(name for r in reports if r.ordinary for name in r.ordinary.seasonal)
+    by_column = {
+        name: _column_limits(past[name], is_seasonal=votes[name] > len(reports) / 2)
+        for name in sorted(past)
+    }
     by_column |= {name: {"far": float(CALENDAR_RANGES)} for name in sorted(calendar)}
     kept = {name: getattr(used, name) for name in ("alpha", "max_expected_loss", "max_lag")}
     kept |= {"max_faulty": used.max_faulty} if used.max_faulty else {}
@@ -97,7 +104,7 @@ def _share_limit(shares: np.ndarray, least: float) -> float:
     return rounded_up(float(as_share(_limit(angles[:-1], angles[-1]))))
 
 
-def _column_limits(past: dict[str, np.ndarray]) -> dict[str, float]:
+def _column_limits(past: dict[str, np.ndarray], *, is_seasonal: bool) -> dict[str, float]:
     limits = {name: _share_limit(past[name], least) for name, least in _SHARES.items()}
     for name, least in _SIZES.items():
         if name in ("constancy", "scale", "residual"):  # These are factors.
@@ -105,6 +112,9 @@ def _column_limits(past: dict[str, np.ndarray]) -> dict[str, float]:
         else:
             limit = _limit(past[name], least)
         limits[name] = rounded_up(limit)
+    if is_seasonal:
+        limits |= {name: max(limits[name], least) for name, least in _IN_ANY_SEASON.items()}
+        del limits["relation"]
     if past["residual"].any():
         limits["swapped"] = _share_limit(np.maximum(2 * past["swapped"] - 1, 0), 0.25) / 2 + 0.5
     return limits

@@ -180,3 +180,14 @@ def test_a_wrong_call_names_its_cause(options, cause):
 def test_excluding_a_period_that_does_not_exist_is_refused(seasonal):
     with pytest.raises(sg.InputError, match="`2023-01-01`"):
         seasonal.suggest_policy(exclude=["2023-01-01"])
+
+
+@pytest.mark.filterwarnings("ignore:Ordinary periods")
+def test_a_policy_from_one_season_allows_for_the_others_that_a_dated_reference_holds():
+    year = [weather(day, season=day / 2) for day in range(13)]
+    table = dated(year + [weather(50 + day, season=1.5) for day in range(8)])
+    is_late = table["day"] >= "2024-01-14"
+    policy = sg.replay(table[~is_late], table[is_late], time="day", every="D").suggest_policy()
+    reference, winter = pd.concat(year), weather(99, season=4.7)
+    assert sg.compare(reference, winter, policy=policy).holds()
+    assert not sg.compare(reference, winter.assign(high=winter.high * 100), policy=policy).holds()
