@@ -31,6 +31,7 @@ from shiftguard._labels.past.estimates import (
     favours_label_shift,
     followed_performance,
     followed_shares,
+    reaching,
     shows_label_shift,
 )
 from shiftguard._labels.past.periods import Past, look_back
@@ -134,14 +135,16 @@ def _findings(
     shares = by_em(data.sample, models.posteriors)
     label = judge_label_shift(data, models.posteriors, alpha, shares)
     is_news = past is not None and shows_label_shift(past, label, alpha)
-    by_label = label.fits and label.shares_p_value < alpha
-    by_label = is_news or (by_label and (past is None or favours_label_shift(past)))
+    is_plausible = label.fits and label.shares_p_value < alpha
+    by_label = is_news or (is_plausible and (past is None or favours_label_shift(past)))
     by_label = assume == "label" if assume else by_label
     followed, fits = shares, label.fits or assume == "label"
     if past:
         followed = followed_shares(
             data, models.posteriors, past, shares, by_label=by_label, fits=fits
         )
+        if is_plausible and not assume:
+            followed = reaching(followed, shares.values)
     moved_shares = followed if by_label else None
     is_observed = data.are_enough(data.is_labelled_incoming)
     performance = measure_performance(

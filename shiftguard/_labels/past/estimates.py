@@ -12,7 +12,7 @@ from shiftguard._labels.inference import Floats
 from shiftguard._labels.labelled import LabelledRows
 from shiftguard._labels.models import Models
 from shiftguard._labels.past.periods import Past
-from shiftguard._labels.past.record import LOSS, NEWS, SHARE, Record, ordinary
+from shiftguard._labels.past.record import LOSS, METRIC_QUANTILE, NEWS, SHARE, Record, ordinary
 from shiftguard._labels.shares.matching import Shares
 from shiftguard._labels.steps.kind import LabelShift
 from shiftguard._labels.steps.metrics import as_loss, as_metric
@@ -62,8 +62,14 @@ def followed_shares(
     if is_news:
         # The past holds no change like this one to judge its error by.
         low, high = np.minimum(low, em.low), np.maximum(high, em.high)
+    return reaching(replace(em, values=values, low=low, high=high), values)
+
+
+def reaching(shares: Shares, values: Floats) -> Shares:
+    """With intervals that hold these values too: a record can doubt a shift, not rule it out."""
+    low, high = np.minimum(shares.low, values), np.maximum(shares.high, values)
     identifiable = bool((high - low).max() < _USELESS_WIDTH)
-    return replace(em, values=values, low=low, high=high, identifiable=identifiable)
+    return replace(shares, low=low, high=high, identifiable=identifiable)
 
 
 def followed_performance(
@@ -77,7 +83,8 @@ def followed_performance(
     if by_label:
         estimated[-1] = as_loss(unaided.value, metric)
     is_rate = METRICS[metric].is_rate
-    record = Record(before, estimated, actual[:-1], chance, SHARE if is_rate else LOSS)
+    scale = SHARE if is_rate else LOSS
+    record = Record(before, estimated, actual[:-1], chance, scale, METRIC_QUANTILE)
     value = before[-1] + record.trust * (estimated[-1] - before[-1])
     best, worst = record.interval(value)
     aged = record.actual * past.ageing[:, None] ** (_FASTER_AGEING if data.knows_neighbours else 1)

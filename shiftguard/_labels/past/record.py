@@ -22,7 +22,9 @@ from shiftguard._labels.inference import Floats
 NEWS, _FULL_NEWS = 3.0, 4.0
 #: Past periods had less to learn from than the batch has, so their errors overstate its own. This
 #: quantile of theirs covers about 95% of its errors on the tuning streams.
-_QUANTILE = 0.955
+SHARES_QUANTILE = 0.955
+#: A metric's errors have longer tails, so the same cover takes this quantile.
+METRIC_QUANTILE = 0.99
 #: An ordinary value lies within this many standard deviations of the mean: about 99 in 100.
 _ORDINARY_DEVIATIONS = 2.5
 
@@ -53,6 +55,7 @@ class Record:
     #: The variance of each error, if chance were its only cause.
     chance: Floats
     scale: Scale
+    quantile: float = SHARES_QUANTILE
 
     @property
     def periods(self) -> int:
@@ -101,7 +104,7 @@ class Record:
         squares = (self.errors(self.trust, actual) ** 2).mean(axis=0)
         # A few periods say little about one figure, so each borrows from the others.
         drift = np.maximum((squares + squares.mean()) / 2 - chance[:-1].mean(axis=0), 0)
-        reach = special.stdtrit(self.periods - 1, _QUANTILE) * np.sqrt(drift + chance[-1])
+        reach = special.stdtrit(self.periods - 1, self.quantile) * np.sqrt(drift + chance[-1])
         low, high = back(to(values) - reach), back(to(values) + reach)
         return np.minimum(low, values), np.maximum(high, values)
 
