@@ -71,13 +71,17 @@ def is_followed(scene: Scene, feature: Feature) -> bool | None:
     return others_follow(scene, feature, sign, kept_periods(feature, finding) if finding else None)
 
 
-def has_shifted(scene: Scene, feature: Feature | None, *, in_doubt: bool = False) -> bool:
-    """Whether it has moved, and the others with it. `in_doubt` is the answer if none can tell."""
+def has_shifted(scene: Scene, feature: Feature | None) -> bool:
+    """Whether it is spread as in no past period, and the others moved with it."""
     finding = shares_findings(scene).get(feature) if feature else None
-    if feature is None or finding is None or finding.score <= _MOVED:
-        return False
-    followed = is_followed(scene, feature)
-    return in_doubt if followed is None else followed
+    return bool(feature and finding and finding.is_unusual and is_followed(scene, feature))
+
+
+def may_have_shifted(scene: Scene, feature: Feature | None) -> bool:
+    """Whether it has moved somewhat, and the others did not clearly stay behind."""
+    finding = shares_findings(scene).get(feature) if feature else None
+    has_moved = finding is not None and finding.score > _MOVED
+    return bool(feature and has_moved and is_followed(scene, feature) is not False)
 
 
 def shifts(scene: Scene) -> Iterator[Mark]:

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from shiftguard._checks.distribution import has_shifted
+from shiftguard._checks.distribution import has_shifted, may_have_shifted
 from shiftguard._checks.labels import lost_labels
 from shiftguard._checks.search.check import Check
 from shiftguard._checks.search.correlations import Correlations, correlations
@@ -21,6 +21,8 @@ from shiftguard._core.results.faults import FEWEST_PERIODS, Mark
 
 #: The least share of a relation that must be lost. A shift can weaken one by a third.
 _LEAST_LOST = 0.4
+#: With more of it lost, a relation is gone. Only a clear shift can excuse that.
+_GONE = 0.7
 #: A weaker pattern, as a sum of squared correlations, counts only together with the others.
 _LEAST_STRENGTH = 0.1
 #: Chance alone gives a pattern of up to this much, divided by the reference's rows.
@@ -64,12 +66,14 @@ def _lost_in(scene: Scene, block: Correlations) -> Iterator[tuple[bool, float, M
         is_fault = bool(is_known) and own in found and found[own].is_unusual
         if is_fault:  # A shift narrows a column's range, which weakens its relations too.
             pair = variables[own], variables[partners[own][found[own].place]]
-            is_fault = not any(has_shifted(scene, each.feature, in_doubt=True) for each in pair)
+            is_gone = 1 - family.values[-1, found[own].place] > _GONE
+            excuses = has_shifted if is_gone else may_have_shifted
+            is_fault = not any(excuses(scene, each.feature) for each in pair)
         place = found[own].place if is_fault else int(clearly_lost.round(4).argmax())
         lost = 1 - family.values[-1, place] if is_fault else clearly_lost[place]
         if lost > 0 and (feature := variables[own].feature):
             partner = variables[partners[own][place]].name
-            change = "is reversed" if lost > 1.3 else "is gone" if lost > 0.7 else "has weakened"
+            change = "is reversed" if lost > 1.3 else "is gone" if lost > _GONE else "has weakened"
             words = f"its relation with {quoted(partner)} {change}: a broken join, or other values?"
             title = f"its relation with {quoted(partner)}, beside the usual"
             evidence = history(title, family.values[:, place]) if is_fault else None
