@@ -206,6 +206,13 @@ def test_two_faults_give_two_reasons():
     assert codes(check(REFERENCE, batch)) == ["sentinel", "null_rise"]
 
 
+def test_an_indirect_sign_beside_a_fault_is_left_out_unless_the_user_set_its_limit():
+    batch = some(more(3), 0.2, age=np.nan)
+    assert codes(check(REFERENCE, batch)) == ["null_rise"]
+    limits = {"column_limits": {"time": {"surplus": 2}}}
+    assert set(codes(check(REFERENCE, batch, policy=limits))) == {"null_rise", "surplus"}
+
+
 def test_shuffled_labels_block_and_labels_that_never_had_a_relation_pass():
     assert codes(check(REFERENCE, BATCH.assign(paid=shuffled(BATCH.paid)), **LABELLED)) == [
         "relation"

@@ -50,6 +50,24 @@ def test_sound_segments_pass_and_a_tiny_one_is_said_to_be_unjudged():
     assert report.segments["big"].incoming_rows == (orders(1)["country"] == "big").sum()
 
 
+def test_a_segment_with_fewer_rows_than_min_rows_can_block_but_not_pass():
+    strict = sg.Policy(min_rows=500)
+    assert not compare(orders(0), orders(1), policy=strict).segments["kiribati"].is_judged
+    incoming = changed(orders(1), "price", np.nan)
+    assert (
+        compare(orders(0), incoming, policy=strict).segments["kiribati"].verdict.action == "block"
+    )
+
+
+def test_five_failed_segments_are_named_and_the_rest_are_counted():
+    shares = dict.fromkeys(range(20), 0.05)
+    incoming = orders(1, shares=shares)
+    report = compare(orders(0, shares=shares), incoming[incoming.country >= 7])
+    messages = [each.message for each in report.verdict.reasons if each.code == "segment_gone"]
+    counts_the_rest = [each.endswith("2 more segments did not pass.") for each in messages]
+    assert counts_the_rest == [False] * 4 + [True]
+
+
 def test_many_sound_segments_raise_no_more_alarms_than_alpha():
     shares = dict.fromkeys(range(20), 0.05)
     reports = [compare(orders(s, 1200, shares), orders(s + 9, 1200, shares)) for s in range(3)]

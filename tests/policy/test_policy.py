@@ -93,6 +93,14 @@ def test_missing_support_blocks_although_the_auc_barely_moves():
     assert outcome(report, max_unsupported=0.1)[0] == "pass"
 
 
+def test_missing_support_quotes_its_rule_unless_the_rule_is_too_long_to_read():
+    reference, incoming = holed(3000, 0, lambda f: f.score > 1.9)[:2]
+    assert "They lie where `score > " in sg.compare(reference, incoming).verdict.reasons[0].message
+    renamed = (side.rename(columns={"score": "score" * 40}) for side in (reference, incoming))
+    reason = sg.compare(*renamed).verdict.reasons[0]
+    assert "They lie in `score" in reason.message and "score" * 40 in reason.rule
+
+
 def test_a_rise_in_nulls_blocks_where_the_reference_has_some_too():
     reference, incoming = pair(1000, 0)
     report = sg.compare(
@@ -130,7 +138,7 @@ def test_a_policy_saves_and_loads(tmp_path):
 @pytest.mark.parametrize(
     ("limits", "cause"),
     [
-        ({"alpha": 5}, "alpha=5"),
+        ({"alpha": 1.5}, "alpha=1.5"),
         ({"max_auc": float("nan")}, "max_auc"),
         ({"min_rows": "50"}, "min_rows"),
         ({"max_acu": 0.6}, "max_acu"),

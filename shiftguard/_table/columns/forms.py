@@ -135,8 +135,8 @@ def pile(sides: Tallies) -> Iterator[str]:
     if after >= max(10, 3 * before) and has_risen(before, reference.rows, after, incoming.rows):
         value = _shown(incoming.values[incoming.counts == after].min())
         yield (
-            f"is {value} in {percent(after / incoming.rows)} of the incoming rows, where no value "
-            f"has over {percent(before / reference.rows)} of the reference's"
+            f"is {value} in {percent(after / incoming.rows)} of the incoming rows, where the "
+            f"reference's commonest value is in {percent(before / reference.rows)}"
         )
 
 
