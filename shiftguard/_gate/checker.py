@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -50,7 +51,9 @@ class Checker:
         self.sound.memory.begin(number)
         self.periods.prepare(self.periods.first_in_window(number))
         said, actions = Notes(), {}
-        for missed in self.sound.unchecked_before(number):
+        # A fault that one of these checks finds may call for a new check of a later period.
+        earlier = range(min(self.sound.unchecked_before(number), default=number), number)
+        for missed in filter(self.sound.needs_check, earlier):
             name = self.periods.name(missed)
             self.periods.options.announce(f"Checking {name} first")
             try:
@@ -63,7 +66,8 @@ class Checker:
             actions[name] = str(self._record(missed, report, record).verdict.action)
         if actions:
             said.warnings.append(notes.caught_up(actions))
-        broken = [each for each in self._labels_due(number) if self._judge(each, number, said)]
+        due = (each for each in self.sound.reference(number, number) if self._is_due(each, number))
+        broken = [each for each in due if self._judge(each, number, said)]
         return self._record(number, self._check_rows(number, said, broken, judge=True), record)
 
     def is_current(self, number: int) -> bool:
@@ -133,9 +137,6 @@ class Checker:
         if memory[number].is_rejected and not check.blocked:
             said.add(*notes.rejected())
         return said.added_to(own, self.policy)
-
-    def _labels_due(self, number: int) -> list[int]:
-        return [each for each in self.sound.reference(number, number) if self._is_due(each, number)]
 
     def _is_due(self, number: int, as_of: int) -> bool:
         if not len(self.sound.rows(number)):
@@ -248,9 +249,10 @@ class Checker:
     def _say_since(self, judgement: Judgement, said: Notes) -> None:
         if (began := self.sound.memory.began(judgement)) < judgement.period:
             since, count = self.periods.name(began), judgement.period - began + 1
-            said.warnings.append(
-                notes.lasted(since, count, labels=isinstance(judgement, LabelCheck))
-            )
+            lasted = partial(notes.lasted, since, labels=isinstance(judgement, LabelCheck))
+            # One run may judge several periods of one fault. The last count is the one to keep.
+            said.warnings = [each for each in said.warnings if each != lasted(count - 1)]
+            said.warnings.append(lasted(count))
             said.metadata["fault_since"] = since
 
     def _since(self, number: int) -> dict[str, pd.Timestamp]:

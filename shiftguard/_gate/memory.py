@@ -101,6 +101,10 @@ class Period:
     rejected_digest: str | None = None
     #: The findings that are normal from this period on.
     lasting: tuple[Finding, ...] = ()
+    #: Earlier periods that counted as sound when this one's rows, or its labels, were judged, and
+    #: that have turned out faulty since. Their fault may have looked ordinary.
+    misled_by: set[int] = field(default_factory=set)
+    labels_misled_by: set[int] = field(default_factory=set)
 
     @property
     def is_held(self) -> bool:
@@ -136,8 +140,14 @@ class Memory:
         for judgement in judgements:
             period = self[judgement.period]
             if isinstance(judgement, Check):
+                if _refutes(judgement, period.check):
+                    for later in self._after(judgement.period):
+                        later.misled_by.add(judgement.period)
                 _learn_check(period, judgement)
             elif isinstance(judgement, LabelCheck):
+                if _refutes(judgement, period.labels):
+                    for later in self._after(judgement.period):
+                        later.labels_misled_by.add(judgement.period)
                 _learn_labels(period, judgement)
 
     def allow(self, number: int, seen: Check | None, *, lasting: bool) -> None:
@@ -188,6 +198,9 @@ class Memory:
                 return first
             first -= 1
 
+    def _after(self, number: int) -> list[Period]:
+        return [period for later, period in self.periods.items() if later > number]
+
     def _outdate_after(self, number: int) -> None:
         changed = _places(self[number].lasting)
 
@@ -197,9 +210,8 @@ class Memory:
             is_explained = bool(changed & _places(judgement.all_findings))
             return replace(judgement, is_outdated=True) if is_explained else judgement
 
-        for later, period in self.periods.items():
-            if later > number:
-                period.check, period.labels = outdated(period.check), outdated(period.labels)
+        for period in self._after(number):
+            period.check, period.labels = outdated(period.check), outdated(period.labels)
 
 
 def findings_of(reasons: Iterable[Reason]) -> tuple[Finding, ...]:
@@ -213,6 +225,14 @@ def _places(findings: Iterable[Finding]) -> set[str]:
 
 def _answer(judgement: Judgement, earlier: Answer | None, ends_quarantine: bool) -> Answer:
     return Answer(judgement, ends_quarantine or bool(earlier and earlier.ends_quarantine))
+
+
+def _refutes(later: Judgement, earlier: Judgement | None) -> bool:
+    """Whether it finds a fault in the very rows that had counted as sound."""
+    if earlier is None or earlier.outcome == "held" or earlier.quarantined:
+        return False
+    is_same = earlier.outcome == "assumed" or later.rows == earlier.rows
+    return is_same and (later.outcome == "held" or bool(later.quarantined))
 
 
 def _succeeding(earlier: AnyJudgement | None, later: AnyJudgement) -> AnyJudgement:
@@ -233,6 +253,7 @@ def _standing(answer: Answer | None, judgement: Judgement) -> Answer | None:
 def _learn_check(period: Period, check: Check) -> None:
     period.check = check = _succeeding(period.check, check)
     period.allowed = _standing(period.allowed, check)
+    period.misled_by.clear()
     if period.is_rejected and check.outcome != "assumed":
         # A retry does not undo a rejection. A check of other rows that finds them sound does.
         period.rejected_digest = period.rejected_digest or check.digest
@@ -243,3 +264,4 @@ def _learn_check(period: Period, check: Check) -> None:
 def _learn_labels(period: Period, labels: LabelCheck) -> None:
     period.labels = _succeeding(period.labels, labels)
     period.labels_allowed = _standing(period.labels_allowed, period.labels)
+    period.labels_misled_by.clear()

@@ -37,6 +37,8 @@ class SoundRows:
             return True
         if check.rows != len(rows) or (check.is_outdated and period.allowed is None):
             return True
+        if self._was_misled(check, period.misled_by):
+            return True
         blames_labels = any(self.periods.options.target in names for _, names in check.findings)
         return period.is_held and blames_labels and self._have_labels_changed(number)
 
@@ -57,6 +59,7 @@ class SoundRows:
         if not (final := len(self.periods.final(rows, as_of))):
             return False
         is_outdated = labels.is_outdated and period.labels_allowed is None
+        is_outdated |= self._was_misled(labels, period.labels_misled_by)
         return final > labels.rows or is_outdated or self._have_labels_changed(number)
 
     def unchecked_before(self, number: int) -> list[int]:
@@ -129,6 +132,12 @@ class SoundRows:
     def _first(self) -> int:
         assert self.memory.first is not None
         return self.memory.first
+
+    def _was_misled(self, judged: Judgement, faulty: set[int]) -> bool:
+        """Whether it was found sound against a window that held one of those periods."""
+        if judged.outcome != "sound" or not faulty:
+            return False
+        return max(faulty) >= self.periods.first_in_window(judged.period)
 
     def _have_labels_changed(self, number: int) -> bool:
         if (labels := self.memory[number].labels) is None:

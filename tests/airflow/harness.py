@@ -55,7 +55,8 @@ def days(first, stop):
 
 def stored(query, **values):
     with create_session() as session:
-        return session.execute(text(query), values).fetchall()
+        # As tuples, since the text of a SQLAlchemy row cuts long values short.
+        return [tuple(row) for row in session.execute(text(query), values)]
 
 
 def register(dag):

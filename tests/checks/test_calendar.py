@@ -171,6 +171,8 @@ def test_another_population_lacks_support_and_is_not_in_other_units():
 
 
 def test_infinite_values_raise_no_warning(recwarn):
-    reference, batch = last(some(orders(70), 0.01, score=np.inf, age=-np.inf))
+    reference, batch = last(
+        some(orders(70).astype({"age": float}), 0.01, score=np.inf, age=-np.inf)
+    )
     assert codes(check(reference, batch)) == []
     assert not [each for each in recwarn if issubclass(each.category, RuntimeWarning)]

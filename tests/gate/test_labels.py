@@ -143,3 +143,14 @@ def test_a_changed_relation_holds_and_is_trained_on(tmp_path):
     table["returned"] = table["returned"].mask(week_of(table) >= 8, changed)
     assert gate.check(table, start(10)).verdict.action == "update"
     assert 8 in weeks_in(gate.training_rows(table)[0])
+
+
+@pytest.mark.slow
+def test_labels_that_held_against_broken_ones_are_judged_again_after_a_backfill(tmp_path):
+    gate, table = late_gate(tmp_path), inverted(orders(18), range(7, 14))
+    assert gate.check(table, start(15)).holds()
+    gate.check(table, start(8))
+    warnings = gate.check(table, start(16)).warnings
+    assert sum("periods in a row" in each for each in warnings) == 1
+    gate.allow(start(16), reason="Go on without those labels.")
+    assert not set(weeks_in(gate.training_rows(table)[0])) & set(range(7, 14))

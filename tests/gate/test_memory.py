@@ -160,6 +160,18 @@ def test_a_column_that_is_dropped_from_the_table_is_asked_about_once(tmp_path):
     assert gate.check(narrower, start(10)).holds()
 
 
+@pytest.mark.parametrize(("broken", "tries"), [({9, 10, 12, 13}, 2), (set(), 1)])
+def test_a_backfill_that_finds_a_fault_reopens_the_periods_that_held_against_it(
+    tmp_path, broken, tries
+):
+    gate, table = gate_in(tmp_path), with_sentinel(TABLE, broken, every=20)
+    assert gate.check(table, start(13)).holds()
+    for week in (8, 14):
+        assert gate.check(table, start(week)).holds()
+    assert broken.isdisjoint(weeks_in(gate.training_rows(table)[0]))
+    assert recorded(tmp_path).count(f"{start(13):%Y-%m-%d}") == tries
+
+
 @pytest.mark.slow
 @settings(max_examples=6)
 @given(
