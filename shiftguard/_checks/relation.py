@@ -37,7 +37,8 @@ def measure(scene: Scene) -> Iterator[Mark]:
 
 
 def _lost_in(scene: Scene, block: Correlations) -> Iterator[tuple[bool, float, Mark]]:
-    (usual, shown), variables, families, partners = block.patterns, block.variables, {}, {}
+    (usual, shown), variables = block.patterns, block.variables
+    families, partners, severed = {}, {}, {}
     for own in block.holding("values"):
         others = [
             other
@@ -49,6 +50,7 @@ def _lost_in(scene: Scene, block: Correlations) -> Iterator[tuple[bool, float, M
         if not others or usual[-1, own, others[0]] == 0:
             continue
         partners[own] = [others[0], *(x for x in others if usual[-1, own, x] > _LEAST_STRENGTH)]
+        severed[own] = _severed(block, own, others)
         pattern, kept = (
             np.column_stack([x[:, own, others].sum(axis=1), x[:, own, partners[own][1:]]])
             for x in (usual, shown)
@@ -58,7 +60,7 @@ def _lost_in(scene: Scene, block: Correlations) -> Iterator[tuple[bool, float, M
         families[own] = Family(kept / pattern, chance, _LEAST_LOST, -1, variables[own].since)
     found = scene.search(families)
     for own, family in families.items():
-        clearly_lost = np.nan_to_num(1 - family.values - 3 * np.sqrt(family.chance))[-1]
+        clearly_lost = np.nan_to_num(1 - family.values - 3 * np.sqrt(family.chance))[-1, 0]
         past_rows = block.rows[:-1, own, partners[own][0]].sum()
         clearly_lost *= usual[-1, own, partners[own][0]] * past_rows > _BY_CHANCE
         # A flag that is seldom set, such as a holiday, has shown too little of its relations.
@@ -69,16 +71,35 @@ def _lost_in(scene: Scene, block: Correlations) -> Iterator[tuple[bool, float, M
             is_gone = 1 - family.values[-1, found[own].place] > _GONE
             excuses = has_shifted if is_gone else may_have_shifted
             is_fault = not any(excuses(scene, each.feature) for each in pair)
-        place = found[own].place if is_fault else int(clearly_lost.round(4).argmax())
-        lost = 1 - family.values[-1, place] if is_fault else clearly_lost[place]
+        lost, other = severed[own]
+        if is_fault:
+            place = found[own].place
+            lost, other = 1 - family.values[-1, place], partners[own][place]
         if lost > 0 and (feature := variables[own].feature):
-            partner = variables[partners[own][place]].name
+            partner = variables[other].name
             change = "is reversed" if lost > 1.3 else "is gone" if lost > _GONE else "has weakened"
             words = f"its relation with {quoted(partner)} {change}: a broken join, or other values?"
             title = f"its relation with {quoted(partner)}, beside the usual"
             evidence = history(title, family.values[:, place]) if is_fault else None
             mark = feature.mark(lost, words, is_fault=is_fault, partner=partner, evidence=evidence)
-            yield is_fault, round(float(clearly_lost[0]), 4), mark
+            yield is_fault, round(float(clearly_lost), 4), mark
+
+
+def _severed(block: Correlations, own: int, others: list[int]) -> tuple[float, int]:
+    """The measure for a user's limit, and the strongest partner that it is about.
+
+    It has no past periods to show how far a season moves a relation. A season puts a new relation
+    in an old one's place, and a broken join leaves none. So any relation counts as kept.
+    """
+    usual, shown = (each[-1, own] for each in block.patterns)
+    # Columns that came through the same join keep their relations with each other.
+    stands = (usual > _LEAST_STRENGTH) & (shown > (1 - _LEAST_LOST) * usual)
+    changed = [other for other in others if not stands[other]]
+    whole, first = usual[changed].sum(), (changed or others)[0]
+    if whole <= _LEAST_STRENGTH or usual[first] * block.rows[:-1, own, first].sum() <= _BY_CHANCE:
+        return 0.0, first
+    left = np.sqrt(max(block.strength[-1, own, changed].sum(), 0) / whole)
+    return float(1 - left - 3 / np.sqrt(block.rows[-1, own, first] * whole)), first
 
 
 CHECK = Check("relation", "it no longer goes with the other columns", measure, is_indirect=True)

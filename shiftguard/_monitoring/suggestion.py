@@ -24,7 +24,7 @@ from shiftguard._table.time.rhythms import Calendar
 _SHARES = {"null_rise": 0.05, "pile": 0.25, "end_pile": 0.35, "converted": 0.05, "new_values": 0.05}
 _SIZES = {"constancy": 15.0, "scale": 1.5, "far": 1.5, "relation": 0.6, "residual": 3.0}
 #: The reference may hold seasons that the replayed periods lack. A column that changes with them
-#: gets at least these limits, and none on its relations.
+#: gets at least these limits.
 _IN_ANY_SEASON = {"scale": 5.0, "end_pile": 0.9, "constancy": 100.0}
 #: A column that piles this many more rows on some value in a usual period follows the calendar.
 _CALENDAR_PILE = 0.3
@@ -114,7 +114,6 @@ def _column_limits(past: dict[str, np.ndarray], *, is_seasonal: bool) -> dict[st
         limits[name] = rounded_up(limit)
     if is_seasonal:
         limits |= {name: max(limits[name], least) for name, least in _IN_ANY_SEASON.items()}
-        del limits["relation"]
     if past["residual"].any():
         limits["swapped"] = _share_limit(np.maximum(2 * past["swapped"] - 1, 0), 0.25) / 2 + 0.5
     return limits

@@ -116,6 +116,20 @@ def test_one_wild_label_is_found_outside_the_sample_and_a_long_tail_passes():
     assert "wild_labels" in blocks(sg.compare(reference, spoilt, target="price", max_rows=300))
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_a_limit_on_a_relation_blocks_a_broken_join_but_not_a_season_that_turns_it(seed):
+    random = np.random.default_rng(seed)
+
+    def air(slope):
+        temp, noise = random.normal(size=(2, 1500))
+        return pd.DataFrame({"temp": temp, "smog": slope * temp + 0.8 * noise})
+
+    policy = sg.Policy(column_limits={"smog": {"relation": 0.5}})
+    reference = air(0.6)
+    assert "relation" in blocks(sg.compare(reference, air(0), policy=policy))
+    assert "relation" not in blocks(sg.compare(reference, air(-0.6), policy=policy))
+
+
 def test_nulls_are_judged_by_their_own_limit_alone():
     reference, incoming = pair(2000, 8)
     report = sg.compare(

@@ -72,7 +72,7 @@ def air():
     """A year of readings with a season, then one week of winter."""
     random = np.random.default_rng(0)
     time = pd.date_range("2024-01-08", "2025-01-13", freq="40min", inclusive="left")
-    cold, rows = np.cos(2 * np.pi * time.dayofyear.to_numpy() / 365), len(time)
+    cold, rows = np.cos(2 * np.pi * time.day_of_year.to_numpy() / 365), len(time)
     table = pd.DataFrame(
         {
             "time": time,

@@ -47,12 +47,13 @@ class Calendar:
             return []
         days = as_moments(self.starts).astype("M8[D]")
         month = days.astype("M8[M]")
+        is_last_day = (days + np.timedelta64(1, "D")).astype("M8[M]") > month
         cycles = [
             (DAY / 2, self.starts % DAY),
             (WEEK / 2, self.starts // DAY % 7),
             (DAY / 2, self.starts % WEEK),
             (DAY, (days - month).astype(float)),
-            (DAY, ((days + 1).astype("M8[M]") > month).astype(float)),  # the month's last day
+            (DAY, is_last_day.astype(float)),
         ]
         return [phase for longest, phase in cycles if self.length <= longest and np.ptp(phase)]
 
