@@ -75,7 +75,8 @@ def _lost_in(scene: Scene, block: Correlations) -> Iterator[tuple[bool, float, M
         if is_fault:
             place = found[own].place
             lost, other = 1 - family.values[-1, place], partners[own][place]
-        if lost > 0 and (feature := variables[own].feature):
+        feature = variables[own].feature
+        if lost > 0 and feature and (is_fault or not feature.is_sparse):
             partner = variables[other].name
             change = "is reversed" if lost > 1.3 else "is gone" if lost > _GONE else "has weakened"
             words = f"its relation with {quoted(partner)} {change}: a broken join, or other values?"

@@ -19,6 +19,8 @@ from shiftguard._table.columns.selectors import has_more_decimals
 
 #: The least factor that is a fault where related columns stayed behind, and where none can tell.
 _UNFOLLOWED, _ALONE = 1.3, 5.0
+#: The least factor that a user's limit is held against in a sparse column.
+_IN_BURSTS = 20
 #: Part of a column is converted above this share of its rows.
 LEAST_CONVERTED = 0.02
 #: Fewer rows than this show no typical size.
@@ -72,8 +74,10 @@ def scales(scene: Scene) -> Iterator[Mark]:
         if scene.stands_out(feature) and feature.counts.size:
             counts = np.stack([feature.counts[:-1].sum(axis=0), feature.counts[-1]])
             size, spread = np.nan_to_num(np.diff(_log_sizes(feature, counts), axis=0)[0])
-            if size * spread > 0:  # Other units change both alike, and a season mostly one.
-                yield _scale_mark(feature, np.exp(min(size, spread, key=abs)))
+            # Other units change both alike, and a season mostly one. Bursts differ widely in both.
+            change = min(size, spread, key=abs)
+            if size * spread > 0 and abs(change) > feature.is_sparse * np.log(_IN_BURSTS):
+                yield _scale_mark(feature, np.exp(change))
 
 
 def _scale_mark(feature: Feature, factor: float, **more: object) -> Mark:

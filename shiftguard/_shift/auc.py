@@ -16,12 +16,10 @@ Z_95 = 1.959964
 def auc(
     scores: NDArray[Any], is_incoming: NDArray[np.bool_], weights: NDArray[Any] | None = None
 ) -> float:
-    return float(
-        np.average(
-            _placements(scores, is_incoming, weights)[is_incoming],
-            weights=None if weights is None else weights[is_incoming],
-        )
-    )
+    placements = _placements(scores, is_incoming, weights)[is_incoming]
+    mean = np.average(placements, weights=None if weights is None else weights[is_incoming])
+    # Rounding must not carry it past a limit of 1, which means that a check is off.
+    return float(np.clip(mean, 0, 1))
 
 
 def auc_estimate(

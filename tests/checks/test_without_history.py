@@ -130,6 +130,22 @@ def test_a_limit_on_a_relation_blocks_a_broken_join_but_not_a_season_that_turns_
     assert "relation" not in blocks(sg.compare(reference, air(-0.6), policy=policy))
 
 
+@pytest.mark.parametrize(
+    ("wet", "factor", "is_blocked"), [(0.9, 3, True), (0.1, 3, False), (0.1, 100, True)]
+)
+def test_a_limit_on_scale_allows_for_the_bursts_of_a_column_that_is_mostly_zero(
+    wet, factor, is_blocked
+):
+    random = np.random.default_rng(0)
+    reference, batch = (
+        pd.DataFrame({"rain": size * random.exponential(size=2000) * (random.random(2000) < wet)})
+        for size in (1, factor)
+    )
+    report = sg.compare(reference, batch, policy={"column_limits": {"rain": {"scale": 1.5}}})
+    marks = [each.value for each in report.marks if each.measure == "scale"]
+    assert (max(marks, default=0) > 1.5) == is_blocked
+
+
 def test_nulls_are_judged_by_their_own_limit_alone():
     reference, incoming = pair(2000, 8)
     report = sg.compare(

@@ -9,15 +9,13 @@ from typing import Literal
 import numpy as np
 
 from shiftguard._checks.search.learner import Floats
-from shiftguard._checks.search.scene import Feature, Scene, once
+from shiftguard._checks.search.scene import SPARSE, Feature, Scene, once
 from shiftguard._checks.search.terms import BLOCK, Terms, label_terms, terms_of, waves
 from shiftguard._core.durations import DAY
 from shiftguard._table.time.past import Places
 
 #: A term that varies less than a flag set in this many rows shows no relation.
 _LEAST_ROWS = 5
-#: What is known in under this share of the rows comes in bursts, each with relations of its own.
-_SPARSE = 0.2
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,7 +97,7 @@ def correlations(scene: Scene) -> list[Correlations]:
     if not (scene.past or scene.limited or scene.has_changed):
         return []  # Without a past, a lost relation is only noted, and here there is none to note.
     features = [
-        each for each in scene.having("feature") if each.present.sum() > _SPARSE * scene.rows.sum()
+        each for each in scene.having("feature") if each.present.sum() > SPARSE * scene.rows.sum()
     ]
     shared = [
         Variable(each.name, "labels", each, label_terms(each))

@@ -30,6 +30,8 @@ Role = Literal["feature", "target", "slow", "calendar", "presence"]
 
 #: With fewer values a column of numbers is a code or a small count.
 MANY_VALUES = 15
+#: What shows in under this share of the rows comes in bursts, each with a pattern of its own.
+SPARSE = 0.2
 #: Resampling makes rows count this many times at most. More copies excuse nothing more.
 _MOST_COPIES = 4
 
@@ -86,6 +88,12 @@ class Feature:
     def is_discrete(self) -> bool:
         """Whether its values are labels, or a yes and a no."""
         return bool(self.column.is_category or np.count_nonzero(self.column.reference_counts) <= 2)
+
+    @cached_property
+    def is_sparse(self) -> bool:
+        """Whether nearly all of the reference's rows are null or hold one value, as with rain."""
+        counts = self.column.reference_counts
+        return bool(counts.sum() - counts.max(initial=0) < SPARSE * self.reference_rows)
 
     def commonest(self, count: int) -> Places:
         """The levels with the most rows in the past."""
