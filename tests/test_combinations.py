@@ -17,6 +17,8 @@ import shiftguard as sg
 from tests.sources.stores import stored
 
 SEEDS = range(*map(int, os.environ.get("SHIFTGUARD_CASES", "0:36").split(":")))
+#: These draw rare cases: a chart of infinite values, labels with no past, and records as a key.
+HARD_SEEDS = [1426, 1523, 1727]
 WORDS = np.array(["late", "parcel", "refund", "broken", "thanks", "order", "lost", "price", "box"])
 
 
@@ -156,7 +158,7 @@ def held(frame, container, path):
     return stored(frame, container, path, None)
 
 
-@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize("seed", sorted({*SEEDS, *HARD_SEEDS}))
 def test_any_call_gives_a_report_that_holds_together_or_says_why_not(seed, tmp_path):
     frames, containers, options = draw_call(seed)
     reference, batch = map(held, frames, containers, [tmp_path / "old", tmp_path / "new"])

@@ -74,9 +74,8 @@ def lost_labels(scene: Scene, *, is_reversed: bool) -> Iterator[Mark]:
     finding = scene.search({label: family}).get(label)
     # What is left once the usual relation, or its reverse, is taken out is a new relation.
     new = relation.strength - kept**2
-    if new[-1] - 2 * relation.strength_error > _TRACE + 2 * np.nanmedian(new[:-1]) * (
-        kept[-1] < -0.5
-    ):
+    usual = np.nanmedian(new[:-1]) if kept[-1] < -0.5 and np.isfinite(new[:-1]).any() else 0
+    if new[-1] - 2 * relation.strength_error > _TRACE + 2 * usual:
         return
     is_fault = bool(finding and finding.is_unusual and kept[-1] < _TRACE)
     lost = 1 - kept[-1] - (0 if is_fault else 3 * np.sqrt(relation.chance[-1]))

@@ -242,7 +242,8 @@ def once(compute: Callable[[Scene], T]) -> Callable[[Scene], T]:
 
 def history(title: str, values: Floats, *, are_shares: bool = True) -> Evidence:
     """A measure's value in each period, for the report to draw."""
-    *past, batch = np.nan_to_num(values).round(4).tolist()
+    # An infinite value is drawn at an end that leaves room to round it, and to scale an axis.
+    *past, batch = np.nan_to_num(values).clip(-1e300, 1e300).round(4).tolist()
     return Evidence(past=PastValues("", None, tuple(past), batch, title, are_shares))
 
 

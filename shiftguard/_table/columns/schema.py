@@ -26,6 +26,11 @@ def check_named_columns(reference: pd.DataFrame, incoming: pd.DataFrame, options
                     else f"Its columns are {listed(reference.columns, most=12)}."
                 )
                 raise InputError(f"{option}={name!r} is not a column of the reference. {fix}")
+    keys = [side[options.key].dropna()[:1] for side in (reference, incoming) if options.key in side]
+    if not all(pd.api.types.is_hashable(cell) for key in keys for cell in key):
+        raise InputError(
+            f"key={options.key!r} holds records or lists. Give a column of ids, as numbers or text."
+        )
 
 
 def feature_names(reference: pd.DataFrame, options: Options) -> list[str]:
