@@ -17,8 +17,9 @@ import shiftguard as sg
 from tests.sources.stores import stored
 
 SEEDS = range(*map(int, os.environ.get("SHIFTGUARD_CASES", "0:36").split(":")))
-#: These draw rare cases: a chart of infinite values, labels with no past, and records as a key.
-HARD_SEEDS = [1426, 1523, 1727]
+#: These draw rare cases: a chart of infinite values, labels with no past, records as a key, and a
+#: target that is also ignored.
+HARD_SEEDS = [1426, 1523, 1727, 3244]
 WORDS = np.array(["late", "parcel", "refund", "broken", "thanks", "order", "lost", "price", "box"])
 
 

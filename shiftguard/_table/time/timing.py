@@ -178,7 +178,8 @@ def _gather(
     chosen = usable[calendar.take(usable).most_telling(_MOST_PERIODS)]
     rates = np.zeros(len(every) + 1)
     rates[chosen] = _ROWS_PER_PERIOD / expected[chosen]
-    used = [name for name in sample.columns if name not in options.ignore or name == options.time]
+    ignored = set(options.ignore) - {options.time, options.target}
+    used = [name for name in sample.columns if name not in ignored]
     draw = partial(_draw, used, every, rates, options.seed)
     is_whole = not side.needs_scoring(sample)
     if is_whole:
