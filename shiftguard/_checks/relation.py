@@ -62,10 +62,11 @@ def _lost_in(scene: Scene, block: Correlations) -> Iterator[tuple[bool, float, M
     for own, family in families.items():
         clearly_lost = np.nan_to_num(1 - family.values - 3 * np.sqrt(family.chance))[-1, 0]
         past_rows = block.rows[:-1, own, partners[own][0]].sum()
-        clearly_lost *= usual[-1, own, partners[own][0]] * past_rows > _BY_CHANCE
+        is_real = usual[-1, own, partners[own][0]] * past_rows > _BY_CHANCE
+        clearly_lost *= is_real
         # A flag that is seldom set, such as a holiday, has shown too little of its relations.
         is_known = np.isfinite(family.values[:-1, 0]).sum() >= FEWEST_PERIODS - 1
-        is_fault = bool(is_known) and own in found and found[own].is_unusual
+        is_fault = bool(is_real and is_known) and own in found and found[own].is_unusual
         if is_fault:  # A shift narrows a column's range, which weakens its relations too.
             pair = variables[own], variables[partners[own][found[own].place]]
             is_gone = 1 - family.values[-1, found[own].place] > _GONE

@@ -569,6 +569,7 @@ class TestOnPostgres:
             with maria.expect_popup() as popup:  # Airflow opens a form's links in a new tab.
                 maria.get_by_role("link", name="Open the report").click()
             with popup.value as tab:
+                tab.set_viewport_size(SCREENS[screen])
                 assert "airport" in tab.locator("header").inner_text()
                 picture(tab, f"report-{screen}.png")
                 report = tab.url
