@@ -61,12 +61,11 @@ def _lost_in(scene: Scene, block: Correlations) -> Iterator[tuple[bool, float, M
     found = scene.search(families)
     for own, family in families.items():
         clearly_lost = np.nan_to_num(1 - family.values - 3 * np.sqrt(family.chance))[-1, 0]
-        past_rows = block.rows[:-1, own, partners[own][0]].sum()
-        is_real = usual[-1, own, partners[own][0]] * past_rows > _BY_CHANCE
+        is_real = _is_beyond_chance(block, own, partners[own][0])
         clearly_lost *= is_real
         # A flag that is seldom set, such as a holiday, has shown too little of its relations.
         is_known = np.isfinite(family.values[:-1, 0]).sum() >= FEWEST_PERIODS - 1
-        is_fault = bool(is_real and is_known) and own in found and found[own].is_unusual
+        is_fault = is_real and bool(is_known) and own in found and found[own].is_unusual
         if is_fault:  # A shift narrows a column's range, which weakens its relations too.
             pair = variables[own], variables[partners[own][found[own].place]]
             is_gone = 1 - family.values[-1, found[own].place] > _GONE
@@ -87,6 +86,12 @@ def _lost_in(scene: Scene, block: Correlations) -> Iterator[tuple[bool, float, M
             yield is_fault, round(float(clearly_lost), 4), mark
 
 
+def _is_beyond_chance(block: Correlations, own: int, other: int) -> bool:
+    """Whether the reference shows a relation between the two at all."""
+    usual, _ = block.patterns
+    return bool(usual[-1, own, other] * block.rows[:-1, own, other].sum() > _BY_CHANCE)
+
+
 def _severed(block: Correlations, own: int, others: list[int]) -> tuple[float, int]:
     """The measure for a user's limit, and the strongest partner that it is about.
 
@@ -98,7 +103,7 @@ def _severed(block: Correlations, own: int, others: list[int]) -> tuple[float, i
     stands = (usual > _LEAST_STRENGTH) & (shown > (1 - _LEAST_LOST) * usual)
     changed = [other for other in others if not stands[other]]
     whole, first = usual[changed].sum(), (changed or others)[0]
-    if whole <= _LEAST_STRENGTH or usual[first] * block.rows[:-1, own, first].sum() <= _BY_CHANCE:
+    if whole <= _LEAST_STRENGTH or not _is_beyond_chance(block, own, first):
         return 0.0, first
     left = np.sqrt(max(block.strength[-1, own, changed].sum(), 0) / whole)
     return float(1 - left - 3 / np.sqrt(block.rows[-1, own, first] * whole)), first
