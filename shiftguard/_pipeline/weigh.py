@@ -13,6 +13,7 @@ from shiftguard._core.results.weights import Basis, Weights
 from shiftguard._pipeline.read import Drawn
 from shiftguard._shift.classifier.domain import Domain
 from shiftguard._table.reading.side import Scored
+from shiftguard._weights.balance import balance
 from shiftguard._weights.carried import own_weights
 from shiftguard._weights.function import FeatureRatio, LabelRatio, Totals, WeightFunction
 from shiftguard._weights.strength import untried_strength
@@ -53,7 +54,7 @@ def weigh_rows(
 ) -> Weighed:
     """`unsupported` is a share of the batch. Without `for_training`, no model is tried."""
     sample, dated = reference.sample, labels.date_columns if labels else ()
-    domain = without_columns(domain, dated, options)
+    whole, domain = domain, without_columns(domain, dated, options)
     fitted: dict[Basis, tuple[FeatureRatio | LabelRatio, Floats]] = {
         "covariate": FeatureRatio.fitted(sample, domain, options)
     }
@@ -92,6 +93,7 @@ def weigh_rows(
         helps_model=strength.helps_model,
         record=strength.record,
         date_columns=dated,
+        balance=balance(whole, on_sample) if for_training else (),
         function=replace(function, means=Totals.means(scored.totals)) if is_kept else None,
         function_state="kept" if is_kept else "other_classifier",
     )

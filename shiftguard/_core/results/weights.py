@@ -49,6 +49,20 @@ class WeightsRecord:
     mean_gain: float
 
 
+@dataclass(frozen=True)
+class Balance:
+    """The batch's mean less the reference's in one column, in standard deviations.
+
+    Under 0.1 either way is commonly called balanced. A column of categories gives the category
+    that differs most, and any column gives its share of nulls where that differs more.
+    """
+
+    column: str
+    before: float
+    #: With the reference weighted by `sample_weight`.
+    after: float
+
+
 @dataclass(frozen=True, eq=False)
 class Weights:
     """Weights that make the reference stand in for the incoming batch."""
@@ -76,6 +90,8 @@ class Weights:
     record: WeightsRecord | None = None
     #: Columns that only follow the date. The weights leave them out, and a model may do so too.
     date_columns: tuple[str, ...] = ()
+    #: Each compared column, the furthest apart before weighting first.
+    balance: tuple[Balance, ...] = field(default=(), repr=False)
     #: What `for_rows` calls. It is saved in a file of its own.
     function: Any = field(default=None, repr=False)
     #: Whether the function was kept, or else why not.

@@ -208,6 +208,8 @@ def _shortened(report: ReportData, entries: int) -> ReportData:
             past=(),
             starts=(),
         )
+    if (weights := report.weights) is not None:
+        weights = replace(weights, balance=head("weights.balance", weights.balance, few))
     if report.by_segment:
         omitted.setdefault("by_segment.findings", len(report.by_segment))
     if (quarantine := report.quarantine) is not None:
@@ -230,6 +232,7 @@ def _shortened(report: ReportData, entries: int) -> ReportData:
         shift=shift,
         support=support,
         priors=priors,
+        weights=weights,
         policy=replace(report.policy, column_limits=limits, may_be_constant=waived),
         problems=reasons("problems", report.problems),
         left_out=head("left_out", report.left_out, entries),
