@@ -25,6 +25,8 @@ class Broken:
     columns: tuple[str, ...] = ()
     #: The rows that were broken, where a rule on their values can tell them.
     rows: np.ndarray | None = None
+    #: The share of its rows that the batch kept. The reference is then thinned alike.
+    kept: float = 1.0
 
 
 #: Gives None where the stream has no column that such a fault could strike.
@@ -48,8 +50,12 @@ def choose(stream: Stream, batch: pd.DataFrame, rng: Generator, count: int = 1) 
 def in_rows(
     share: float, change: Callable[[pd.Series, Generator], object], *, has_rule: bool = False
 ) -> Fault:
-    def plant(stream: Stream, _: pd.DataFrame, batch: pd.DataFrame, rng: Generator) -> Broken:
-        (name,) = choose(stream, batch, rng)
+    def plant(
+        stream: Stream, _: pd.DataFrame, batch: pd.DataFrame, rng: Generator
+    ) -> Broken | None:
+        if not (names := choose(stream, batch, rng)):
+            return None
+        (name,) = names
         values, rows = batch[name].astype(float), rng.random(len(batch)) < share
         changed = values.mask(rows, change(values, rng))
         return Broken(batch.assign(**{name: changed}), (name,), rows if has_rule else None)

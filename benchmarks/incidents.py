@@ -15,6 +15,8 @@ from benchmarks.stream_tables import Stream
 
 #: A slice is the rows of one category: about this share of the batch, and at least this many.
 _SLICE_SHARE, _SLICE_ROWS = 0.15, 25
+#: A shift draws this share of the batch, without replacement.
+KEPT = 0.4
 
 
 class NotApplicableError(Exception):
@@ -38,7 +40,9 @@ class Planting:
 
     @cached_property
     def quantity(self) -> str:
-        return choose(self.stream, self.batch, self.rng)[0]
+        if not (names := choose(self.stream, self.batch, self.rng)):
+            raise NotApplicableError
+        return names[0]
 
     @cached_property
     def categories(self) -> list[str]:
@@ -85,8 +89,8 @@ class Planting:
 
     def redrawn(self, weights: object) -> Broken:
         chances = np.asarray(weights, dtype=float) / np.sum(weights)
-        rows = np.sort(self.rng.choice(len(self.batch), len(self.batch), p=chances))
-        return Broken(self.batch.iloc[rows])
+        rows = self.rng.choice(len(chances), int(KEPT * len(chances)), replace=False, p=chances)
+        return Broken(self.batch.iloc[np.sort(rows)], kept=KEPT)
 
 
 def _planted(plant: Callable[[Planting], Broken]) -> Fault:
@@ -183,6 +187,19 @@ def _one_digit(values: pd.Series, _: Generator) -> pd.Series:
     return values.map(lambda value: float(f"{value:.1g}"))
 
 
+def _cut_short(p: Planting) -> Broken:
+    names = [name for name in p.categories if (p.batch[name].str.len() > 3).mean() > 0.3]
+    if not names:
+        raise NotApplicableError
+    name = names[p.rng.integers(len(names))]
+    return p.changed(name, p.batch[name].str[:3])
+
+
+def _merged(p: Planting) -> Broken:
+    name, rows = p.slice
+    return p.changed(name, p.batch[name].mask(rows, p.batch[name][~rows].mode()[0]))
+
+
 def _new_relation(p: Planting) -> Broken:
     """The labels keep their shares, and follow one column half as much as their old selves."""
     labels = p.batch[p.stream.target]
@@ -225,14 +242,22 @@ FURTHER: dict[str, Fault] = {
     "overwritten by another column": _planted(_overwritten),
     "noise of two deviations": in_rows(1, _noisy),
 }
-#: Written down before the search was, and run only once it was finished.
-UNSEEN: dict[str, Fault] = {
+SUBTLE: dict[str, Fault] = {
     "sign flipped in 30%": in_rows(0.3, lambda values, rng: -values),
     "capped at its 70th percentile": in_rows(1, lambda v, rng: v.clip(upper=v.quantile(0.7))),
     "two categories exchanged": _planted(_exchanged),
     "one column sorted by itself": in_rows(1, lambda values, rng: np.sort(values)),
     "frozen in the last third": _planted(_frozen),
     "rounded to one digit": in_rows(1, _one_digit),
+}
+#: Written down before the checks were, and run only once they were finished.
+UNSEEN: dict[str, Fault] = {
+    "a logarithm in place of the value": in_rows(1, lambda v, rng: np.sign(v) * np.log1p(v.abs())),
+    "standardised by the batch's own mean": in_rows(1, lambda v, rng: (v - v.mean()) / v.std()),
+    "a running total in place of the value": in_rows(1, lambda v, rng: v.cumsum()),
+    "a digit typed twice in 15%": in_rows(0.15, lambda v, rng: 10 * v + v % 10),
+    "categories cut to three characters": _planted(_cut_short),
+    "a slice is booked under another": _planted(_merged),
 }
 SHIFTS: dict[str, Fault] = {
     "covariate shift along a number": _planted(lambda p: p.redrawn(np.exp(p.z))),

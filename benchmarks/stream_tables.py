@@ -1,4 +1,4 @@
-"""Ten real streams, each as batches in time order with the rows that came just before them."""
+"""22 real streams, each as batches in time order with the rows that came just before them."""
 
 from __future__ import annotations
 
@@ -13,6 +13,10 @@ import pandas as pd
 from benchmarks.scope import SCOPE
 from benchmarks.tables import load
 
+MONTH = 30
+#: The tables in `streams/` are thinned to about this many rows a period.
+ROWS = 1500
+
 
 @dataclass(frozen=True)
 class Stream:
@@ -20,18 +24,28 @@ class Stream:
     time: str
     target: str
     task: str
-    #: A batch's length: in days where `time` holds dates, and else in its own units.
+    #: A batch's length: in days where `time` holds dates, and else in rows. MONTH is a month.
     length: int
     #: How many batches' worth of rows the reference holds.
     window: int
     #: Columns that give the target away, or repeat `time`.
     dropped: tuple[str, ...] = ()
     is_held_out: bool = False
+    #: The first and the last day on which the feed is complete. These tables are in `streams/`.
+    span: tuple[str, str] | None = None
 
     @cached_property
     def rows(self) -> pd.DataFrame:
         """The labelled rows in time order. Shared between callers, so copy before changing."""
-        rows = _with_time(self.name, load(self.name)).drop(columns=list(self.dropped))
+        if self.span is None:
+            rows = _with_time(self.name, load(self.name))
+        else:
+            rows = load(f"streams/{self.name}")
+            rows = rows.assign(**{self.time: pd.to_datetime(rows[self.time]).dt.tz_localize(None)})
+            rows = rows[rows[self.time].dt.normalize().between(*self.span)]
+            usual = rows.groupby(self._periods_of(rows)).size().median()
+            rows = rows[np.random.default_rng(0).random(len(rows)) < ROWS / usual]
+        rows = rows.drop(columns=list(self.dropped))
         rows = rows.dropna(subset=self.target).sort_values(self.time, kind="stable")
         return rows.reset_index(drop=True)
 
@@ -42,6 +56,8 @@ class Stream:
     @property
     def every(self) -> str | int:
         """As `replay` takes it. Where `time` is a number, that is a count of rows."""
+        if self.length == MONTH:
+            return "M"
         return f"{self.length}D" if self.has_dates else self.length
 
     @property
@@ -51,10 +67,17 @@ class Stream:
     @cached_property
     def periods(self) -> np.ndarray:
         """Each row's period, counted from 0."""
-        if not self.has_dates:
-            return np.arange(len(self.rows)) // self.length
-        times = self.rows[self.time]
-        return ((times - times.min().normalize()).dt.days // self.length).to_numpy()
+        return self._periods_of(self.rows)
+
+    def _periods_of(self, rows: pd.DataFrame) -> np.ndarray:
+        times = rows[self.time]
+        if times.dtype.kind != "M":
+            return np.arange(len(rows)) // self.length
+        if self.length == MONTH:
+            months = (12 * times.dt.year + times.dt.month).to_numpy()
+            return months - months.min()
+        first = pd.Timestamp(self.span[0]) if self.span else times.min().normalize()
+        return ((times - first).dt.days // self.length).to_numpy()
 
     def pair(self, period: int, window: int | None = None) -> tuple[pd.DataFrame, pd.DataFrame]:
         before = (self.periods < period) & (self.periods >= period - (window or self.window))
@@ -66,10 +89,11 @@ class Stream:
         The last period is left out, since the table ends before it does.
         """
         present = np.unique(self.periods)
+        needed = self.window if self.span is None else 12  # Some of these hold few periods.
         usable = [
             int(period)
             for period in present[:-1]
-            if ((present < period) & (present >= period - self.window)).sum() == self.window
+            if ((present < period) & (present >= period - self.window)).sum() >= needed
         ]
         if count is None or count >= len(usable):
             return usable
@@ -107,8 +131,8 @@ STREAMS = (
     Stream("noaa_weather", "day_index", "rain", "classification", 90, 16),
     Stream("minneapolis_stops", "time", "searched", "classification", 7, 12),
     Stream("covid_tests", "time", "positive", "classification", 1, 28, _COVID_LEAKS),
-    Stream("metro_traffic", "date_time", "traffic_volume", "regression", 14, 26, is_held_out=True),
-    Stream("elec2", "row", "class", "classification", 336, 16, is_held_out=True),
+    Stream("metro_traffic", "date_time", "traffic_volume", "regression", 14, 26),
+    Stream("elec2", "row", "class", "classification", 336, 16),
     Stream(
         "diabetes_readmission",
         "encounter_id",
@@ -116,7 +140,128 @@ STREAMS = (
         "classification",
         2000,
         12,
+    ),
+    Stream(
+        "avocado_prices",
+        "date",
+        "average_price",
+        "regression",
+        7,
+        26,
         is_held_out=True,
+        span=("2015-01-01", "2020-05-20"),
+    ),
+    Stream(
+        "bay_bike_trips",
+        "start_date",
+        "subscription_type",
+        "classification",
+        1,
+        56,
+        is_held_out=True,
+        span=("2014-01-01", "2014-12-31"),
+    ),
+    Stream(
+        "chicago_food_inspections",
+        "inspection_date",
+        "results",
+        "classification",
+        MONTH,
+        24,
+        ("critical_count", "serious_count", "minor_count"),
+        span=("2011-09-01", "2014-12-31"),
+    ),
+    Stream(
+        "disability_claims",
+        "entry_date",
+        "days_paid",
+        "regression",
+        MONTH,
+        24,
+        ("job_comeback_type",),
+        is_held_out=True,
+        span=("2005-01-01", "2008-11-30"),
+    ),
+    Stream(
+        "fleet_policies",
+        "begin_date",
+        "had_claim",
+        "classification",
+        MONTH,
+        24,
+        ("claim_nb",),
+        is_held_out=True,
+        span=("2011-01-01", "2013-11-30"),
+    ),
+    Stream(
+        "hospital_billing",
+        "timestamp",
+        "next_activity",
+        "classification",
+        7,
+        26,
+        is_held_out=True,
+        span=("2012-12-17", "2013-09-22"),
+    ),
+    Stream(
+        "long_beach_shelter",
+        "intake_date",
+        "outcome_is_dead",
+        "classification",
+        MONTH,
+        24,
+        ("outcome_type", "days_in_shelter"),
+        span=("2017-01-01", "2024-12-31"),
+    ),
+    Stream(
+        "madison_crashes",
+        "crash_date",
+        "injury",
+        "classification",
+        MONTH,
+        24,
+        ("severity", "num_injuries", "num_fatalities"),
+        span=("2018-01-01", "2025-12-31"),
+    ),
+    Stream(
+        "online_retail",
+        "invoice_date",
+        "quantity",
+        "regression",
+        7,
+        26,
+        ("cancellation",),
+        span=("2011-01-03", "2011-12-04"),
+    ),
+    Stream(
+        "orange_juice",
+        "week_start",
+        "logmove",
+        "regression",
+        7,
+        26,
+        ("profit",),
+        span=("1990-06-14", "1992-10-07"),
+    ),
+    Stream(
+        "police_force",
+        "response_datetime",
+        "force_type",
+        "classification",
+        MONTH,
+        24,
+        ("force_type_action", "subject_injury"),
+        span=("2016-01-01", "2021-08-31"),
+    ),
+    Stream(
+        "token_trades",
+        "time",
+        "log_rate",
+        "regression",
+        7,
+        26,
+        ("backward_quantity",),
+        span=("2016-09-19", "2017-10-22"),
     ),
 )
 

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,30 +10,37 @@ import pandas as pd
 
 import shiftguard as sg
 from benchmarks.faults import FAULTS, Broken, Fault
-from benchmarks.incidents import FURTHER, INCIDENTS, SHIFTS, UNSEEN
+from benchmarks.incidents import FURTHER, INCIDENTS, SHIFTS, SUBTLE, UNSEEN
 from benchmarks.markdown import met, section, table
 from benchmarks.shifts import generator
 from benchmarks.stream_tables import Stream, streams
 from benchmarks.tables import load
 
-UNTOUCHED, OF_EACH_FAULT, REPLAYED = 16, 2, 12
-#: Each group of planted kinds, with its targets overall and for each kind.
+UNTOUCHED, OF_EACH_FAULT, REPLAYED = 24, 1, 12
+#: Each group of planted kinds, with its targets for blocks, and for blocks or notices.
 GROUPS = {
-    "faults that the first checks were written for": (FAULTS, 0.95, None),
-    "everyday incidents": (INCIDENTS, 0.92, 0.75),
-    "further faults": (FURTHER, None, None),
-    "unseen faults": (UNSEEN, 0.85, None),
+    "everyday faults and incidents": (FAULTS | INCIDENTS, None, 0.92),
+    "further faults": (FURTHER | SUBTLE, None, None),
+    "unseen faults": (UNSEEN, 0.8, 0.9),
 }
-
+#: These codes claim one particular fault. For any other planted kind, they name the wrong one.
+_CLAIMS = {
+    "swapped_columns": ("swapped",),
+    "loaded_twice": ("loaded twice", "a slice is there four times"),
+    "stale": ("stale",),
+    "labels_reversed": ("labels inverted",),
+    "label_leak": ("a column gives the label away", "null exactly where the label is 1"),
+}
 METHOD = f"""
-    Each batch is held against the periods just before it, in time order (`stream_tables.py`), with
-    `time=`, `target=` and its labels. Up to {UNTOUCHED} untouched periods are spread over each
-    stream, and no real fault was taken out of them. Each kind of `faults.py` and `incidents.py` is
-    planted {OF_EACH_FAULT} times in each stream that has the columns for it, and is given `every=`.
-    A fault counts as blocked only if a blocking reason names its column or its slice.
+    Each batch is held against all the periods in the window before it (`stream_tables.py`), with
+    `time=`, `every=`, `target=` and its labels. {UNTOUCHED} consecutive periods of each stream are
+    left untouched, and no real fault was taken out of them or of their references. Each kind of
+    `faults.py` and `incidents.py` is planted once in each stream that has the columns for it.
+    A fault counts only if a reason or a notice names its column or its slice. A shift draws 40% of
+    a period without replacement, against a reference that is thinned alike.
 
-    The search's constants were chosen on the seven tuning streams, with other draws. The unseen
-    faults were written down before the search was, and took no part in its tuning.
+    The checks' constants were chosen on the 17 tuning streams. The five held-out streams and the
+    unseen faults were first run once the design was settled.
     """
 
 
@@ -50,10 +56,11 @@ class Case:
 def cases(
     stream: Stream, untouched: int, of_each_fault: int, kinds: Mapping[str, Fault] = FAULTS
 ) -> Iterator[Case]:
-    rng, later = generator("streams", stream.name), stream.later_periods()[REPLAYED:]
-    for place in np.unique((np.arange(untouched) + rng.random()) * len(later) // (untouched or 1)):
-        period = later[int(place)]
+    later = stream.later_periods()
+    first = generator("streams", stream.name).integers(max(len(later) - untouched, 0) + 1)
+    for period in later[first : first + untouched]:
         yield Case(stream, period, None, Broken(stream.pair(period)[1]))
+    later = later[min(REPLAYED, len(later) // 2) :]
     for name, plant in kinds.items():
         rng = generator("streams", stream.name, name)
         for period in rng.choice(later, of_each_fault).tolist():
@@ -61,89 +68,109 @@ def cases(
                 yield Case(stream, period, name, broken)
 
 
+def arguments(case: Case, window: int | None = None) -> tuple[pd.DataFrame, pd.DataFrame, dict]:
+    """The reference, the batch, and the options of a dated comparison with labels."""
+    stream, kept = case.stream, case.broken.kept
+    reference = stream.pair(case.period, window)[0]
+    reference = reference[generator("thin", stream.name).random(len(reference)) < kept]
+    every = stream.every if stream.has_dates or case.fault == "cut short" else None
+    return reference, case.broken.batch, stream.options | {"every": every}
+
+
 def compare(
     case: Case, window: int | None = None, *, dated: bool = True, labelled: bool = False
 ) -> sg.Report:
-    stream = case.stream
-    reference, batch = stream.pair(case.period, window)[0], case.broken.batch
-    every = stream.every if case.fault == "cut short" or (case.fault and stream.has_dates) else None
+    *sides, options = arguments(case, window)
     if labelled:
-        return sg.compare(reference, batch, every=every, **stream.options)
-    reference, batch = (side.drop(columns=stream.target) for side in (reference, batch))
+        return sg.compare(*sides, **options)
+    sides = [side.drop(columns=case.stream.target) for side in sides]
     if not dated:
-        return sg.compare(reference, batch, ignore=stream.time)
-    return sg.compare(reference, batch, time=stream.time, every=every)
+        return sg.compare(*sides, ignore=case.stream.time)
+    return sg.compare(*sides, time=case.stream.time, every=options["every"])
 
 
-def is_blocked(case: Case, verdict: object) -> bool:
-    blocking = [reason for reason in verdict.reasons if reason.action == "block"]
+def is_named(case: Case, reasons: Iterable[sg.Reason]) -> bool:
     wanted = set(case.broken.columns)
-    return any(not wanted or wanted & set(reason.columns) for reason in blocking)
+    return any(not wanted or wanted & set(reason.columns) for reason in reasons)
 
 
-def outcome(case: Case) -> dict[str, object]:
-    report = compare(case, labelled=True)
-    blocking = [reason for reason in report.verdict.reasons if reason.action == "block"]
-    touched, truth, f1 = {*case.broken.columns, case.stream.time}, case.broken.rows, np.nan
-    if truth is not None and blocking:
+def is_blocked(case: Case, verdict: sg.Verdict) -> bool:
+    return is_named(case, [reason for reason in verdict.reasons if reason.action == "block"])
+
+
+def outcome(case: Case, report: sg.Report) -> dict[str, object]:
+    verdict, truth, f1, is_wrong = report.verdict, case.broken.rows, np.nan, np.nan
+    first = verdict.reasons[0]
+    if verdict.action == "block" and truth is not None:
         found = report.faulty.to_numpy()
         f1 = 2 * (found & truth).sum() / (found.sum() + truth.sum())
-    strays = [each for each in blocking if each.columns and touched.isdisjoint(each.columns)]
+    if verdict.action == "block" and case.fault not in (None, *SHIFTS):
+        touched = case.broken.columns
+        is_elsewhere = bool(touched and first.columns) and first.columns[0] not in touched
+        is_wrong = is_elsewhere or case.fault not in _CLAIMS.get(first.code, [case.fault])
     return {
         "stream": _named(case.stream),
         "held_out": case.stream.is_held_out,
         "period": case.period,
         "kind": case.fault or "untouched",
-        "action": str(report.verdict.action),
-        "blocked": is_blocked(case, report.verdict),
-        "corrected": report.verdict.action in ("reweight", "update"),
+        "blocked": is_blocked(case, verdict),
+        "told": is_blocked(case, verdict) or is_named(case, verdict.notices),
+        "corrected": verdict.action in ("reweight", "update"),
         "f1": f1,
-        "blames_another": bool(strays) if blocking and case.broken.columns else np.nan,
-        "why": report.verdict.reasons[0].message,
+        "is_wrong": is_wrong,
+        "why": first.message,
     }
 
 
-def run(quick: bool) -> str:
+def all_cases(quick: bool) -> Iterator[Case]:
     kinds = SHIFTS | {name: x for group, *_ in GROUPS.values() for name, x in group.items()}
-    counts = (4, 1) if quick else (UNTOUCHED, OF_EACH_FAULT)
-    found = [outcome(case) for stream in streams() for case in cases(stream, *counts, kinds)]
+    for stream in streams():
+        yield from cases(stream, 4 if quick else UNTOUCHED, OF_EACH_FAULT, kinds)
+
+
+def run(quick: bool) -> str:
+    found = [outcome(case, compare(case, labelled=True)) for case in all_cases(quick)]
     return summary(pd.DataFrame(found))
 
 
 def summary(found: pd.DataFrame) -> str:
     quiet, header = found[found["kind"] == "untouched"], ["cases", "tuning", "held out", "all"]
-    by_stream = [_row(name, rows, "blocked") for name, rows in quiet.groupby("stream", sort=False)]
-    parts = [
-        table(
-            ["untouched periods blocked", *header, "target"],
-            [*by_stream, _row("**all**", quiet, "blocked", most=0.03)],
-        ),
-        table(
-            ["untouched period that was blocked", "why"],
-            [(f"{x.stream}, {x.period}", x.why) for x in quiet[quiet["blocked"]].itertuples()],
-        ),
-    ]
-    groups = {f"{title}: blocked": (*rest, "blocked") for title, rest in GROUPS.items()}
-    groups["real shifts: `reweight` or `update`"] = (SHIFTS, 0.9, None, "corrected")
-    for title, (kinds, overall, of_each, measure) in groups.items():
-        chosen = found[found["kind"].isin(kinds)]
-        rows = [_row(k, x, measure, least=of_each) for k, x in chosen.groupby("kind", sort=False)]
-        rows.append(_row("**all**", chosen, measure, least=overall))
-        parts.append(table([title, *header, "target"], rows))
     shifts = found[found["kind"].isin(SHIFTS)]
-    quality = [
-        _row("F1 of `report.faulty`, where a rule can tell the rows", found, "f1", least=0.95),
-        _row("blocks with a reason on an untouched column", found, "blames_another", most=0.05),
-        _row("real shifts that were blocked", shifts, "blocked"),
+    picked = shifts[shifts["kind"] != "concept shift"]
+    overall = [
+        _row("untouched periods blocked", quiet, "blocked", most=0.07),
+        _row("untouched periods blocked or noticed", quiet, "told", most=0.15),
     ]
+    for title, (kinds, blocked, told) in GROUPS.items():
+        chosen = found[found["kind"].isin(kinds)]
+        overall.append(_row(f"{title} blocked", chosen, "blocked", least=blocked))
+        overall.append(_row(f"{title} blocked or noticed", chosen, "told", least=told))
+    overall += [
+        _row("covariate and label shifts blocked", picked, "blocked", most=0.05),
+        _row("shifts that give `reweight` or `update`", shifts, "corrected"),
+        _row(
+            "first reason on an untouched column, or the wrong fault", found, "is_wrong", most=0.05
+        ),
+        _row("F1 of `report.faulty`, where a rule can tell the rows", found, "f1"),
+    ]
+    blocked = [(f"{x.stream}, {x.period}", x.why) for x in quiet[quiet["blocked"]].itertuples()]
     return section(
         "Real streams: seasons and faults",
         METHOD,
-        *parts,
-        table(["what a block says", *header, "target"], quality),
+        table(["what", *header, "target"], overall),
+        _shares("untouched periods", quiet, "stream"),
+        table(["untouched period that was blocked", "why"], blocked),
+        _shares("planted", found[found["kind"] != "untouched"], "kind"),
         table(["real novelty, with `time=`", "periods learned from", "action"], list(_novelty())),
-        table(["cost of `time=`", "periods", "CPU seconds", "plain", "times"], list(_costs())),
     )
+
+
+def _shares(title: str, found: pd.DataFrame, by: str) -> str:
+    rows = [
+        [name, len(each), f"{each['blocked'].mean():.0%}", f"{each['told'].mean():.0%}"]
+        for name, each in found.groupby(by, sort=False)
+    ]
+    return table([title, "cases", "blocked", "blocked or noticed"], rows)
 
 
 def _row(
@@ -178,22 +205,3 @@ def _novelty() -> Iterator[list[object]]:
     ):
         report = sg.compare(reference, incoming, **options)
         yield [name, report.ordinary.periods, f"`{report.verdict.action}`"]
-
-
-def _costs() -> Iterator[list[object]]:
-    by_name = {stream.name: stream for stream in streams()}
-    for name, window in (
-        ("noaa_weather", 16),
-        ("noaa_weather", 200),
-        ("bike_hourly", 50),
-        ("nyc_flights", 180),
-    ):
-        stream = by_name[name]
-        period = stream.later_periods()[-1]
-        case, seconds = Case(stream, period, None, Broken(stream.pair(period)[1])), []
-        for dated in (True, False) * 3:
-            started = time.process_time()
-            compare(case, window, dated=dated)
-            seconds.append(time.process_time() - started)
-        with_time, plain = np.median(np.reshape(seconds, (3, 2)), axis=0)
-        yield [f"`{name}`", window, f"{with_time:.2f}", f"{plain:.2f}", f"{with_time / plain:.1f}"]

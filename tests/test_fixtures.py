@@ -22,7 +22,7 @@ RUN = GATE / "runs" / "2025-01-21"
 def assert_holds(now, stored):
     """All that was stored is still there. A later release may have added keys."""
     if isinstance(stored, dict):
-        for key in stored:
+        for key in stored.keys() - {"format_version"}:  # It is saved again in today's format.
             assert_holds(now[key], stored[key])
     elif isinstance(stored, list):
         for pair in zip(now, stored, strict=True):

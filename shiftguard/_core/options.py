@@ -79,6 +79,9 @@ class Options:
     span: tuple[datetime, datetime] | None = None
     #: {column: the time at which it changed for good}. Its past begins there.
     since: Mapping[str, datetime] = field(default_factory=dict)
+    #: A gate's record of false alarms: the largest reason of each episode that was not rejected.
+    #: With None, the checks look for such episodes in the reference.
+    episodes: tuple[Reason, ...] | None = None
 
     def __post_init__(self) -> None:
         if self.n_jobs == -1:  # scikit-learn's way to ask for every CPU

@@ -44,7 +44,7 @@ def blame(policy: Limits, findings: Findings, reasons: Sequence[Reason]) -> Blam
     has_unsupported = False
     for reason in (each for each in reasons if each.action == Action.BLOCK):
         if reason.code == "missing_support":
-            regions = counted_regions(policy.in_force(findings), findings, set())
+            regions = counted_regions(policy, findings, set())
             selectors += [region.rows for region in regions if region.rows]
             has_unsupported = not all(region.rows for region in regions)
         elif reason.code == "segment_changed":

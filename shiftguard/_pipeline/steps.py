@@ -13,6 +13,7 @@ from shiftguard._checks.search.evidence import with_evidence
 from shiftguard._checks.search.scene import Census, Scene
 from shiftguard._checks.search.setting import lay_out
 from shiftguard._core.results.findings import Findings
+from shiftguard._core.results.verdict import Action
 from shiftguard._core.threads import map_threads, thread_count
 from shiftguard._pipeline.cautions import cautions
 from shiftguard._pipeline.census import reference_digest, take_census
@@ -20,7 +21,7 @@ from shiftguard._pipeline.flag import flag_rows
 from shiftguard._pipeline.labels import LABEL_RESULTS, check_labels, study_labels, with_labels
 from shiftguard._pipeline.read import Inputs
 from shiftguard._pipeline.weigh import weigh_rows
-from shiftguard._policy.fault_rules import as_reason, reported_marks
+from shiftguard._policy.fault_rules import failed_marks
 from shiftguard._policy.limits import Limits
 from shiftguard._shift.classifier.design import Design
 from shiftguard._shift.classifier.domain import Domain
@@ -35,8 +36,6 @@ from shiftguard._weights.carried import carried_weights
 
 #: Below this many rows, threads spend longer handing over the interpreter than they save.
 _THREADED_ROWS = 30_000
-#: `Findings.problems` shows the marks of these checks too.
-_PROBLEMS = ("loaded_twice", "wild_labels", "changed_form")
 
 
 @dataclass(frozen=True, eq=False)
@@ -192,15 +191,14 @@ def _checked(
     )
     ordinary = learn_ordinary(scene, shift.auc.value, learned, Limits().to_dict())
     findings = replace(findings, marks=run_checks(scene), ordinary=ordinary)
-    reported = reported_marks(policy.in_force(findings), findings)
+    reported = [mark for action in Action for mark in failed_marks(policy, findings, action)]
     marks = [
         with_evidence(mark, scene, inputs.samples)
         if mark in reported
         else replace(mark, evidence=None)
         for mark in findings.marks
     ]
-    problems = [as_reason(policy, x) for x in findings.marks if x.measure in _PROBLEMS]
-    return replace(findings, marks=tuple(marks), problems=(*problems, *findings.problems))
+    return replace(findings, marks=tuple(marks))
 
 
 def _tests(policy: Limits) -> float:

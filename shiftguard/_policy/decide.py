@@ -9,14 +9,15 @@ from collections.abc import Iterator
 
 from shiftguard._core.options import LEAST_ROWS, too_few_rows
 from shiftguard._core.phrases import listed, p_value, percent, quoted
+from shiftguard._core.results.faults import FEW_UNSUPPORTED
 from shiftguard._core.results.features import ColumnChange, Region, Shift
 from shiftguard._core.results.findings import Findings
 from shiftguard._core.results.verdict import Action, Reason, Verdict
 from shiftguard._policy import segment_rules
 from shiftguard._policy.fault_rules import as_reason, aside, failed_marks, fault_reasons
-from shiftguard._policy.freshness import stale
 from shiftguard._policy.label_rules import LABEL_NEXT_STEPS, label_reasons, reweight_next_step
 from shiftguard._policy.limits import Limits, checks
+from shiftguard._policy.notices import graded
 
 _MEND_BATCH = "Mend the batch upstream, then run the check again."
 _COLLECT = (
@@ -40,34 +41,51 @@ _NEXT_STEPS = {
 
 
 def decide(policy: Limits, findings: Findings) -> Verdict:
-    limits = policy.in_force(findings)
-    reasons = [*stale(limits, findings), *fault_reasons(limits, findings)]
-    is_broken = any(reason.action == Action.BLOCK for reason in reasons)
-    if "min_rows" in policy.chosen or not is_broken:
-        least = max(limits.min_rows, LEAST_ROWS)
-    else:  # A fault such as a gap explains why the batch is smaller than usual.
-        least = min(max(limits.min_rows, LEAST_ROWS), policy.min_rows)
-    reasons[:0] = too_few_rows(findings.reference_rows, findings.incoming_rows, least)
-    if (shift := findings.shift) is not None:
-        blamed = {
-            name for reason in reasons if reason.code != "column_limit" for name in reason.columns
-        }
-        # The copies of one row crowd a spot where the reference has next to none.
-        has_copies = any(reason.code == "loaded_twice" for reason in reasons)
-        unsupported = [] if has_copies else list(_missing_support(limits, findings, blamed))
-        reasons += unsupported
-        if not is_broken:  # Of a broken batch, the figures on drift would only repeat the fault.
-            reasons += _drift(policy, limits, findings, shift, is_supported=not unsupported)
-        reasons += segment_rules.segment_reasons(policy, findings, decide)
-        if acted_on := [reason for reason in reasons if reason.action != Action.PASS]:
-            reasons = acted_on
-        else:
-            small = _small(limits, shift, is_learned="max_auc" not in policy.chosen)
-            return _passed(findings, reasons[0] if reasons else small)
-    elif not reasons:
-        reasons.append(Reason("not_checked", "The batches were not compared."))
+    limits, shift = policy.in_force(findings), findings.shift
+    found = _faults(policy, findings)
+    if shift is None:
+        unchecked = Reason("not_checked", "The batches were not compared.")
+        return _verdict(policy, findings, found, unchecked)
+    is_broken = any(each.action == Action.BLOCK and each.code != "too_few_rows" for each in found)
+    unsupported = _missing_support(policy, findings, found)
+    found += unsupported
+    drift = []
+    if not is_broken:  # Of a broken batch, the figures on drift would only repeat the fault.
+        is_supported = not any(each.action == Action.BLOCK for each in unsupported)
+        drift = _drift(policy, limits, findings, shift, is_supported=is_supported)
+    found += [
+        graded(policy, findings, each) if each.action == Action.BLOCK else each
+        for each in drift
+        if each.action != Action.PASS
+    ]
+    found += segment_rules.segment_reasons(policy, findings, decide)
+    small = _small(limits, shift, is_learned="max_auc" not in policy.chosen)
+    harmless = next((each for each in drift if each.action == Action.PASS), small)
+    return _verdict(policy, findings, found, harmless)
+
+
+def decide_on_faults(policy: Limits, findings: Findings) -> Verdict:
+    """For findings of the checks alone, which say nothing of drift."""
+    sound = Reason("no_fault", "No check found a fault.", action=Action.PASS)
+    return _verdict(policy, findings, _faults(policy, findings), sound)
+
+
+def _faults(policy: Limits, findings: Findings) -> list[Reason]:
+    found = fault_reasons(policy, findings)
+    least = policy.in_force(findings).min_rows
+    if any(each.action == Action.BLOCK for each in found):
+        least = min(least, policy.min_rows)  # A gap explains why the batch is smaller than usual.
+    rows = findings.reference_rows, findings.incoming_rows
+    return [*too_few_rows(*rows, max(least, LEAST_ROWS)), *found]
+
+
+def _verdict(policy: Limits, findings: Findings, found: list[Reason], otherwise: Reason) -> Verdict:
+    """Those of `found` whose action is `pass` are notices. With no others, `otherwise` holds."""
+    notices = tuple(each for each in found if each.action == Action.PASS)
+    reasons = [each for each in found if each.action != Action.PASS] or [otherwise]
     reasons.sort(key=lambda reason: -reason.action.severity)
-    return Verdict(reasons[0].action, tuple(reasons), _next_step(policy, findings, reasons[0]))
+    next_step = _next_step(policy, findings, reasons[0])
+    return Verdict(reasons[0].action, tuple(reasons), next_step, notices)
 
 
 def is_fault(reason: Reason, findings: Findings) -> bool:
@@ -86,7 +104,7 @@ def _drift(
         shifts = _shift(limits, shift)
         if not shifts and "max_auc" not in policy.chosen:
             # A seasonal column lifts the AUC's limit, so each column has one of its own too.
-            marks = failed_marks(limits, findings, Action.REWEIGHT)
+            marks = failed_marks(policy, findings, Action.REWEIGHT)
             shifts = [as_reason(limits, mark) for mark in marks[:1]]
         corrections += shifts
     unusable = _unusable_weights(limits, findings) if corrections and is_supported else ()
@@ -95,6 +113,8 @@ def _drift(
 
 
 def _next_step(policy: Limits, findings: Findings, worst: Reason) -> str:
+    if worst.action == Action.PASS:
+        return _carry_on(findings)
     if worst.code == "segment_changed":
         return segment_rules.segment_next_step(policy, findings, decide, worst)
     if worst.action == Action.REWEIGHT:
@@ -121,15 +141,18 @@ def _seasonal(limits: Limits, findings: Findings) -> set[str]:
     return set(findings.ordinary.seasonal)
 
 
-def _missing_support(policy: Limits, findings: Findings, blamed: set[str]) -> Iterator[Reason]:
-    if (support := findings.support) is None:
-        return
+def _missing_support(policy: Limits, findings: Findings, faults: list[Reason]) -> list[Reason]:
+    support = findings.support
+    # The copies of one row crowd a spot where the reference has next to none.
+    if support is None or any(each.code == "loaded_twice" for each in faults):
+        return []
+    blamed = {name for each in faults if each.code != "column_limit" for name in each.columns}
     share = (support.unsupported_apart_from_nulls or support.unsupported_fraction).value
     regions = counted_regions(policy, findings, blamed)
     if len(regions) < sum(not each.is_of_nulls for each in support.regions):
         share = min(share, sum(each.incoming_rows for each in regions) / findings.incoming_rows)
     if share <= policy.max_unsupported:
-        return
+        return []
     message = (
         f"{percent(share)} of the incoming rows lie where the reference has next to none; the "
         f"limit is {percent(policy.max_unsupported)}."
@@ -149,9 +172,12 @@ def _missing_support(policy: Limits, findings: Findings, blamed: set[str]) -> It
     if set(beyond) - set(columns):
         message += f" Out of the reference's range: {listed(beyond, most=8)}."
     named = tuple(dict.fromkeys([*columns, *beyond[:8]]))
-    yield Reason(
+    reason = Reason(
         "missing_support", message, share, policy.max_unsupported, columns=named, rule=rule
     )
+    is_strict = findings.ordinary is None or "max_unsupported" in policy.chosen
+    is_few = not is_strict and share <= FEW_UNSUPPORTED
+    return [graded(policy, findings, reason, is_harmless=is_few, is_certain=is_strict)]
 
 
 def _unusable_weights(policy: Limits, findings: Findings) -> Iterator[Reason]:
@@ -193,14 +219,14 @@ def _small(policy: Limits, shift: Shift, *, is_learned: bool) -> Reason:
     )
     if is_learned and auc > Limits.max_auc:
         message = (
-            "The batch differs from the reference, but no more than past periods did."
-            + _leaders(shift)
+            f"The batch differs from the reference with AUC {auc:.3f}, which is within the limit "
+            f"of {policy.max_auc:.3g} that past periods taught.{_leaders(shift)}"
         )
     columns = tuple(column.name for column in _leading(shift))
     return Reason("small_shift", message, auc, policy.max_auc, Action.PASS, columns)
 
 
-def _passed(findings: Findings, reason: Reason) -> Verdict:
+def _carry_on(findings: Findings) -> str:
     next_step = "Train or serve as usual."
     if findings.quarantine is not None:
         next_step = "Train or serve as usual, without the rows that were set aside."
@@ -208,7 +234,7 @@ def _passed(findings: Findings, reason: Reason) -> Verdict:
         next_step += " Training with `training_weight` has helped in periods like this one."
     if findings.concept is None:
         next_step += " Concept shift was not checked: only incoming labels can show it."
-    return Verdict(Action.PASS, (reason,), next_step)
+    return next_step
 
 
 def _leading(shift: Shift) -> list[ColumnChange]:

@@ -6,12 +6,14 @@ from collections.abc import Iterator
 from difflib import get_close_matches
 
 from shiftguard._core.phrases import percent, quoted, sentence
-from shiftguard._core.results.faults import Mark, null_marks
+from shiftguard._core.results.faults import Mark
 from shiftguard._core.results.features import ColumnChange
 from shiftguard._core.results.findings import Findings
 from shiftguard._core.results.verdict import Action, Reason
 from shiftguard._core.sql import rule_of
+from shiftguard._policy.freshness import stale
 from shiftguard._policy.limits import Limits, checks
+from shiftguard._policy.notices import graded
 
 _MEASURE_WORDS = {
     "distance": "its distance from the reference",
@@ -26,65 +28,81 @@ _UNTESTED_MEASURES = ("unseen", "residual", "swapped")
 GUESSES = ("constancy", "converted", "other_units", "respelt")
 
 
-def fault_reasons(limits: Limits, findings: Findings) -> list[Reason]:
-    """`limits` are those in force. A column is blamed once, by the first check that it fails."""
-    marked = {(mark.measure, mark.column) for mark in findings.marks}
-    reasons = [
-        problem
-        for problem in findings.problems
-        if problem.code != "too_few_rows"
-        and (problem.code, "".join(problem.columns[:1])) not in marked
-    ]
-    for mark in failed_marks(limits, findings, Action.BLOCK):
-        blamed = {name for reason in reasons for name in reason.columns}
-        is_explained = bool(blamed & {mark.column, mark.partner})
-        # Any fault leaves indirect signs. One that the user put a limit on is reported anyway.
-        if checks()[mark.measure].is_indirect and _limit(limits, mark) is None:
-            is_explained |= any(reason.action == Action.BLOCK for reason in reasons)
-        if not is_explained:
-            reasons.append(as_reason(limits, mark))
-            if not mark.column:  # A fault of the rows themselves shows in every column.
-                break
-    return reasons + list(_past_column_limits(limits, findings))
+def fault_reasons(policy: Limits, findings: Findings) -> list[Reason]:
+    """The faults that block, and the notices, whose action is `pass`.
+
+    A column is blamed once, by the first check that it fails.
+    """
+    limits = policy.in_force(findings)
+    problems = [each for each in findings.problems if each.code != "too_few_rows"]
+    found = [graded(policy, findings, each) for each in (*stale(limits, findings), *problems)]
+    for mark in failed_marks(policy, findings, Action.BLOCK):
+        is_users = _is_users_limit(policy, mark)
+        reason = graded(
+            policy,
+            findings,
+            as_reason(limits, mark),
+            is_harmless=mark.is_harmless and not is_users,
+            is_certain=mark.is_certain or is_users,
+        )
+        if not _is_explained(reason, found, checks()[mark.measure].is_indirect and not is_users):
+            found.append(reason)
+            if not mark.column and reason.action == Action.BLOCK:
+                break  # A fault of the rows themselves shows in every column.
+    past_limits = _past_column_limits(limits, findings)
+    return found + [graded(policy, findings, each) for each in past_limits]
 
 
-def reported_marks(limits: Limits, findings: Findings) -> list[Mark]:
-    """The marks that may become reasons."""
-    reasons = {
-        (each.code, each.columns[:1], each.observed) for each in fault_reasons(limits, findings)
-    }
-    faults = [
-        x for x in findings.marks if (x.measure, (x.column,) * bool(x.column), x.value) in reasons
-    ]
-    return faults or failed_marks(limits, findings, Action.REWEIGHT)[:1]
+def _is_explained(reason: Reason, earlier: list[Reason], is_indirect: bool) -> bool:
+    """Whether an earlier finding accounts for this one.
+
+    Any fault leaves indirect signs, such as a lost relation. A notice, though, must never hide
+    what would block, unless that is an indirect sign in its own column.
+    """
+    for each in earlier:
+        is_blocked = each.action == Action.BLOCK
+        # The label is the partner of a leak, and not its culprit.
+        blamed = each.columns[:1] if each.code == "label_leak" else each.columns
+        is_same_column = not set(blamed).isdisjoint(reason.columns)
+        if is_same_column and (is_blocked or is_indirect or reason.action == Action.PASS):
+            return True
+        if is_blocked and is_indirect:
+            return True
+    return False
 
 
-def failed_marks(limits: Limits, findings: Findings, action: Action) -> list[Mark]:
-    marks = [mark for mark in _marks(findings) if _fails(limits, findings, mark)]
+def failed_marks(policy: Limits, findings: Findings, action: Action) -> list[Mark]:
+    """Those that are past their limits, in the order in which the checks explain each other."""
+    limits = policy.in_force(findings)
+    marks = [mark for mark in findings.marks if _fails(policy, limits, findings, mark)]
     order = list(checks()) if marks else []
     marks = [x for x in marks if x.measure in order and checks()[x.measure].action == action]
     return sorted(marks, key=lambda mark: order.index(mark.measure))
 
 
 def as_reason(limits: Limits, mark: Mark) -> Reason:
-    check, limit, message = checks()[mark.measure], _limit(limits, mark), mark.description
+    check, message = checks()[mark.measure], mark.description
+    limit = _limit(limits, mark)
+    if limit is not None and mark.value <= limit:
+        limit = None  # The check found it by itself.
     if check.action != Action.BLOCK:
         message = f"The data shifted in {quoted(mark.column)}: {message}"
     elif not check.is_of_batch:
-        message = f"{quoted(mark.column)} looks broken: {message}"
+        is_plain = mark.is_fault and not mark.is_harmless and not check.is_indirect
+        lead = "looks broken" if is_plain or mark.is_certain else "changed"
+        message = f"{quoted(mark.column)} {lead}: {message}"
     if mark.measure == "null_rise" and limit is not None:
         message += f"; the limit is a rise of {percent(limit)}"
-    columns = tuple(filter(None, (mark.column, mark.partner)))
-    rule = rule_of([mark.rows]) if mark.rows else None
     return Reason(
         mark.measure,
         sentence(message),
-        mark.value,
-        limit,
-        check.action,
-        columns,
-        rule,
-        mark.evidence,
+        observed=mark.value,
+        limit=limit,
+        action=check.action,
+        columns=tuple(filter(None, (mark.column, mark.partner))),
+        rule=rule_of([mark.rows]) if mark.rows else None,
+        evidence=mark.evidence,
+        values=mark.values,
     )
 
 
@@ -108,28 +126,21 @@ def _limit(limits: Limits, mark: Mark) -> float | None:
     return limits.column_limits.get(mark.column, {}).get(mark.measure, default)
 
 
-def _fails(limits: Limits, findings: Findings, mark: Mark) -> bool:
-    if (limit := _limit(limits, mark)) is not None:
-        return mark.value > limit and mark.p_value < limits.alpha
-    if mark.measure == "new_values" and "max_unsupported" in limits.chosen:
-        return mark.is_fault and mark.value > limits.max_unsupported  # Its rows are unsupported.
-    has_past = findings.ordinary is not None and bool(findings.ordinary.limits)
+def _is_users_limit(policy: Limits, mark: Mark) -> bool:
+    general = {"null_rise": "max_null_rise", "new_values": "max_unsupported"}.get(mark.measure)
+    return general in policy.chosen or mark.measure in policy.column_limits.get(mark.column, {})
+
+
+def _fails(policy: Limits, limits: Limits, findings: Findings, mark: Mark) -> bool:
+    limit, has_past = _limit(limits, mark), findings.has_past
+    is_past_limit = limit is not None and mark.value > limit and mark.p_value < limits.alpha
+    if _is_users_limit(policy, mark):
+        # With no limit of its own, it is `new_values`, whose rows are unsupported.
+        return is_past_limit or (
+            limit is None and mark.is_fault and mark.value > limits.max_unsupported
+        )
     is_waived = mark.column in limits.may_be_constant and mark.measure in GUESSES and not has_past
-    return mark.is_fault and not is_waived
-
-
-def _marks(findings: Findings) -> Iterator[Mark]:
-    """A report from before every check left marks holds some of them only as columns' figures."""
-    yield from findings.marks
-    if findings.faulty_rows is None and findings.shift is not None:
-        yield from null_marks(findings.shift.columns)
-        for column in findings.shift.columns:
-            code = "respelt" if column.kind == "respelt" else "other_units"
-            is_sure = column.is_exact_conversion or not (
-                findings.ordinary and findings.ordinary.limits
-            )
-            if column.is_likely_fault:
-                yield Mark(code, column.name, 1.0, column.description, is_sure)
+    return is_past_limit or (mark.is_fault and not is_waived)
 
 
 def _past_column_limits(limits: Limits, findings: Findings) -> Iterator[Reason]:

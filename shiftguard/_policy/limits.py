@@ -30,14 +30,22 @@ _RANGES = {
     "max_lag": (0.0, math.inf),
     "max_faulty": (0.0, 0.5),
 }
-#: The largest value of each measure that the first and the second format knew.
-_FIRST_MEASURES = {"residual": math.inf} | dict.fromkeys(
-    ("distance", "outside", "unseen", "swapped", "null_rise"), 1.0
+#: The measures of `column_limits` that come from the test for a shift. The others are checks.
+_DESCRIPTIVE = ("distance", "outside", "unseen", "residual", "swapped")
+#: These measures are shares, so no limit over 1 makes sense.
+_SHARES = (
+    *("distance", "outside", "unseen", "swapped", "null_rise", "sentinel", "pile", "end_pile"),
+    *("converted", "new_values", "cut_short"),
 )
-_SECOND_MEASURES = (
-    _FIRST_MEASURES
-    | dict.fromkeys(("constancy", "scale", "far", "relation", "surplus"), math.inf)
-    | dict.fromkeys(("sentinel", "pile", "end_pile", "converted", "new_values", "cut_short"), 1.0)
+#: `severity` cannot turn these into notices: a gate that could not check never passes.
+_ALWAYS_BLOCK = (
+    *("not_checked", "too_few_rows", "too_few_groups", "no_features", "missing_column"),
+    *("type_changed", "all_null", "bad_weights", "model_failed", "damaged_record", "rejected"),
+)
+#: Beside the checks' codes, `severity` takes these.
+_OTHER_FINDINGS = (
+    *("missing_support", "column_limit", "repeated_batch", "predictions_moved", "uneven_weights"),
+    *("uncorrected_shift", "segment_gone", "new_column"),
 )
 
 
@@ -58,6 +66,7 @@ class Limits:
     column_limits: Mapping[str, Mapping[str, float]] = field(default_factory=dict, hash=False)
     max_lag: Any = 0
     max_faulty: float = 0.0
+    severity: Mapping[str, str] = field(default_factory=dict, hash=False)
     may_be_constant: tuple[str, ...] = field(default=(), compare=False, repr=False)
     chosen: frozenset[str] = field(default=frozenset(), compare=False, repr=False)
 
@@ -73,6 +82,7 @@ class Limits:
             if name != "max_expected_loss" or self.max_expected_loss is not None:
                 object.__setattr__(self, name, _checked(name, getattr(self, name), low, high))
         object.__setattr__(self, "column_limits", _checked_column_limits(self.column_limits))
+        object.__setattr__(self, "severity", _checked_severity(self.severity))
         names = (
             [self.may_be_constant]
             if isinstance(self.may_be_constant, str)
@@ -106,18 +116,13 @@ class Limits:
     def to_dict(self) -> dict[str, Any]:
         limits = {name: getattr(self, name) for name in LIMITS}
         limits["column_limits"] = {name: dict(each) for name, each in self.column_limits.items()}
-        measures = {measure for each in self.column_limits.values() for measure in each}
-        # The oldest format that can say all of this, so that earlier releases can still read it.
-        is_older = (
-            self.may_be_constant == _with_own_bounds(self.column_limits) and not self.max_faulty
-        )
-        if is_older and self.chosen == _FIRST_LIMITS and measures <= _FIRST_MEASURES.keys():
-            return {"format_version": 1} | {n: x for n, x in limits.items() if n in _FIRST_LIMITS}
-        if is_older and "max_faulty" not in self.chosen and measures <= _SECOND_MEASURES.keys():
-            del limits["max_faulty"]
-            return {"format_version": 2, **limits, "chosen": sorted(self.chosen)}
-        more = {"may_be_constant": list(self.may_be_constant), "chosen": sorted(self.chosen)}
-        return {"format_version": FORMAT_VERSION, **limits, **more}
+        return {
+            "format_version": FORMAT_VERSION,
+            **limits,
+            "severity": dict(self.severity),
+            "may_be_constant": list(self.may_be_constant),
+            "chosen": sorted(self.chosen),
+        }
 
     @classmethod
     def from_dict(cls, limits: Mapping[str, Any]) -> Self:
@@ -128,7 +133,8 @@ class Limits:
         if not isinstance(limits, Mapping):
             raise InputError('A policy must be a JSON object of limits, such as {"alpha": 0.01}.')
         given = dict(limits)
-        if (version := given.pop("format_version", FORMAT_VERSION)) not in (1, 2, FORMAT_VERSION):
+        version = given.pop("format_version", FORMAT_VERSION)
+        if version not in range(1, FORMAT_VERSION + 1):
             raise InputError(
                 f"The policy has format version {version!r}; this shiftguard reads up to "
                 f"{FORMAT_VERSION}. Upgrade shiftguard."
@@ -138,13 +144,13 @@ class Limits:
         policy = cls(**given)
         if version == FORMAT_VERSION:
             return policy
-        return replace(policy, may_be_constant=_with_own_bounds(policy.column_limits))
+        # In the first two formats, a column with limits of its own could be constant.
+        own = [name for name, each in policy.column_limits.items() if set(each) != {"null_rise"}]
+        return replace(policy, may_be_constant=tuple(own))
 
 
-_NO_LIMITS = ("may_be_constant", "chosen")
+_NO_LIMITS = ("severity", "may_be_constant", "chosen")
 LIMITS = tuple(each.name for each in fields(Limits) if each.name not in _NO_LIMITS)
-#: The limits of format version 1.
-_FIRST_LIMITS = frozenset(LIMITS) - {"max_lag", "max_faulty"}
 
 
 def checks() -> dict[str, Any]:
@@ -166,7 +172,7 @@ def switched_off(policy: Limits) -> list[str]:
         f"{quoted(measure)} of {quoted(column)}"
         for column, limits in policy.column_limits.items()
         for measure, limit in limits.items()
-        if limit >= _SECOND_MEASURES.get(measure, math.inf)
+        if limit >= _largest(measure)
     ]
 
 
@@ -190,31 +196,42 @@ def _checked(name: str, value: Any, low: float, high: float) -> float:
     return value if isinstance(value, int) else float(value)
 
 
-def _with_own_bounds(limits: Mapping[str, Mapping[str, float]]) -> tuple[str, ...]:
-    """In the first two formats, these columns may be constant without the policy saying so."""
-    return tuple(sorted(name for name, own in limits.items() if set(own) != {"null_rise"}))
+def _largest(measure: str) -> float:
+    return 1.0 if measure in _SHARES else math.inf
 
 
 def _checked_column_limits(limits: object) -> dict[str, dict[str, float]]:
     def are_known(measures: Iterable[str]) -> bool:
-        return all(name in _SECOND_MEASURES or name in checks() for name in measures)
+        return all(name in (*_DESCRIPTIVE, *_SHARES) or name in checks() for name in measures)
 
     if not isinstance(limits, Mapping) or not all(
         isinstance(measures, Mapping) and are_known(measures) for measures in limits.values()
     ):
         raise InputError(
             f"column_limits={limits!r} must be {{column: {{measure: limit}}}}, with measures "
-            f"among: {', '.join(_FIRST_MEASURES | checks())}."
+            f"among: {', '.join([*_DESCRIPTIVE, *checks()])}."
         )
     return {
         str(column): {
-            measure: _checked(
-                f"column_limits[{column!r}][{measure!r}]",
-                limit,
-                0,
-                _SECOND_MEASURES.get(measure, math.inf),
-            )
-            for measure, limit in measures.items()
+            name: _checked(f"column_limits[{column!r}][{name!r}]", limit, 0, _largest(name))
+            for name, limit in measures.items()
         }
         for column, measures in limits.items()
     }
+
+
+def _checked_severity(severity: object) -> dict[str, str]:
+    if not isinstance(severity, Mapping):
+        raise InputError(f'severity={severity!r} must be {{code: "block" or "notice"}}.')
+    for code, level in severity.items():
+        if level not in ("block", "notice"):
+            raise InputError(f'severity[{code!r}]={level!r} must be "block" or "notice".')
+        if code in _ALWAYS_BLOCK:
+            raise InputError(
+                f"severity cannot name {code!r}. It means that the batch could not be checked, or "
+                "was rejected, and that always blocks."
+            )
+        known = [*(name for name in checks() if name != "shift"), *_OTHER_FINDINGS]
+        if code not in known:
+            raise InputError(f"severity names the unknown code {code!r}. Use: {', '.join(known)}.")
+    return dict(severity)

@@ -50,9 +50,17 @@ class Policy(Limits):
         max_lag: How far a batch may lie before the time that it should cover without being
             stale: a period such as "2D", a timedelta, or seconds. Kept as seconds.
         max_faulty: A batch with no more than this share of faulty rows is judged without them.
+        severity: {code: "block" or "notice"}, in place of shiftguard's own choice for findings
+            with that code. A code that means "could not check" is refused.
         may_be_constant: Columns that, without `time=`, do not block merely for being constant, or
             for looking converted or respelt. Their `column_limits` still hold.
         chosen: The names of the limits that were given, and so are never learned.
+
+    >>> policy = Policy(max_auc=0.6, severity={"relation": "notice"})
+    >>> sorted(policy.chosen)
+    ['max_auc']
+    >>> Policy.from_dict(policy.to_dict()) == policy
+    True
     """
 
     def decide(self, report: Findings) -> Verdict:

@@ -13,6 +13,7 @@ from shiftguard._core.results.segments import segment_alpha
 from shiftguard._core.results.verdict import Action, Reason, Verdict
 from shiftguard._core.sql import rule_of
 from shiftguard._policy.limits import Limits
+from shiftguard._policy.notices import graded
 
 #: The rules for a whole batch, which are handed in because they call this module.
 Decide = Callable[[Limits, Findings], Verdict]
@@ -54,7 +55,8 @@ def segment_reasons(policy: Limits, findings: Findings, decide: Decide) -> Itera
     """For each of the worst segments, its worst reason that is not the whole batch's story."""
     if not (segments := judged_segments(policy, findings, decide)):
         return
-    whole = decide(policy, replace(findings, by_segment=())).reasons
+    verdict = decide(policy, replace(findings, by_segment=()))
+    whole = verdict.reasons
     shared = {_subject(reason) for reason in whole if _is_widespread(reason, segments)}
     has_shifted = any(reason.code == "shift" for reason in whole)
 
@@ -73,6 +75,10 @@ def segment_reasons(policy: Limits, findings: Findings, decide: Decide) -> Itera
         code = reason.code if reason.code == "segment_gone" else "segment_changed"
         rule = reason.rule and f"{rule_of([(rows_of(segment),)])} AND ({reason.rule})"
         yield replace(reason, code=code, message=message, rule=rule)
+    told = set(map(_subject, (*whole, *verdict.notices)))
+    notices = [(s, x) for s in segments for x in s.verdict.notices if _subject(x) not in told]
+    for segment, notice in notices[:_NAMED]:
+        yield replace(notice, message=f"Segment {_named(segment)}: {notice.message}", rule=None)
 
 
 def rows_of(segment: Segment) -> Condition:
@@ -109,6 +115,9 @@ def _named(segment: Segment) -> str:
 
 def _verdict(policy: Limits, segment: Segment, decide: Decide, least_rows: float) -> Verdict:
     if gone := _gone(policy, segment):
+        gone = graded(policy, segment, gone)
+        if gone.action == Action.PASS:
+            return replace(_not_judged(segment, least_rows), notices=(gone,))
         return Verdict(Action.BLOCK, (gone,), NEXT_STEPS[gone.code])
     rows = min(segment.reference_rows, segment.incoming_rows)
     verdict = decide(policy, _with_tested_support(policy, segment))

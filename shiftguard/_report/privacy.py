@@ -57,7 +57,12 @@ def without_values(report: AnyReport) -> AnyReport:
         (reworded.get(replace(each, message="", rule=None)) or [_reason(each)]).pop(0)
         for each in report.verdict.reasons
     )
-    return replace(bare, verdict=replace(report.verdict, reasons=reasons))
+    return replace(
+        bare,
+        verdict=replace(
+            report.verdict, reasons=reasons, notices=tuple(map(_reason, report.verdict.notices))
+        ),
+    )
 
 
 @contextmanager
@@ -128,7 +133,7 @@ def _reason(reason: Reason) -> Reason:
         message += f": {listed(reason.columns)}"
     if reason.observed is not None and reason.limit is not None:
         message += f" ({number(reason.observed)} against a limit of {number(reason.limit)})"
-    return replace(reason, message=f"{message}.", rule=None, evidence=None)
+    return replace(reason, message=f"{message}.", rule=None, evidence=None, values=())
 
 
 def _mark(mark: Mark) -> Mark:
@@ -136,7 +141,7 @@ def _mark(mark: Mark) -> Mark:
     words = check.summary if check else mark.measure
     if check and check.is_of_batch and mark.column:
         words = f"{quoted(mark.column)}: {words}"
-    return replace(mark, description=words, rows=None, evidence=None)
+    return replace(mark, description=words, rows=None, evidence=None, values=())
 
 
 def _quarantine(quarantine: Quarantine) -> Quarantine:

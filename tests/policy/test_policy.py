@@ -6,6 +6,8 @@ import pandas as pd
 import pytest
 
 import shiftguard as sg
+from shiftguard._api import check_faults
+from shiftguard._core.options import Options
 from shiftguard._core.results.findings import Findings
 from shiftguard._core.results.labels import Concept, Performance, Priors
 from tests.batches import holed, pair, tilted
@@ -149,3 +151,9 @@ def test_a_policy_saves_and_loads(tmp_path):
 def test_a_bad_limit_is_named(limits, cause):
     with pytest.raises(sg.InputError, match=cause):
         sg.Policy.from_dict(limits)
+
+
+def test_the_checks_alone_say_nothing_of_drift():
+    reference, incoming = pair(500, 0)
+    moved = incoming.assign(score=incoming.score + 0.5)
+    assert check_faults(reference, moved, Options(), sg.Policy()).reasons[0].code == "no_fault"

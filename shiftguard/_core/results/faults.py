@@ -13,6 +13,8 @@ from shiftguard._core.results.verdict import Reason
 
 #: With fewer past periods, the largest value seen says too little about the next.
 FEWEST_PERIODS = 6
+#: With `time=`, so few unsupported rows give only a notice: training on them is the remedy.
+FEW_UNSUPPORTED = 0.05
 
 
 @dataclass(frozen=True)
@@ -35,6 +37,12 @@ class Mark:
     evidence: Evidence | None = field(default=None, repr=False, compare=False)
     #: Where it is given, the sign counts only if this is below the policy's `alpha`.
     p_value: float = 0.0
+    #: The rows that are there look sound, so it gives a notice and no block.
+    is_harmless: bool = False
+    #: It blocks even where its check has cried wolf, as a sentinel or broken labels do.
+    is_certain: bool = False
+    #: The values that it is about, as text.
+    values: tuple[str, ...] = field(default=(), repr=False)
 
     @classmethod
     def of_problem(cls, problem: Reason) -> Mark:
@@ -89,6 +97,8 @@ class Ordinary:
     starts: tuple[str, ...] = field(default=(), repr=False)
     #: The columns that bring new values, or new combinations, to period after period.
     seasonal: tuple[str, ...] = field(default=(), repr=False)
+    #: The largest finding of each past episode that nobody rejected. Quotes no values.
+    episodes: tuple[Reason, ...] = field(default=(), repr=False)
 
 
 @dataclass(frozen=True)

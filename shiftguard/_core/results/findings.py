@@ -91,6 +91,11 @@ class Findings:
         return {each.value: each for each in self.by_segment}
 
     @property
+    def has_past(self) -> bool:
+        """Whether the reference held enough past periods to learn from."""
+        return self.ordinary is not None and bool(self.ordinary.limits)
+
+    @property
     def _classes_are_ranges(self) -> bool:
         return self.performance is not None and METRICS[self.performance.metric].reads == "values"
 

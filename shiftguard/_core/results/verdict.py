@@ -45,26 +45,44 @@ class Estimate:
 
 @dataclass(frozen=True)
 class Reason:
-    """One finding behind a verdict. Its `message`, `rule` and `evidence` quote values."""
+    """One finding: a reason for a verdict, or a notice beside it.
+
+    Its `message`, `rule`, `values` and `evidence` quote the data.
+
+    >>> reason = Reason("sentinel", "`price` holds -9999.", 0.25, columns=("price",))
+    >>> reason.action
+    <Action.BLOCK: 'block'>
+    """
 
     code: str
     message: str
+    #: The size of the finding. For a fault, larger is worse.
     observed: float | None = None
     limit: float | None = None
+    #: That of a notice is `pass`.
     action: Action = Action.BLOCK
     columns: tuple[str, ...] = ()
     #: A SQL condition that selects the rows at fault, where there is one.
     rule: str | None = None
     evidence: Evidence | None = field(default=None, repr=False, compare=False)
+    #: The values that it is about, as text, such as a sentinel or the slices that are missing.
+    values: tuple[str, ...] = field(default=(), repr=False, compare=False)
 
 
 @dataclass(frozen=True)
 class Verdict:
-    """The action, its reasons (worst first, never empty), and what to do next."""
+    """The action, its reasons (worst first, never empty), and what to do next.
+
+    >>> verdict = Verdict(Action.PASS, (Reason("no_shift", "No shift."),), "Train as usual.")
+    >>> verdict.action == "pass", verdict.notices
+    (True, ())
+    """
 
     action: Action
     reasons: tuple[Reason, ...]
     next_step: str
+    #: Findings that a person should see, but that stop nothing.
+    notices: tuple[Reason, ...] = ()
 
     def __bool__(self) -> NoReturn:
         raise TypeError("A verdict is neither true nor false. Test `verdict.action == 'pass'`.")

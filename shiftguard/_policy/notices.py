@@ -1,0 +1,46 @@
+"""Whether a finding blocks, or is a notice: shown to a person, and stopping nothing."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from shiftguard._core.results.findings import Findings
+from shiftguard._core.results.verdict import Action, Reason
+from shiftguard._policy.limits import Limits
+
+#: A check has cried wolf after this many separate false alarms.
+_EPISODES = 2
+#: A finding this many times as large as any of those is news all the same.
+_CLEARLY_LARGER = 1.5
+
+
+def graded(
+    policy: Limits,
+    findings: Findings,
+    reason: Reason,
+    *,
+    is_harmless: bool = False,
+    is_certain: bool = True,
+) -> Reason:
+    """The reason as it is, if it blocks. As a notice, its action is `pass`."""
+    notice = replace(reason, action=Action.PASS)
+    if reason.code in policy.severity:
+        return reason if policy.severity[reason.code] == "block" else notice
+    if is_harmless or reason.action == Action.PASS:
+        return notice
+    if not is_certain and _has_cried_wolf(reason, findings):
+        why = "Findings like this have been false alarms here before."
+        return replace(notice, message=f"{reason.message} {why}")
+    return reason
+
+
+def _has_cried_wolf(reason: Reason, findings: Findings) -> bool:
+    episodes = findings.ordinary.episodes if findings.ordinary else ()
+    alike = [each for each in episodes if each.code == reason.code]
+    columns = {each.columns[:1] for each in alike}
+    # One restless column says nothing against the check in the others.
+    is_of_another = len(columns) == 1 and reason.columns[:1] not in columns
+    if len(alike) < _EPISODES or is_of_another:
+        return False
+    largest = max(each.observed or 0 for each in alike)
+    return (reason.observed or 0) <= _CLEARLY_LARGER * largest
