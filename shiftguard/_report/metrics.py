@@ -18,6 +18,7 @@ def metrics(report: ReportData) -> dict[str, float]:
 def _figures(report: ReportData) -> Iterator[tuple[str, float | None]]:
     yield "severity", report.verdict.action.severity
     yield "allowed", int(report.override is not None)
+    yield "notices", len(report.verdict.notices) + report.omitted.get("verdict.notices", 0)
     yield "reference_rows", int(report.reference_rows)
     yield "incoming_rows", int(report.incoming_rows)
     yield "overlap", report.overlap

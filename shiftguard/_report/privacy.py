@@ -7,13 +7,14 @@ written beside the per-row results.
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
 from shiftguard._core.errors import ShiftguardError
-from shiftguard._core.phrases import listed, number, percent, quoted, without_cells
+from shiftguard._core.phrases import listed, percent, quoted, sentence, without_cells
 from shiftguard._core.results.faults import Mark, Quarantine
 from shiftguard._core.results.features import ColumnChange, Region
 from shiftguard._core.results.labels import Priors
@@ -39,6 +40,20 @@ _CHANGES = {
     "text": "its wording changed",
     "vectors": "its vectors moved",
 }
+#: The reasons that no check words. A sentence puts "in `column`, " before them.
+_PROBLEMS = {
+    "missing_column": "the batch lacks a column that the reference has",
+    "type_changed": "the values are of another type than the reference's",
+    "all_null": "every row is null",
+    "too_few_rows": "there are too few rows to judge",
+    "too_few_groups": "there are too few groups to judge",
+    "no_features": "no column is left to compare",
+    "bad_weights": "the row weights cannot be used",
+    "model_failed": "the model fails on the batch",
+    "repeated_batch": "the batch holds the very rows of the previous run",
+    "rejected": "a person rejected this period",
+    "damaged_record": "the gate's history is damaged",
+}
 
 
 def without_values(report: AnyReport) -> AnyReport:
@@ -50,19 +65,17 @@ def without_values(report: AnyReport) -> AnyReport:
     bare = replace(_bare(report), by_segment=tuple(segments), has_values=False)
     bare = replace(bare, by_segment=judged_segments(report.policy, bare, decide))
     # Judging again words each reason from the bare findings. The verdict on record still stands.
-    reworded: dict[Reason, list[Reason]] = {}
-    for each in decide(report.policy, bare).reasons:
-        reworded.setdefault(replace(each, message="", rule=None), []).append(each)
-    reasons = tuple(
-        (reworded.get(replace(each, message="", rule=None)) or [_reason(each)]).pop(0)
-        for each in report.verdict.reasons
-    )
-    return replace(
-        bare,
-        verdict=replace(
-            report.verdict, reasons=reasons, notices=tuple(map(_reason, report.verdict.notices))
-        ),
-    )
+    judged = decide(report.policy, bare)
+    messages = defaultdict(list)
+    for each in (*judged.reasons, *judged.notices):
+        messages[replace(each, message="", rule=None)].append(each.message)
+
+    def reworded(reasons: tuple[Reason, ...]) -> tuple[Reason, ...]:
+        alike = (messages[replace(each, message="", rule=None)] for each in reasons)
+        return tuple(map(_reason, reasons, (found.pop(0) if found else None for found in alike)))
+
+    reasons, notices = reworded(report.verdict.reasons), reworded(report.verdict.notices)
+    return replace(bare, verdict=replace(report.verdict, reasons=reasons, notices=notices))
 
 
 @contextmanager
@@ -127,13 +140,13 @@ def _region(region: Region) -> Region:
     return replace(region, rule=None, description=where, examples=(), rows=None)
 
 
-def _reason(reason: Reason) -> Reason:
-    message = reason.code.replace("_", " ").capitalize()
-    if reason.columns:
-        message += f": {listed(reason.columns)}"
-    if reason.observed is not None and reason.limit is not None:
-        message += f" ({number(reason.observed)} against a limit of {number(reason.limit)})"
-    return replace(reason, message=f"{message}.", rule=None, evidence=None, values=())
+def _reason(reason: Reason, message: str | None = None) -> Reason:
+    if message is None:
+        check = checks().get(reason.code)
+        words = check.summary if check else _PROBLEMS.get(reason.code)
+        words = words or f"the check {quoted(reason.code)} has a finding"
+        message = sentence(f"in {listed(reason.columns)}, {words}" if reason.columns else words)
+    return replace(reason, message=message, rule=None, evidence=None, values=())
 
 
 def _mark(mark: Mark) -> Mark:
@@ -141,7 +154,7 @@ def _mark(mark: Mark) -> Mark:
     words = check.summary if check else mark.measure
     if check and check.is_of_batch and mark.column:
         words = f"{quoted(mark.column)}: {words}"
-    return replace(mark, description=words, rows=None, evidence=None, values=())
+    return replace(mark, description=words, rows=None, evidence=None)
 
 
 def _quarantine(quarantine: Quarantine) -> Quarantine:

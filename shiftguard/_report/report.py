@@ -25,7 +25,20 @@ from shiftguard._report.wording.summary import summarise
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Report(ReportData):
-    """What a comparison found, and what to do about it. `print(report)` gives a summary."""
+    """What a comparison found, and what to do about it. `print(report)` gives a summary.
+
+    A report never changes: each method that adds to it returns a copy. A step that could not run,
+    such as `priors` without a target, is None, and `skipped` says why.
+
+    Examples:
+        >>> import pandas as pd, shiftguard as sg
+        >>> reference = pd.DataFrame({"price": [1.0, 2.0, 3.0] * 50})
+        >>> report = sg.compare(reference, reference.rename(columns={"price": "cost"}))
+        >>> print(report.verdict.action)
+        block
+        >>> report.verdict.reasons[0].code
+        'missing_column'
+    """
 
     @classmethod
     def from_findings(cls, findings: Findings, policy: Policy) -> Report:
@@ -39,22 +52,54 @@ class Report(ReportData):
         return cls(**measured, verdict=verdict, policy=policy)
 
     def holds(self, fail_on: str = "block") -> bool:
-        """Whether the pipeline may go on: the action is milder than `fail_on`, or was allowed."""
+        """Whether the pipeline may go on: the action is milder than `fail_on`, or was allowed.
+
+        Examples:
+            >>> import pandas as pd, shiftguard as sg
+            >>> reference = pd.DataFrame({"price": [1.0, 2.0, 3.0] * 50})
+            >>> report = sg.compare(reference, reference.head(5))
+            >>> report.verdict.reasons[0].code, report.holds()
+            ('too_few_rows', False)
+        """
         return not self.verdict.action.reaches(fail_on) or self.override is not None
 
     def allow(self, reason: str, *, by: str | None = None) -> Report:
         """A copy that holds whatever its verdict, with the reason on record beside the verdict.
 
         `by` defaults to your login, and to nobody under a shared login such as `root`.
+
+        Examples:
+            >>> import pandas as pd, shiftguard as sg
+            >>> reference = pd.DataFrame({"price": [1.0, 2.0, 3.0] * 50})
+            >>> report = sg.compare(reference, reference.head(5))
+            >>> allowed = report.allow("a holiday", by="on-call")
+            >>> allowed.holds(), report.holds()
+            (True, False)
         """
         return replace(self, override=Override(*signed(reason, by)))
 
     def with_metadata(self, **facts: Any) -> Report:
-        """A copy that also records these JSON values, such as `run_id`."""
+        """A copy that also records these JSON values, such as `run_id`.
+
+        Examples:
+            >>> import pandas as pd, shiftguard as sg
+            >>> reference = pd.DataFrame({"price": [1.0, 2.0, 3.0] * 50})
+            >>> report = sg.compare(reference, reference.head(5))
+            >>> report.with_metadata(run_id="monday").metadata
+            {'run_id': 'monday'}
+        """
         return replace(self, metadata={**self.metadata, **encoding.plain(facts)})
 
     def without_values(self) -> Report:
-        """A copy that quotes nothing from the data. Column names and statistics stay."""
+        """A copy that quotes nothing from the data. Column names and statistics stay.
+
+        Examples:
+            >>> import pandas as pd, shiftguard as sg
+            >>> reference = pd.DataFrame({"price": [1.0, 2.0, 3.0] * 50})
+            >>> report = sg.compare(reference, reference.head(5))
+            >>> report.without_values().has_values
+            False
+        """
         return privacy.without_values(self)
 
     def metrics(self) -> dict[str, float]:
@@ -62,28 +107,75 @@ class Report(ReportData):
 
         `severity` is the action, from 0 for `pass` to 3 for `block`. A figure that was not
         measured is left out.
+
+        Examples:
+            >>> import pandas as pd, shiftguard as sg
+            >>> reference = pd.DataFrame({"price": [1.0, 2.0, 3.0] * 50})
+            >>> report = sg.compare(reference, reference.head(5))
+            >>> report.metrics()["severity"], "auc" in report.metrics()
+            (3, False)
         """
         return metrics(self)
 
     def to_dict(self, *, full: bool = False) -> dict[str, Any]:
-        """Strict JSON with no per-row arrays. Unless `full`, long lists are cut to fit XCom."""
+        """Strict JSON with no per-row arrays. Unless `full`, long lists are cut to fit XCom.
+
+        Examples:
+            >>> import pandas as pd, shiftguard as sg
+            >>> reference = pd.DataFrame({"price": [1.0, 2.0, 3.0] * 50})
+            >>> report = sg.compare(reference, reference.head(5))
+            >>> report.to_dict()["verdict"]["action"]
+            'block'
+        """
         return encoding.encode(self, full=full)
 
     @classmethod
     def from_dict(cls, content: Mapping[str, Any]) -> Report:
-        """The report that `to_dict()` describes, without per-row results."""
+        """The report that `to_dict()` describes, without per-row results.
+
+        Examples:
+            >>> import pandas as pd, shiftguard as sg
+            >>> reference = pd.DataFrame({"price": [1.0, 2.0, 3.0] * 50})
+            >>> report = sg.compare(reference, reference.head(5))
+            >>> sg.Report.from_dict(report.to_dict()).verdict == report.verdict
+            True
+        """
         return encoding.decode(content, cls)
 
     def to_text(self, *, values: bool = True) -> str:
-        """The summary as plain text, for a log."""
+        """The summary as plain text, for a log. `values=False` quotes nothing from the data.
+
+        Examples:
+            >>> import pandas as pd, shiftguard as sg
+            >>> reference = pd.DataFrame({"price": [1.0, 2.0, 3.0] * 50})
+            >>> report = sg.compare(reference, reference.head(5))
+            >>> report.to_text().splitlines()[0]
+            'BLOCK: Stop: a person should look at this batch'
+        """
         return plain_text(summarise(self._shown(values)))
 
     def to_markdown(self, *, values: bool = True) -> str:
-        """The summary as Markdown, for a pull request or a chat alert."""
+        """The summary as Markdown, for a pull request or a chat alert.
+
+        Examples:
+            >>> import pandas as pd, shiftguard as sg
+            >>> reference = pd.DataFrame({"price": [1.0, 2.0, 3.0] * 50})
+            >>> report = sg.compare(reference, reference.head(5))
+            >>> report.to_markdown().startswith("### BLOCK")
+            True
+        """
         return markdown(summarise(self._shown(values)))
 
     def to_html(self, *, values: bool = True) -> str:
-        """One self-contained page, with charts."""
+        """One self-contained page, with charts. It runs no script and makes no request.
+
+        Examples:
+            >>> import pandas as pd, shiftguard as sg
+            >>> reference = pd.DataFrame({"price": [1.0, 2.0, 3.0] * 50})
+            >>> report = sg.compare(reference, reference.head(5))
+            >>> report.to_html().startswith("<!doctype html>")
+            True
+        """
         return report_html(self._shown(values))
 
     def save(
@@ -96,12 +188,28 @@ class Report(ReportData):
 
         With `parts=True`, Spark's executors write the per-row results of a Spark frame, as
         folders of Parquet parts. That needs `key=`, and storage that the executors can reach.
+
+        Examples:
+            >>> import pandas as pd, shiftguard as sg
+            >>> reference = pd.DataFrame({"price": [1.0, 2.0, 3.0] * 50})
+            >>> report = sg.compare(reference, reference.head(5))
+            >>> report.save("memory://reports/monday")["html"]
+            'memory://reports/monday/report.html'
         """
         return storage.save(self._shown(values), folder, in_parts=parts)
 
     @classmethod
     def load(cls, folder: Location, *, rows: bool = True) -> Report:
-        """Read a saved folder. With `rows=False`, leave out the per-row results."""
+        """Read a saved folder. With `rows=False`, leave out the per-row results.
+
+        Examples:
+            >>> import pandas as pd, shiftguard as sg
+            >>> reference = pd.DataFrame({"price": [1.0, 2.0, 3.0] * 50})
+            >>> report = sg.compare(reference, reference.head(5))
+            >>> _ = report.save("memory://reports/tuesday")
+            >>> sg.Report.load("memory://reports/tuesday").verdict == report.verdict
+            True
+        """
         return storage.load(folder, cls, rows=rows)
 
     def __str__(self) -> str:

@@ -132,7 +132,7 @@ def test_a_block_is_let_through_for_one_run_only(run):
     assert run("show out").returncode == 0
     retry = run(gate, "monday")
     assert retry.returncode == 0
-    assert retry.stdout.startswith("BLOCK")
+    assert retry.stdout.startswith("ALLOWED")
     assert run(gate, "tuesday").returncode == 3
     assert run(gate, "wednesday", "--allow", "still retired").returncode == 0
     timeline = run("history runs").stdout

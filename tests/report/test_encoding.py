@@ -90,3 +90,21 @@ def test_keys_added_by_a_later_release_are_ignored():
 def test_a_damaged_dict_is_refused_with_the_cause(change, cause):
     with pytest.raises(InputError, match=cause):
         Report.from_dict({**reports.report().to_dict(), **change})
+
+
+def test_a_fault_that_an_old_report_holds_only_as_figures_is_still_judged_once():
+    content = reports.passing().to_dict(full=True)
+    del content["faulty_rows"]
+    content["shift"]["columns"][0].update(incoming_nulls=0.4, nulls_p_value=1e-9)
+    loaded = Report.from_dict(content)
+    again = Report.from_dict(loaded.to_dict(full=True))
+    assert [reason.code for reason in Policy().decide(again).reasons] == ["null_rise"]
+    assert again.marks == loaded.marks
+
+
+def test_a_fault_that_was_stored_as_a_mark_and_as_a_problem_gives_one_reason():
+    content = reports.passing().to_dict(full=True)
+    mark = {"measure": "wild_labels", "column": "y", "value": 3, "description": "Far."}
+    content["marks"] = [{**mark, "is_fault": True}]
+    content["problems"] = [{"code": "wild_labels", "message": "Far.", "columns": ["y"]}]
+    assert len(Policy().decide(Report.from_dict(content)).reasons) == 1

@@ -10,6 +10,7 @@ import pytest
 from sklearn.linear_model import LogisticRegression
 
 import shiftguard as sg
+from shiftguard._cli import demo
 from shiftguard._core.results.evidence import Profile
 from shiftguard._monitoring.trend import Trend
 from shiftguard._report.timeline import Timeline, timeline_html
@@ -27,7 +28,7 @@ LAYOUT_FAULTS = r"""() => {
     const faults = [], texts = document.createTreeWalker(document.querySelector('main'), 4);
     while (texts.nextNode()) {
         const node = texts.currentNode, isName = node.parentElement.closest('code, time');
-        if (node.parentElement.closest('svg')) continue;
+        if (node.parentElement.closest('figure > div, pre')) continue;
         for (const word of node.data.matchAll(isName ? /[!-~]+/g : /\w+/g)) {
             const range = new Range();
             range.setStart(node, word.index);
@@ -35,9 +36,9 @@ LAYOUT_FAULTS = r"""() => {
             if (range.getClientRects().length > 1 && word[0].length < 32) faults.push(word[0]);
         }
     }
-    for (const each of document.querySelectorAll('td, th, svg text')) {
+    for (const each of document.querySelectorAll('td, th, figure span, pre')) {
         const box = each.getBoundingClientRect();
-        const room = each.closest('figure, .scroll').getBoundingClientRect();
+        const room = each.closest('figure, .scroll, .card').getBoundingClientRect();
         if (box.width && (box.left < room.left - 1 || box.right > room.right + 1))
             faults.push(each.textContent);
     }
@@ -117,9 +118,9 @@ def test_a_fault_leads_with_a_labelled_bar_of_its_own_and_its_past_by_date(visit
     assert on_first_screen(page, ".fault svg")
     bar = first.locator("rect.faulty").first
     assert re.search(label, bar.text_content().partition(":")[0])
-    assert re.fullmatch(r"[\d.]+%", first.locator("text.faulty").first.text_content())
+    assert re.fullmatch(r"[\d.]+%", first.locator("span.faulty").first.text_content())
     assert re.search(r"2024-\d\d-\d\d", first.locator(".past-values .bottom").text_content())
-    assert page.locator("svg:visible").count() == 2
+    assert page.locator("figure:visible").count() == 2
     assert page.evaluate("document.body.scrollHeight") < 2200
 
 
@@ -144,16 +145,80 @@ def test_an_ordinary_winter_week_is_told_in_plain_words_with_its_dates(visit):
     page = visit(winter().to_html())
     assert "no more than is ordinary" in page.inner_text("h1")
     assert "2025-01-06 to 2025-01-12" in page.inner_text("header")
-    assert page.locator("main > section, .figures").count() == 0
     everything = " ".join(page.locator("header, .fold:not(.limits)").all_text_contents())
     jargon = r"limit (is )?(1\.?(?![.\d%])|100%)|\b0 needed|period \d|Pareto|\b[a-z]+_[a-z]+\b"
     assert not re.search(jargon, everything)
 
 
+def test_a_pass_opens_on_its_figures_and_on_what_will_be_trained_on(visit):
+    whys = {"2024-12-16": "blocked", "2024-12-23": "blocked", "2024-12-30": ""}
+    training = [
+        {"period": week, "rows": 252, "kept": 0 if why else 252, "why": why}
+        for week, why in whys.items()
+    ]
+    report = winter().with_metadata(training=training)
+    page = visit(report.to_html())
+    assert page.locator(".past circle").count() == report.ordinary.periods + 1
+    assert page.locator(".moved .left span").first.inner_text() == report.shift.columns[0].name
+    assert page.locator(".shares .left span").all_inner_texts() == list(report.priors.reference)
+    assert "Unsupported rows\n0%" in page.inner_text(".figures")
+    assert "252 rows of 1 period" in page.inner_text(".training")
+    assert "504 rows of 2024-12-16 to 2024-12-23, blocked" in page.inner_text(".training")
+    if page.viewport_size["width"] > 1000:
+        assert all(on_first_screen(page, f".{name} svg") for name in ("past", "shares", "training"))
+    version = report.tables["reference"].version
+    assert version in page.inner_text("footer") and version not in page.inner_text("header")
+
+
+@cache
+def demonstrated():
+    return {c.name: sg.compare(c.reference, c.incoming, **demo.OPTIONS) for c in demo.cases()}
+
+
+def test_the_chart_of_uncovered_rows_marks_the_share_that_the_sentence_gives(visit):
+    page = visit(demonstrated()["block"].to_html())
+    [marked] = page.locator("span.faulty:visible").all_inner_texts()
+    assert f"{marked} of the incoming rows" in page.inner_text("dl")
+    assert page.locator("main > section").count() == 1
+    assert "promote" not in page.inner_text("header")  # The batch has no labels.
+
+
+def test_weights_come_with_each_shifted_column_before_and_after(visit):
+    report = demonstrated()["reweight"]
+    page, worst = visit(report.to_html()), report.weights.balance[0]
+    cells = page.locator(".weights tbody tr").first.locator("td").all_inner_texts()
+    assert cells == [worst.column, f"{worst.before:.2f}", f"{worst.after:.2f}"]
+    before, after = (
+        page.locator(f".weights g.{name} rect").first.bounding_box()["width"]
+        for name in ("reference", "incoming")
+    )
+    assert after / before == pytest.approx(abs(worst.after / worst.before), abs=0.02)
+
+
+def test_without_time_a_sentinel_has_a_bar_with_its_value(visit):
+    table = air()[0].drop(columns="time")
+    batch = table[::2].reset_index(drop=True).assign(**sentinel("so2", 4))
+    page = visit(sg.compare(table[1::2], batch).to_html())
+    assert re.match("-9,?999: 25%", page.locator(".fault rect.faulty").text_content())
+
+
+def test_an_allowed_report_no_longer_says_stop(visit):
+    page = visit(winter("a quarter").allow("a known outage", by="ana").to_html())
+    top = page.inner_text("header")
+    assert top.startswith("ALLOWED") and "Allowed by ana" in top
+    assert not re.search("Stop|allow it|shiftguard allow", top)
+
+
+def test_without_values_a_cause_is_still_a_sentence(visit):
+    report = winter("a few rows", policy=sg.Policy(max_faulty=0.1))
+    top = visit(report.to_html(values=False)).inner_text("dl")
+    assert "In wind, one value far outside" in top and "999" not in top
+
+
 def test_a_broken_segment_has_its_own_chart_and_next_step(visit):
     page = visit(broken_segment().to_html())
     assert re.search(r"so2.*station.*south", page.inner_text(".fault h2"))
-    shares = page.locator(".fault text.faulty").all_text_contents()
+    shares = page.locator(".fault span.faulty").all_text_contents()
     assert sum(float(share[:-1]) for share in shares) > 90
     assert "report.segments" not in page.inner_text("header")
 
@@ -192,8 +257,8 @@ def test_an_update_leads_with_the_observed_metric(visit):
     report = sg.compare(table[:2000], batch, target="left")
     page = visit(report.to_html())
     assert page.inner_text("h1").startswith("UPDATE")
-    assert page.locator(".figures b").all_inner_texts() == [f"{report.performance.observed:.3g}"]
-    assert on_first_screen(page, ".figures b")
+    assert page.locator(".decisive b").all_inner_texts() == [f"{report.performance.observed:.3g}"]
+    assert on_first_screen(page, ".decisive b")
 
 
 @pytest.fixture(scope="module")
@@ -294,8 +359,8 @@ def test_each_run_is_drawn_against_its_own_limit_and_none_against_one_that_is_of
         sg.Report.from_findings(reports.findings(), sg.Policy(max_auc=x)) for x in (0.6, 0.8, 1)
     ]
     chart = visit(timeline_html(Timeline(list("abc"), runs, GATE, {}))).locator("svg").first
-    steps = re.findall(r"M[\d.]+,([\d.]+)H", chart.locator(".limit").get_attribute("d"))
-    auc = float(chart.locator("circle").first.get_attribute("cy"))
+    steps = re.findall(r"M\d+,([\d.]+)H", chart.locator(".limit").get_attribute("d"))
+    auc = float(chart.locator("circle").first.get_attribute("cy").rstrip("%"))
     assert len(steps) == 2 and float(steps[0]) > auc > float(steps[1])
 
 
@@ -304,7 +369,7 @@ def test_wide_labels_and_the_table_of_words_stay_on_the_screen(visit):
         "age", False, ("北京市朝阳区建国门外大街甲六号", "W" * 30), (0.5, 0.5), (0.2, 0.8)
     )
     page = visit(replace(reports.report(), profiles=(cities,)).to_html())
-    assert "北京市朝阳区" in page.locator("svg .left").first.text_content()
+    assert "北京市朝阳区" in page.locator(".columns .left").first.text_content()
     texts = [
         f"please {verb} my subscription today, number {n}" for n in range(300) for verb in "ab"
     ]

@@ -83,8 +83,8 @@ def test_a_timeline_without_values_names_neither_periods_nor_values():
         assert "S3CRET" not in str(render(replay, values=False))
 
 
-OVERLAPS = """[...document.querySelectorAll('svg')].flatMap(chart => {
-    const labels = [...chart.querySelectorAll('text')].filter(each => each.textContent);
+OVERLAPS = """[...document.querySelectorAll('figure')].flatMap(chart => {
+    const labels = [...chart.querySelectorAll('span')].filter(each => each.textContent);
     return labels.flatMap((one, place) => labels.slice(place + 1).filter(other => {
         const a = one.getBoundingClientRect(), b = other.getBoundingClientRect();
         return a.left < b.right && b.left < a.right && a.top < b.bottom - 1 && b.top < a.bottom - 1;

@@ -54,7 +54,7 @@ RENDERINGS = {
 
 @pytest.mark.parametrize("render", RENDERINGS.values(), ids=RENDERINGS)
 def test_every_rendering_gives_the_action_why_what_next_and_the_evidence(render):
-    report = reports.report().allow("the new plan is expected", by="on-call")
+    report = reports.report()
     shown = " ".join(render(report).replace("`", "").split())
     assert "block" in shown.lower()
     for text in (
@@ -64,9 +64,36 @@ def test_every_rendering_gives_the_action_why_what_next_and_the_evidence(render)
         "age = 'Mobile'",
         "new value Mobile",
         "age_id: it identifies rows",
-        "Allowed by on-call",
     ):
         assert text.replace("`", "") in shown
+    allowed = render(report.allow("the new plan is expected", by="on-call"))
+    assert "Allowed by on-call" in allowed and "Stop" not in allowed
+
+
+def with_notice():
+    base = reports.passing()
+    notice = Reason("new_values", "`age` holds `S3CRET`.", 0.02, None, Action.PASS, ("age",))
+    notices = (replace(notice, values=("S3CRET",), rule="age = 'S3CRET'"),)
+    return replace(base, verdict=replace(base.verdict, notices=notices))
+
+
+@pytest.mark.parametrize("render", RENDERINGS.values(), ids=RENDERINGS)
+def test_a_notice_is_in_the_first_lines_and_keeps_its_values_private(render):
+    report = with_notice()
+    first_lines = render(report).replace("`", "").partition("Next")[0]
+    assert "1 notice" in first_lines and "age holds S3CRET" in first_lines
+    hidden = render(report.without_values()).replace("`", "")
+    assert "S3CRET" not in hidden and "In age, it holds values that the reference lacks." in hidden
+
+
+def test_notices_are_counted_stored_and_cut_to_fit_a_summary():
+    report = with_notice()
+    assert Report.from_dict(report.to_dict()).verdict.notices[0].values == ("S3CRET",)
+    assert "S3CRET" not in str(report.without_values().to_dict(full=True))
+    many = replace(report, verdict=replace(report.verdict, notices=report.verdict.notices * 2_000))
+    summary = many.to_dict()
+    assert len(str(summary)) < 48_000
+    assert Report.from_dict(summary).metrics()["notices"] == 2_000
 
 
 @pytest.mark.parametrize("render", RENDERINGS.values(), ids=RENDERINGS)
@@ -189,7 +216,8 @@ def test_late_labels_that_call_for_an_update_lead_with_their_observed_metric():
     row |= {"observed": 0.567, "expected": 0.917, "low": 0.9, "high": 0.93}
     verdict = Verdict(Action.UPDATE, (Reason("relation_loss", "Why.", action=Action.UPDATE),), "")
     report = replace(reports.report(), verdict=verdict)
-    (figure,) = summarise(report.with_metadata(matured_labels=[row])).figures
+    figures = summarise(report.with_metadata(matured_labels=[row])).figures
+    (figure,) = [each for each in figures if each.decisive]
     assert (figure.label, figure.value) == ("Observed accuracy of 2025-01-06", "0.567")
     for own in (7, "soon", [{"period": 1}]):
-        assert str(report.with_metadata(matured_labels=own)) == str(report)
+        assert str(report.with_metadata(matured_labels=own, training=own)) == str(report)

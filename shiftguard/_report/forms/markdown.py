@@ -22,19 +22,19 @@ def markdown(summary: Summary) -> str:
         *(f"**{label}:** {inline([text])}" for label, text in summary.notices),
         summary.next_step and f"**Next:** {inline([summary.next_step])}",
         inline([summary.other_way]),
-        inline([summary.override]),
-        "; ".join(f"**{label}:** {inline([text])}" for label, text in summary.about),
+        _facts(summary.about),
     ]
-    if summary.figures:
-        rows = [(figure.label, figure.value, figure.note) for figure in summary.figures]
-        blocks.append(_table(("Measure", "Value", "95% interval and limit"), rows, (1,)))
     sections = filter(Section.has_text, summary.sections)
     for is_folded, alike in groupby(sections, lambda section: section.is_folded):
         body = [block for section in alike for block in _section(section)]
         blocks += (
             ["<details><summary>Details</summary>", *body, "</details>"] if is_folded else body
         )
-    return "\n\n".join(filter(None, blocks)) + "\n"
+    return "\n\n".join(filter(None, [*blocks, _facts(summary.sources)])) + "\n"
+
+
+def _facts(facts: Sequence[tuple[str, str]]) -> str:
+    return "; ".join(f"**{label}:** {inline([text])}" for label, text in facts)
 
 
 def _section(section: Section) -> Iterator[str]:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache
 from typing import Any
@@ -10,24 +9,27 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from shiftguard._core.phrases import counted, number, p_value, percent
-from shiftguard._core.results.features import ColumnChange, Profile
-from shiftguard._core.results.verdict import Action, Estimate
+from shiftguard._core.results.verdict import Action
 from shiftguard._core.version import __version__
 from shiftguard._policy.policy import LIMITS
-from shiftguard._report.classes import classes_to_show
 from shiftguard._report.data import ReportData
 from shiftguard._report.forms import charts
 from shiftguard._report.wording import escaping
 from shiftguard._report.wording.about import links
 from shiftguard._report.wording.escaping import code
-from shiftguard._report.wording.outline import PROSE_COLUMNS, STATE_COLUMNS, Gauge, Links, Section
+from shiftguard._report.wording.outline import (
+    PROSE_COLUMNS,
+    STATE_COLUMNS,
+    Links,
+    Section,
+    Standing,
+)
+from shiftguard._report.wording.panels import panels
 from shiftguard._report.wording.sections.faults import example_table
-from shiftguard._report.wording.sections.features import changed_columns
 from shiftguard._report.wording.summary import summarise
 
 # These bound the page's size, whatever the table's.
 _ENTRIES = 10
-_CHARTS = 6
 _LISTED_COLUMNS = 500
 #: The value at which each limit stops nothing.
 _SWITCHED_OFF = {
@@ -42,42 +44,34 @@ def report_html(
     *,
     notebook: bool = False,
     nav: Links | None = None,
+    standing: Standing | None = None,
     can_be_allowed: bool = True,
 ) -> str:
     """`nav` replaces the links in the report's metadata. A GX result cannot be allowed."""
-    changed, summary = changed_columns(report), summarise(report, _ENTRIES)
-    if not can_be_allowed:
-        summary = replace(summary, other_way="")
-    drawings: dict[str, Sequence[Gauge | float]] = {
-        "columns": [column.share for column in changed],
-        "priors": _class_gauges(report),
-    }
+    summary = summarise(report, _ENTRIES, standing)
+    by_name = {each.name: each for each in summary.sections}
+    # A block leads with what stopped it. Any other verdict leads with the batch at a glance.
+    glance = [] if report.verdict.action == Action.BLOCK else list(panels(report))
+    if glance and "training" in by_name:
+        glance.append(by_name["training"])
+    as_tiles = ("deciding", "measures") if summary.figures else ()
     sections = [
-        replace(each, drawings=each.drawings or drawings.get(each.name, ()))
+        replace(each, is_folded=False) if glance and each.name == "columns" else each
         for each in summary.sections
-    ]
-    profiles = _profiles(report, changed, is_weighted=report.verdict.action == Action.REWEIGHT)
-    if changed:
-        sections = [replace(s, profiles=profiles) if s.name == "columns" else s for s in sections]
-    elif profiles:
-        sections.append(
-            Section("alike", "The least alike columns", profiles=profiles, is_folded=True)
-        )
-    regions = report.support.regions if report.support else ()
-    uncovered = [each for each in profiles if regions and each.column in regions[0].columns][:3]
-    sections = [
-        replace(each, profiles=uncovered) if each.name == "support" and not each.is_folded else each
-        for each in sections
+        if each.name not in as_tiles and each not in glance
     ]
     appendices = (_all_columns(report), _all_checks(report), _limits(report))
     sections += [replace(each, is_folded=True) for each in appendices if each.rows]
-    return render(
-        "report.html.jinja",
-        notebook=notebook,
-        summary=replace(summary, sections=sections, nav=links(report) if nav is None else nav),
-        weights_chart=report.weights and charts.weights_chart(report.weights.sample_weight),
-        examples=[example_table(region.examples, region.columns) for region in regions],
+    summary = replace(
+        summary,
+        panels=glance,
+        sections=sorted(sections, key=lambda each: each.is_folded),
+        nav=links(report) if nav is None else nav,
+        other_way=summary.other_way if can_be_allowed else "",
     )
+    regions = report.support.regions if report.support else ()
+    examples = [example_table(region.examples, region.columns) for region in regions]
+    return render("report.html.jinja", notebook=notebook, summary=summary, examples=examples)
 
 
 def render(template: str, **context: Any) -> str:
@@ -93,46 +87,14 @@ def _environment() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters.update(
-        safe_link=escaping.safe_link,
-        code=code,
-        place=_place,
-        profile_chart=charts.profile_chart,
-        course_chart=charts.course_chart,
-    )
+    environment.filters.update(safe_link=escaping.safe_link, printable=escaping.printable)
     environment.globals.update(
-        as_html=escaping.as_html, PROSE_COLUMNS=PROSE_COLUMNS, STATE_COLUMNS=STATE_COLUMNS
+        say=escaping.as_html,
+        geometry=charts,
+        PROSE_COLUMNS=PROSE_COLUMNS,
+        STATE_COLUMNS=STATE_COLUMNS,
     )
     return environment
-
-
-def _place(value: float, gauge: Gauge) -> float:
-    """Where the value lies along the gauge, in percent."""
-    if gauge.high <= gauge.low:
-        return 50.0
-    return round(100 * min(max((value - gauge.low) / (gauge.high - gauge.low), 0.0), 1.0), 1)
-
-
-def _profiles(
-    report: ReportData, changed: Sequence[ColumnChange], *, is_weighted: bool
-) -> list[Profile]:
-    """With nothing changed, the least alike columns show how close the batches are."""
-    known = {profile.column: profile for profile in report.profiles if profile.cells}
-    columns = changed or (report.shift.columns if report.shift else ())
-    drawn = [known[column.name] for column in columns if column.name in known][:_CHARTS]
-    return drawn if is_weighted else [replace(each, reweighted=()) for each in drawn]
-
-
-def _class_gauges(report: ReportData) -> list[Gauge]:
-    if (priors := report.priors) is None:
-        return []
-    labels = classes_to_show(priors, _ENTRIES, are_ranges=report._classes_are_ranges)
-    pairs = [
-        (priors.incoming.get(label, Estimate(0.0, 0.0, 0.0)), priors.reference.get(label, 0.0))
-        for label in labels[:_ENTRIES]
-    ]
-    top = max((max(incoming.high, reference) for incoming, reference in pairs), default=1.0)
-    return [Gauge(incoming, reference, 0.0, 1.1 * top) for incoming, reference in pairs]
 
 
 def _all_columns(report: ReportData) -> Section:

@@ -16,12 +16,10 @@ def plain_text(summary: Summary) -> str:
     lines += [f"{label}: {printable(text)}" for label, text in summary.notices]
     if summary.next_step:
         lines.append(f"Next: {printable(summary.next_step)} {summary.other_way}".rstrip())
-    if summary.override:
-        lines.append(printable(summary.override))
-    if summary.figures:
-        lines += ["", *_aligned([(f.label, f.value, f.note) for f in summary.figures], (1,))]
     for section in filter(Section.has_text, summary.sections):
         lines += ["", printable(section.title), *(f"  {line}" for line in _body(section))]
+    if summary.sources:
+        lines += ["", *(f"{label}: {printable(text)}" for label, text in summary.sources)]
     return "\n".join(lines)
 
 

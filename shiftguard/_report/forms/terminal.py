@@ -12,9 +12,15 @@ from rich.text import Text
 from shiftguard._report.wording.escaping import Code, pieces
 from shiftguard._report.wording.outline import Section, Summary
 
-_COLOURS = {"pass": "green", "reweight": "yellow", "update": "magenta", "block": "red"}
-_COLOURS |= {"unreadable": "red", "silent": "yellow", "allowed": "blue", "promoted": "blue"}
-_COLOURS |= {"error": "red", "timed out": "red", "waiting": "yellow", "rejected": "red"}
+_COLOURS = {
+    "pass": "green",
+    "update": "magenta",
+    **dict.fromkeys(("reweight", "silent", "waiting", "notice"), "yellow"),
+    **dict.fromkeys(("block", "error", "timed out", "rejected", "unreadable"), "red"),
+    **dict.fromkeys(("allowed", "promoted"), "blue"),
+}
+#: Their lines hold a rule or a command, which must stay unbroken to be pasted.
+_UNBROKEN = ("support", "open", "notices")
 
 
 def show(summary: Summary, console: Console) -> None:
@@ -22,28 +28,23 @@ def show(summary: Summary, console: Console) -> None:
     badge = Text(f" {summary.badge.upper()} ", style=f"bold reverse {colour}")
     console.print(Text.assemble(badge, " ", _styled([summary.headline])), style="bold")
     console.print(Text(summary.scope, style="dim"))
-    for label, text in summary.about:
-        console.print(_styled([f"{label}: ", text]), style="dim")
+    _show_facts(summary.about, console)
     console.print()
-    verdict = _grid(2)
-    for place, reason in enumerate(summary.reasons):
-        verdict.add_row(Text("And" if place else "Why", style="bold"), _styled([reason]))
-    for label, text in summary.notices:
-        verdict.add_row(Text(label, style="bold"), _styled([text]))
-    if summary.next_step:
-        verdict.add_row(Text("Next", style="bold"), _styled([summary.next_step]))
-    if summary.other_way:
-        verdict.add_row(Text("Or", style="bold"), _styled([summary.other_way]))
+    reasons = [("And" if place else "Why", text) for place, text in enumerate(summary.reasons)]
+    steps = [("Next", summary.next_step), ("Or", summary.other_way)]
+    verdict = _grid(gap=2)
+    for label, text in (*reasons, *summary.notices, *steps):
+        if text:
+            verdict.add_row(Text(label, style="bold"), _styled([text]))
     console.print(verdict)
-    if summary.override:
-        console.print(_styled([summary.override]), style="bold")
-    if summary.figures:
-        figures = _grid(3)
-        for each in summary.figures:
-            figures.add_row(Text(each.label), Text(each.value, "bold"), Text(each.note, "dim"))
-        console.print(Padding(figures, (1, 0, 0, 0), expand=False))
     for section in filter(Section.has_text, summary.sections):
         _show_section(section, console)
+    _show_facts(summary.sources, console)
+
+
+def _show_facts(facts: Iterable[tuple[str, str]], console: Console) -> None:
+    for label, text in facts:
+        console.print(_styled([f"{label}: ", text]), style="dim")
 
 
 def _show_section(section: Section, console: Console) -> None:
@@ -64,10 +65,10 @@ def _show_section(section: Section, console: Console) -> None:
             table.add_row(*(Text(c, _COLOURS[c]) if _is_action(c) else _styled([c]) for c in row))
         console.print(Padding.indent(table, 2))
     for item in section.items:
-        if section.name == "support":  # Unbroken, so that a rule can be pasted into a query.
+        if section.name in _UNBROKEN:
             console.print(_styled(["  ", *item]), soft_wrap=True)
         else:
-            bullet = _grid(2, gap=1)
+            bullet = _grid(gap=1)
             bullet.add_row(Text("  -"), _styled(item))
             console.print(bullet)
     if section.footnote:
@@ -78,9 +79,9 @@ def _is_action(cell: str) -> bool:
     return cell in _COLOURS and not isinstance(cell, Code)
 
 
-def _grid(columns: int, gap: int = 2) -> Table:
+def _grid(gap: int) -> Table:
     grid = Table.grid(padding=(0, gap))
-    for _ in range(columns):
+    for _ in range(2):
         grid.add_column(overflow="fold")
     return grid
 

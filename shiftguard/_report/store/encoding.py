@@ -25,6 +25,7 @@ from shiftguard._core.sql import rule_of
 from shiftguard._policy.policy import Policy
 from shiftguard._report.classes import classes_by_change, classes_of
 from shiftguard._report.data import AnyFindings, AnyReport, ReportData
+from shiftguard._report.store.migration import migrated
 
 FORMAT_VERSION = 1
 
@@ -38,6 +39,8 @@ _SUMMARY_BYTES = 48_000
 #: Entries kept of each list in a summary. Later rounds serve very long names.
 _SUMMARY_ENTRIES = (100, 50, 20, 10, 5, 2, 1)
 _SUMMARY_CHARACTERS = 1_000
+#: An escaped backslash is matched first, so that it is not taken for the start of an escape.
+_UNSTORABLE = re.compile(r"(\\\\)|\\u0000|[\ud800-\udfff]")
 
 
 def encode(report: ReportData, *, full: bool) -> dict[str, Any]:
@@ -52,8 +55,8 @@ def encode(report: ReportData, *, full: bool) -> dict[str, Any]:
 
 def _storable(summary: dict[str, Any]) -> dict[str, Any]:
     """Without NUL and unpaired surrogates, which PostgreSQL refuses in JSON, and so in XCom."""
-    text = json.dumps(summary, ensure_ascii=False).encode(errors="replace").decode()
-    return json.loads(re.sub(r"(\\\\)|\\u0000", lambda found: found[1] or "?", text))
+    text = json.dumps(summary, ensure_ascii=False)
+    return json.loads(_UNSTORABLE.sub(lambda found: found[1] or "?", text))
 
 
 def decode(content: Mapping[str, Any], kind: type[AnyReport]) -> AnyReport:
@@ -64,7 +67,8 @@ def decode(content: Mapping[str, Any], kind: type[AnyReport]) -> AnyReport:
         given["by_segment"] = [{**each, "priors": None} for each in stored]
         report = _adapter(cast(type, kind)).validate_python(given)
         segments = tuple(map(_restored, report.by_segment, stored))
-        return replace(_restored(report, content), by_segment=segments)
+        report = replace(_restored(report, content), by_segment=segments)
+        return migrated(report, has_marks="faulty_rows" in content)
     except (KeyError, TypeError, ValueError) as error:
         raise InputError(f"This is not a whole shiftguard report: {_fault(error)}.") from None
 
@@ -177,7 +181,11 @@ def _shortened(report: ReportData, entries: int) -> ReportData:
         return tuple(_short(each, few) for each in head(name, listed, few))
 
     shift, support, priors = report.shift, report.support, report.priors
-    verdict = replace(report.verdict, reasons=reasons("verdict.reasons", report.verdict.reasons))
+    verdict = replace(
+        report.verdict,
+        reasons=reasons("verdict.reasons", report.verdict.reasons),
+        notices=reasons("verdict.notices", report.verdict.notices),
+    )
     if shift is not None:
         named = {name for reason in verdict.reasons for name in reason.columns}
         by_need = sorted(shift.columns, key=lambda column: column.name not in named)
@@ -253,6 +261,7 @@ def _short(reason: Reason, columns: int) -> Reason:
         reason,
         message=reason.message[:_SUMMARY_CHARACTERS],
         columns=reason.columns[:columns],
+        values=tuple(value[:_SUMMARY_CHARACTERS] for value in reason.values[:columns]),
         rule=_short_rule(reason.rule),
         evidence=None,
     )
@@ -271,7 +280,7 @@ def _brief(segment: Segment) -> Segment:
         column=segment.column,
         value=value[:_SUMMARY_CHARACTERS] if isinstance(value, str) else value,
         presence=segment.presence,
-        verdict=replace(segment.verdict, reasons=(worst,)),
+        verdict=replace(segment.verdict, reasons=(worst,), notices=()),
         reference_rows=segment.reference_rows,
         incoming_rows=segment.incoming_rows,
         kind=segment.kind,

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from shiftguard._core.phrases import counted, number, percent
 from shiftguard._core.results.backtest import STRATEGIES, Backtest
 from shiftguard._core.results.verdict import Estimate
+from shiftguard._report.wording.escaping import printable
 from shiftguard._report.wording.outline import Course, Section
 
 _RIVALS = ("always", "never")
@@ -35,7 +36,7 @@ def backtest_section(backtest: Backtest, periods: Sequence[str], actions: Sequen
             (STRATEGIES[name].capitalize(), "not scored" if loss is None else number(loss, 4))
             for name, loss in totals.items()
         ],
-        courses=[
+        charts=[
             Course(
                 f"Loss that the gate saved, against {STRATEGIES[rival]}",
                 periods,
@@ -51,28 +52,39 @@ def backtest_section(backtest: Backtest, periods: Sequence[str], actions: Sequen
     )
 
 
-def conclusion(backtest: Backtest) -> str:
-    """Whether obeying the gate paid, in words that no single period can reverse."""
+def conclusion(backtest: Backtest, periods: Sequence[str]) -> str:
+    """What the table's means show, and whether that holds without its most extreme periods."""
     scored = sum(saved is not None for saved in _savings(backtest, "always"))
     if scored < _FEWEST_PERIODS:
         return (
             f"The backtest has {counted(scored, 'sound period')} with labels, and a conclusion "
             f"takes {_FEWEST_PERIODS}. Replay a longer history."
         )
-    said = " and ".join(_against(backtest, rival) for rival in _RIVALS)
-    return (
-        f"Obeying the gate did {said}. That is by the {backtest.loss} of "
-        f"{counted(scored, 'sound period')}, with the best and the worst left out."
-    )
+    said = " ".join(_against(backtest, rival, periods) for rival in _RIVALS)
+    return f"{said} That is by the {backtest.loss} of {counted(scored, 'sound period')}."
 
 
-def _against(backtest: Backtest, rival: str) -> str:
-    saving, name = _typical_saving(backtest, rival), STRATEGIES[rival]
-    if max(abs(saving.low), abs(saving.high)) < _NEGLIGIBLE:
-        return f"as well as {name}"
-    if saving.low <= 0 <= saving.high:
-        return f"neither clearly better nor worse than {name}"
-    return f"{percent(abs(saving.value))} {'better' if saving.value > 0 else 'worse'} than {name}"
+def _against(backtest: Backtest, rival: str, periods: Sequence[str]) -> str:
+    rival_loss, own_loss = (backtest.totals[name] or 0.0 for name in (rival, "gate"))
+    gain = (rival_loss - own_loss) / (rival_loss or 1.0)
+    said = f"Obeying the gate did {_compared(gain)} {STRATEGIES[rival]}"
+    typical = _typical_saving(backtest, rival)
+    is_clear = not typical.low <= 0 <= typical.high
+    pairs = zip(_savings(backtest, rival), backtest.rows, strict=True)
+    gaps = [abs(saved or 0.0) * rows for saved, rows in pairs]
+    if abs(gain) < _NEGLIGIBLE:
+        return f"{said}."
+    if max(gaps) > sum(gaps) / 2:
+        usual = f"did {_compared(typical.value)} it" if is_clear else "made no clear difference"
+        period = printable(periods[gaps.index(max(gaps))], 40)
+        return f"{said}, but one period made most of that: {period}. In the others it {usual}."
+    return f"{said}." if is_clear and gain * typical.value > 0 else f"{said}, which may be chance."
+
+
+def _compared(gain: float) -> str:
+    if abs(gain) < _NEGLIGIBLE:
+        return "as well as"
+    return f"{percent(abs(gain))} {'better' if gain > 0 else 'worse'} than"
 
 
 def _typical_saving(backtest: Backtest, rival: str) -> Estimate:

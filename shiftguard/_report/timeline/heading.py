@@ -55,7 +55,7 @@ def gate_heading(
 def replay_heading(replay: Periods, labels: dict[str, str], runs: Sequence[Entry]) -> Summary:
     stretches = stretches_of(runs)
     stopped = [printable(run.period, 40) for stretch in stretches for run in stretch]
-    headline = _trend(replay, labels)
+    headline, backtest = _trend(replay, labels), replay.backtest
     on_trend = [] if replay.trend is None else [sentence(trend_evidence(replay, labels))]
     on_stops = [told(each) for each in stretches[:STRETCHES_ON_TOP]]
     if stopped and (replay.trend is None or replay.trend.kind == "stable"):
@@ -69,7 +69,7 @@ def replay_heading(replay: Periods, labels: dict[str, str], runs: Sequence[Entry
         headline=headline,
         scope="",
         reasons=reasons,
-        notices=[] if replay.backtest is None else [("Backtest", conclusion(replay.backtest))],
+        notices=[("Backtest", conclusion(backtest, list(labels.values())))] if backtest else [],
         next_step=_next_step(replay, has_blocks=bool(stopped)),
     )
 

@@ -26,7 +26,8 @@ from shiftguard._report.timeline.summary import (
 )
 from shiftguard._report.wording.about import promotions
 from shiftguard._report.wording.escaping import printable
-from shiftguard._report.wording.outline import Course, Entry, Links, Section, in_use
+from shiftguard._report.wording.limits import applied_limit
+from shiftguard._report.wording.outline import Course, Entry, Links, Section
 from shiftguard._report.wording.sections.matured import matured
 
 #: Where the last run's link leads, if not to its report.
@@ -53,9 +54,9 @@ def timeline_html(
     runs = standing(events)[-PERIODS_DRAWN:]
     promoted = {labels[replay.periods[place]] for place in promotions(replay.reports)}
     ends = dict.fromkeys(printable(run.period, 40) for run in (*runs[:1], *runs[-1:]))
-    measures = Section("measures", "Measures", courses=list(_measures(replay, labels)))
+    measures = Section("measures", "Measures", charts=list(_measures(replay, labels)))
     sections = list(summary.sections)
-    if measures.courses:  # Before the table of periods, which may be hundreds of lines long.
+    if measures.charts:  # Before the table of periods, which may be hundreds of lines long.
         sections.insert([each.name for each in sections].index("periods"), measures)
     nav = dict(nav or {})
     if summary.badge != "replay":
@@ -81,10 +82,10 @@ def _measures(replay: Periods, labels: dict[str, str]) -> Iterator[Course]:
         breaks=promotions(reports),
     )
     if any(aucs := [each.shift.auc if each.shift else None for each in reports]):
-        yield course("Shift (AUC)", estimates=aucs, limits=_limits(reports, "max_auc"))
+        yield course("Shift (AUC)", estimates=aucs, limits=_limits(reports, "max_auc", aucs))
     shares = [each.support.unsupported_fraction if each.support else None for each in reports]
     if any(share and share.value for share in shares):
-        limits = _limits(reports, "max_unsupported")
+        limits = _limits(reports, "max_unsupported", shares)
         yield course("Unsupported rows", estimates=shares, limits=limits, form=percent)
     costs = [each.performance for each in reports]
     if latest := next(filter(None, reversed(costs)), None):
@@ -103,12 +104,8 @@ def _measures(replay: Periods, labels: dict[str, str]) -> Iterator[Course]:
         yield course(f"Observed {metric}", estimates=points, limits=before)
 
 
-def _limits(reports: Sequence[Report], name: str) -> list[float | None]:
-    """What `Policy.in_force` gives, which is too slow for a year of runs: it checks every limit."""
-    limits = []
-    for report in reports:
-        limit = getattr(report.policy, name)
-        if report.ordinary is not None and name not in report.policy.chosen:
-            limit = report.ordinary.limits.get(name, limit)
-        limits.append(in_use(limit))
-    return limits
+def _limits(
+    reports: Sequence[Report], name: str, estimates: Sequence[Estimate | None]
+) -> list[float | None]:
+    pairs = zip(reports, estimates, strict=True)
+    return [applied_limit(report, name, each.value) if each else None for report, each in pairs]

@@ -28,7 +28,7 @@ from shiftguard._report.timeline.runs import (
     stretches_of,
     told,
 )
-from shiftguard._report.wording.about import about, describe_promotion, promotions
+from shiftguard._report.wording.about import about, describe_promotion, promotions, sources
 from shiftguard._report.wording.escaping import code, printable
 from shiftguard._report.wording.outline import Entry, Section, Summary
 
@@ -95,11 +95,11 @@ def summarise_replay(
         for what, why in replay.skipped.items()
         if not (is_history and what in ("trend", "policy"))  # They ask nothing of a gate's owner.
     ]
-    known = {"Gate": name, "Reference": facts.get("Reference")}
     return replace(
         summary,
         scope=_scope(events, replay, labels),
-        about=[(label, text) for label, text in known.items() if text],
+        about=[("Gate", name)] if name else [],
+        sources=sources(replay.reports[-1])[:1] if replay.reports else [],
         sections=[
             *_backtest(replay, labels),
             *_promotions(replay, labels),

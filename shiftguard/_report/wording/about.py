@@ -22,17 +22,22 @@ _NAME_CHARACTERS = 200
 _ROLLING_CHANGES = 3
 
 
-def about(report: ReportData) -> list[tuple[str, str]]:
-    """A label and a text for each fact that is known."""
-    facts, version = report.metadata, reference_version(report)
-    gate = facts.get("gate") or ".".join(str(facts[k]) for k in ("dag_id", "task_id") if k in facts)
+def about(report: ReportData, gate: str = "") -> list[tuple[str, str]]:
+    """A label and a text for each fact that is known of the run."""
+    facts = report.metadata
+    task = ".".join(str(facts[name]) for name in ("dag_id", "task_id") if name in facts)
+    gate = gate or facts.get("gate") or task
     known = {
         "Gate": gate and quoted(gate, _NAME_CHARACTERS),
         "Run": facts.get("run_id") and quoted(facts["run_id"]),
         "Interval": _interval(facts.get("interval") or [facts.get(end) for end in _PERIOD]),
-        "Reference": _table(report, "reference", version),
-        "Incoming": _table(report, "incoming", _version(report, "incoming")),
     }
+    return [(label, text) for label, text in known.items() if text]
+
+
+def sources(report: ReportData) -> list[tuple[str, str]]:
+    """The same for the two tables."""
+    known = {side.title(): _table(report, side) for side in ("reference", "incoming")}
     return [(label, text) for label, text in known.items() if text]
 
 
@@ -40,10 +45,9 @@ def batch_dates(report: ReportData) -> str:
     """The batch's first and last day, with the times of day where it lies within one."""
     if (dates := report.dates) is None or not dates.are_timestamps:
         return ""
-    # An earlier release kept only `end`, which lies just after the last row.
-    latest = max(dates.end - 1, dates.first) if dates.last is None else dates.last
     try:
-        first, last = (_EPOCH + timedelta(seconds=each) for each in (dates.first, latest))
+        ends = dates.first, dates.last or dates.first
+        first, last = (_EPOCH + timedelta(seconds=each) for each in ends)
     except OverflowError:  # A broken date may lie outside any calendar.
         return ""
     if first.date() != last.date():
@@ -79,6 +83,8 @@ def has_new_reference(earlier: ReportData, later: ReportData) -> bool:
 
 def promotions(reports: Sequence[ReportData]) -> list[int]:
     """The position of each run that was the first on a new reference."""
+    if any("window" in report.metadata for report in reports):  # A gate's reference rolls.
+        return []
     changes, known = [], 0
     for place, report in enumerate(reports):
         if has_new_reference(reports[known], report):
@@ -102,8 +108,8 @@ def _version(report: ReportData, side: str) -> str | None:
     return report.tables[side].version if side in report.tables else None
 
 
-def _table(report: ReportData, side: str, version: str | None) -> str:
-    table = report.tables.get(side)
+def _table(report: ReportData, side: str) -> str:
+    table, version = report.tables.get(side), _version(report, side)
     name = report.metadata.get(side) or (table.name if table else None)
     if isinstance(name, Mapping):  # A table or a query behind an Airflow connection.
         name = f"{name.get('conn_id')}: {name.get('table') or name.get('query')}"

@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from shiftguard._core.phrases import number
+from shiftguard._core.phrases import number, percent
 from shiftguard._core.results.evidence import Profile
 from shiftguard._core.results.verdict import Estimate
+from shiftguard._report.wording.escaping import code
 
 #: The links at the top of a page, as {label: a relative or web address, or None for no link}.
 Links = Mapping[str, str | None]
@@ -41,7 +42,35 @@ class Figure:
     note: str
     gauge: Gauge
     #: Whether the verdict rests on this figure.
-    decisive: bool
+    decisive: bool = False
+
+
+@dataclass(frozen=True)
+class Bars:
+    """A bar chart, in which up to three series lie over each other."""
+
+    title: str
+    labels: Sequence[str]
+    #: {name in the legend: a value for each label}. The first is drawn wide and grey, the second
+    #: narrow and blue, and the third as a stroke. A series with no values is left out.
+    series: Mapping[str, Sequence[float]]
+    #: The places of the bars that show a fault.
+    faulty: Sequence[int] = ()
+    form: Callable[[float], str] = percent
+    #: Upright bars share a few labels. Level ones each have a label and a figure.
+    is_upright: bool = False
+
+    @classmethod
+    def of_column(cls, profile: Profile, *, marked: bool = False, weighted: bool = False) -> Bars:
+        """Red bars belong only under the sentence that gives their share, so they are optional."""
+        series = {
+            "Reference": profile.reference,
+            "Incoming": profile.incoming,
+            "Reweighted": profile.reweighted if weighted else (),
+        }
+        is_upright = profile.ordered and len(profile.cells) > 4 and not profile.faulty
+        faulty = profile.faulty if marked else ()
+        return cls(code(profile.column), profile.cells, series, faulty, is_upright=is_upright)
 
 
 @dataclass(frozen=True)
@@ -75,6 +104,29 @@ class Entry:
 
 
 @dataclass(frozen=True)
+class Choice:
+    """One way to answer an open item."""
+
+    label: str
+    #: What it does to the training set.
+    effect: str
+    #: Ready to paste into a shell.
+    command: str = ""
+
+
+@dataclass(frozen=True)
+class Card:
+    """Something at a gate that a person can answer."""
+
+    state: str
+    #: The gate, and the periods at fault.
+    title: str
+    cause: str
+    choices: Sequence[Choice] = ()
+    links: Links = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
 class Section:
     """A few sentences, then a table, a list, or both."""
 
@@ -92,13 +144,12 @@ class Section:
     rule: str = ""
     #: Whether it is detail that the verdict does not rest on.
     is_folded: bool = False
-    #: On a page, a drawing beside each row: a gauge, or a bar for a share from 0 to 1.
-    drawings: Sequence[Gauge | float] = ()
     #: On a page, where each row's first cell leads, if anywhere.
     links: Sequence[str | None] = ()
-    #: On a page, charts of columns, and of measures over time.
-    profiles: Sequence[Profile] = ()
-    courses: Sequence[Course] = ()
+    #: Only a page draws these.
+    charts: Sequence[Bars | Course] = ()
+    #: A page shows these in place of `items`.
+    cards: Sequence[Card] = ()
 
     def has_text(self) -> bool:
         """False where it holds only charts, which no rendering but the page can show."""
@@ -121,12 +172,40 @@ class Summary:
     other_way: str = ""
     #: What it is about, as a label and a text for each fact.
     about: Sequence[tuple[str, str]] = ()
-    override: str = ""
+    #: The same for the tables and their versions, which go at the foot.
+    sources: Sequence[tuple[str, str]] = ()
     figures: Sequence[Figure] = ()
+    #: Small charts for a page's first screen.
+    panels: Sequence[Section] = ()
     sections: Sequence[Section] = ()
     nav: Links = field(default_factory=dict)
     #: When the page was written, for a page whose copies go out of date.
     written: str = ""
+
+
+@dataclass(frozen=True)
+class Standing:
+    """What has become of a report since its verdict, as its gate's history tells."""
+
+    #: allowed, rejected, superseded, waiting or timed out. Empty where nothing has happened.
+    state: str = ""
+    #: Who did that, when and why.
+    text: str = ""
+    #: What is still open.
+    cards: Sequence[Card] = ()
+    gate: str = ""
+
+
+def card_section(name: str, title: str, cards: Sequence[Card], footnote: str = "") -> Section:
+    """The cards, and the same as lines of text."""
+    items: list[Sequence[str]] = []
+    for card in cards:
+        items.append((f"{card.state.upper()} {card.title}: ", card.cause))
+        items += [
+            (f"{each.label}: {each.effect} ", each.command and code(each.command, 2_000))
+            for each in card.choices
+        ]
+    return Section(name, title, items=items, cards=cards, footnote=footnote)
 
 
 def interval(estimate: Estimate, form: Callable[[float], str]) -> str:
@@ -135,8 +214,3 @@ def interval(estimate: Estimate, form: Callable[[float], str]) -> str:
 
 def more_in_json(total: int, shown: int) -> str:
     return f"report.json lists {total - shown:,} more." if total > shown else ""
-
-
-def in_use(limit: float) -> float | None:
-    """The limit on a share or an AUC, or None where it is so high that it is switched off."""
-    return limit if limit < 1 else None

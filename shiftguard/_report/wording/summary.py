@@ -8,8 +8,8 @@ from shiftguard._core.options import LEAST_ROWS
 from shiftguard._core.phrases import counted
 from shiftguard._core.results.verdict import Action
 from shiftguard._report.data import ReportData
-from shiftguard._report.wording.about import about, batch_dates
-from shiftguard._report.wording.outline import Section, Summary
+from shiftguard._report.wording.about import about, batch_dates, sources
+from shiftguard._report.wording.outline import Standing, Summary, card_section
 from shiftguard._report.wording.sections.faults import fault_sections, quarantine_notice
 from shiftguard._report.wording.sections.features import columns_section, support_section
 from shiftguard._report.wording.sections.figures import figures, figures_section
@@ -33,6 +33,7 @@ from shiftguard._report.wording.sections.notes import (
 from shiftguard._report.wording.sections.ordinary import ordinary_section
 from shiftguard._report.wording.sections.segments import segments_section
 from shiftguard._report.wording.sections.text import text_section
+from shiftguard._report.wording.sections.training import training_section
 from shiftguard._report.wording.sections.weights import record_notice, weights_section
 
 _HEADLINES = {
@@ -48,11 +49,12 @@ _HEADLINES_BY_CODE = {
 }
 #: The sections that lead, by the code of the worst reason, where no fault is there to be drawn.
 _LEADING = {
-    "shift": ("columns", "text"),
+    "shift": ("columns", "text", "weights"),
+    "column_limit": ("columns",),
     "missing_support": ("support",),
     "concept_shift": ("concept",),
     "relation_loss": ("concept",),
-    "prior_change": ("priors",),
+    "prior_change": ("priors", "weights"),
     "uneven_weights": ("columns", "weights"),
     "uncorrected_shift": ("columns", "weights"),
     "expected_loss": ("columns",),
@@ -62,15 +64,23 @@ _LEADING = {
     "segment_gone": ("segments",),
     "segment_changed": ("segments",),
 }
+#: The headline and the next step of a report that needs no answer any more.
+_SETTLED = {
+    "allowed": ("A person let this batch through", "Nothing: its rows may be trained on."),
+    "rejected": ("A person rejected this batch", "Nothing: its rows are not trained on."),
+    "superseded": ("This is an earlier try", "Read the latest report of this period."),
+}
 _REASONS_ON_TOP = 3
 
 
-def summarise(report: ReportData, entries: int = 5) -> Summary:
-    """The summary, with at most `entries` lines in each list. What decided the verdict leads."""
-    verdict, omitted = report.verdict, report.omitted
-    reasons = [reason.message for reason in verdict.reasons[: 2 * entries]]
-    if rest := len(verdict.reasons) + omitted.get("verdict.reasons", 0) - len(reasons):
-        reasons.append(f"And {counted(rest, 'more reason')}, listed in report.json.")
+def summarise(report: ReportData, entries: int = 5, standing: Standing | None = None) -> Summary:
+    """The summary, with at most `entries` lines in each list. What decided the verdict leads.
+
+    Without a `standing` from a gate's history, the report's own override is all that is known.
+    """
+    verdict = report.verdict
+    if standing is None:
+        standing = Standing("allowed", str(report.override)) if report.override else Standing()
     deciding = [reason.code for reason in verdict.reasons if reason.action == verdict.action]
     faults = list(fault_sections(report))
     is_fault = verdict.action == Action.BLOCK and faults and deciding[0] != "missing_support"
@@ -78,36 +88,57 @@ def summarise(report: ReportData, entries: int = 5) -> Summary:
     late = matured_figures(report) if verdict.action == Action.UPDATE else []
     leading = () if is_fault or late else _LEADING.get(verdict.reasons[0].code, ())
     measured = [*late, *figures(report, () if is_fault or late else deciding)]
+    is_settled = standing.state in _SETTLED
     sections = [
-        replace(section, is_folded=section.name not in (*leading, "warnings"))
+        replace(section, is_folded=section.name not in (*leading, *_NEVER_FOLDED))
         for section in (
+            card_section("open", "How to answer", standing.cards) if standing.cards else None,
+            figures_section(measured, decisive=True),
+            *(faults if is_fault else ()),
+            None if is_settled else training_section(report, entries),  # The answer changed it.
             *(part(report, entries) for part in _SECTIONS),
-            figures_section([figure for figure in measured if not figure.decisive]),
+            figures_section(measured, decisive=False),
             *(part(report, entries) for part in _ON_THE_CHECK),
+            *(() if is_fault else faults),
         )
         if section is not None
     ]
-    shown: list[Section] = [*faults, *sections] if is_fault else [*sections, *faults]
-    notices = {
-        "Since": lasting_notice(report),
-        "Set aside": quarantine_notice(report),
-        "Weights": record_notice(report),
-        "Labels": "" if late else matured_notice(report),
-    }
+    remarks = [
+        ("Status", standing.text),
+        *(("Notice", text) for text in _messages(report, "notices", entries)),
+        ("Since", lasting_notice(report)),
+        ("Set aside", quarantine_notice(report)),
+        ("Weights", record_notice(report)),
+        ("Labels", "" if late else matured_notice(report)),
+    ]
+    headline, next_step = _headline(report), verdict.next_step
+    if is_settled:
+        headline, settled_step = _SETTLED[standing.state]
+        headline += f"; the verdict was {verdict.action}"
+        is_advice = verdict.action in (Action.REWEIGHT, Action.UPDATE)
+        next_step = next_step if is_advice and standing.state == "allowed" else settled_step
     return Summary(
-        badge=verdict.action.value,
-        headline=_headline(report),
+        badge=standing.state or verdict.action.value,
+        headline=headline,
         scope=_scope(report),
-        reasons=reasons,
+        reasons=_messages(report, "reasons", 2 * entries),
         reasons_on_top=min(len(deciding), _REASONS_ON_TOP),
-        notices=[(label, text) for label, text in notices.items() if text],
-        next_step=verdict.next_step,
-        other_way=_other_way(report),
-        about=about(report),
-        override=str(report.override or ""),
-        figures=[figure for figure in measured if figure.decisive],
-        sections=sorted(shown, key=lambda section: section.is_folded),
+        notices=[(label, text) for label, text in remarks if text],
+        next_step=next_step,
+        other_way="" if is_settled or standing.cards else _other_way(report),
+        about=about(report, standing.gate),
+        sources=sources(report),
+        figures=() if is_fault else measured,
+        sections=sorted(sections, key=lambda section: section.is_folded),
     )
+
+
+def _messages(report: ReportData, field: str, most: int) -> list[str]:
+    """Those of the verdict's reasons, or of its notices."""
+    reasons = getattr(report.verdict, field)
+    messages = [reason.message for reason in reasons[:most]]
+    rest = len(reasons) + report.omitted.get(f"verdict.{field}", 0) - len(messages)
+    return [*messages, f"And {rest:,} more, listed in report.json."] if rest else messages
 
 
 def _scope(report: ReportData) -> str:
@@ -123,18 +154,18 @@ def _scope(report: ReportData) -> str:
 
 def _other_way(report: ReportData) -> str:
     """What to do about a block that is no fault. Only what would work is offered."""
-    if report.verdict.action != Action.BLOCK or report.override is not None:
-        return ""
-    if "window" in report.metadata:  # A gate's own next step says how to answer it.
+    is_of_a_gate = "window" in report.metadata  # Its own next step says how to answer.
+    if report.verdict.action != Action.BLOCK or is_of_a_gate or not report.incoming_rows:
         return ""
     allow = "If the batch is sound, `shiftguard allow` lets this run through on record"
-    if report.incoming_rows < LEAST_ROWS or report.shift is None:
-        return f"{allow}." if report.incoming_rows else ""
+    lacks_labels = report.performance is not None and report.performance.observed is None
+    if report.incoming_rows < LEAST_ROWS or report.shift is None or lacks_labels:
+        return f"{allow}."
     return f"{allow}, and `shiftguard promote` makes the batch the new reference."
 
 
 def _headline(report: ReportData) -> str:
-    action = report.verdict.action
+    action, notices = report.verdict.action, report.verdict.notices
     if action == Action.REWEIGHT and report.weights and report.weights.training_strength == 0:
         return "The data has shifted, but weights are not expected to help training"
     if action == Action.REWEIGHT and _is_partly_corrected(report):
@@ -142,9 +173,14 @@ def _headline(report: ReportData) -> str:
     codes = [reason.code for reason in report.verdict.reasons if reason.action == action]
     if action == Action.PASS and report.quarantine is not None:
         return f"The batch is sound without its {counted(report.quarantine.rows, 'faulty row')}"
+    if action == Action.PASS and notices:
+        return f"Nothing stops this batch, but it has {counted(len(notices), 'notice')}"
     # Only a learned limit lets a shift pass that is beyond the policy's own.
     if "small_shift" in codes and report.shift and report.shift.auc.value > report.policy.max_auc:
-        return "The data has shifted, but no more than is ordinary here"
+        pasts = report.ordinary.past if report.ordinary else ()
+        if any(each.measure == "auc" and each.batch <= max(each.periods) for each in pasts):
+            return "The data has shifted, but no more than is ordinary here"
+        return "The data has shifted, but within the limit that its past set"
     return next(filter(None, map(_HEADLINES_BY_CODE.get, codes)), _HEADLINES[action])
 
 
@@ -169,4 +205,5 @@ _SECTIONS = (
     weights_section,
     kind_section,
 )
+_NEVER_FOLDED = ("open", "deciding", "fault", "training", "warnings")
 _ON_THE_CHECK = (warnings_section, checks_section, notes_section)

@@ -3,24 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
 from itertools import islice
 
 from shiftguard._core.phrases import counted, listed, percent, quoted
 from shiftguard._core.results.evidence import Evidence
-from shiftguard._core.results.findings import Findings, Segment
+from shiftguard._core.results.findings import Segment
 from shiftguard._core.results.verdict import Action, Reason
 from shiftguard._report.data import ReportData
 from shiftguard._report.wording.escaping import code
-from shiftguard._report.wording.outline import Section
+from shiftguard._report.wording.outline import Bars, Course, Section
 from shiftguard._report.wording.sections.ordinary import past_course
 
 #: One cause often breaks many columns. The header names them all, and the first few are drawn.
 _FAULTS_DRAWN = 3
 _EXAMPLE_ROWS = 5
 _EXAMPLE_COLUMNS = 8
-#: These have a section of their own, or are about the batch as a whole.
-_OF_NO_ONE_COLUMN = ("missing_support", "segment_gone")
 
 
 def fault_sections(report: ReportData) -> Iterator[Section]:
@@ -30,7 +27,10 @@ def fault_sections(report: ReportData) -> Iterator[Section]:
     columns = {each.columns[:1] for each in of_segments}
     blocking = [r for r in blocking if r in of_segments or r.columns[:1] not in columns]
     set_aside = report.quarantine.reasons if report.quarantine else ()
-    sections = (_section(report, reason) for reason in (*blocking, *set_aside))
+    sections = [
+        *(_section(report, reason, "fault") for reason in (*blocking, *set_aside)),
+        *(_section(report, reason, "notice") for reason in report.verdict.notices),
+    ]
     yield from islice(filter(None, sections), _FAULTS_DRAWN)
 
 
@@ -53,26 +53,26 @@ def example_table(examples: Sequence[Mapping[str, str]], first: Sequence[str] = 
     return Section("examples", "Example rows", header=[code(name, 40) for name in names], rows=rows)
 
 
-def _section(report: ReportData, reason: Reason) -> Section | None:
-    segment = _segment_of(report, reason)
-    findings: Findings = segment or report
-    evidence = reason.evidence or _from_findings(findings, reason)
-    if not (evidence.profile or evidence.past or evidence.examples or reason.rule):
+def _section(report: ReportData, reason: Reason, kind: str) -> Section | None:
+    evidence = reason.evidence or Evidence()
+    has_evidence = evidence.profile or evidence.past or evidence.examples or reason.rule
+    if not has_evidence or reason.code == "missing_support":  # That has a section of its own.
         return None
-    title = f"The fault in {listed(reason.columns, most=3)}" if reason.columns else "The fault"
+    title = f"The {kind}"
+    if reason.columns:
+        title += f" in {listed(reason.columns, most=3)}"
+    segment = _segment_of(report, reason)
     if segment is not None:
         title += f", where {quoted(segment.column)} is {_name(segment)}"
+    charts: list[Bars | Course] = []
+    if evidence.profile:
+        charts.append(Bars.of_column(evidence.profile, marked=True))
+    if evidence.past:
+        state = "block" if kind == "fault" else kind
+        charts.append(past_course(evidence.past, (segment or report).ordinary, state))
     table = example_table(evidence.examples, reason.columns)
-    starts = findings.ordinary.starts if findings.ordinary else ()
-    return Section(
-        "fault",
-        title,
-        header=table.header,
-        rows=table.rows,
-        rule=code(reason.rule, 2_000) if reason.rule else "",
-        profiles=[evidence.profile] if evidence.profile else (),
-        courses=[past_course(evidence.past, starts, "block")] if evidence.past else (),
-    )
+    rule = code(reason.rule, 2_000) if reason.rule else ""
+    return Section("fault", title, header=table.header, rows=table.rows, rule=rule, charts=charts)
 
 
 def _segment_of(report: ReportData, reason: Reason) -> Segment | None:
@@ -87,20 +87,3 @@ def _segment_of(report: ReportData, reason: Reason) -> Segment | None:
 
 def _name(segment: Segment) -> str:
     return "null" if segment.value is None else quoted(str(segment.value) or '""')
-
-
-def _from_findings(findings: Findings, reason: Reason) -> Evidence:
-    """For a reason that carries none, as in a report that an earlier release saved."""
-    if reason.code in _OF_NO_ONE_COLUMN or not reason.columns:
-        return Evidence()
-    column, past = reason.columns[0], findings.ordinary.past if findings.ordinary else ()
-    profiles = [
-        replace(each, reweighted=())
-        for each in findings.profiles
-        # An earlier release drew far values in an end bar, where a broken batch looks sound.
-        if each.column == column and (each.faulty or not each.ordered or reason.code == "null_rise")
-    ]
-    return Evidence(
-        next(iter(profiles), None),
-        next((each for each in past if (each.column, each.measure) == (column, reason.code)), None),
-    )

@@ -8,7 +8,8 @@ from shiftguard._core.results.verdict import Estimate
 from shiftguard._report.classes import classes_to_show
 from shiftguard._report.data import ReportData
 from shiftguard._report.wording.escaping import code
-from shiftguard._report.wording.outline import Section, in_use, interval, more_in_json
+from shiftguard._report.wording.limits import applied_limit
+from shiftguard._report.wording.outline import Section, interval, more_in_json
 
 _METHODS = {
     "em": "estimated without incoming labels, by calibrated EM",
@@ -98,7 +99,8 @@ def concept_section(report: ReportData, entries: int) -> Section | None:
     evidence = f"{counted(concept.labelled_rows, 'labelled row')}, {p_value(concept.p_value)}"
     title = "Relation between features and label"
     if concept.p_value <= report.policy.alpha:
-        if (limit := in_use(report.policy.in_force(report).max_concept_size)) is not None:
+        limit = applied_limit(report, "max_concept_size", concept.size)
+        if limit is not None:
             evidence += f"; limit {percent(limit)}"
         said = (
             f"Learning the new relation would remove {percent(concept.size)} of the loss on this "
@@ -142,10 +144,8 @@ def kind_section(report: ReportData, entries: int) -> Section | None:
 
 
 def _shrunk(trust: float) -> list[str]:
-    said = (
-        f"Such estimates overstated the change in past periods, so only {percent(trust)} of the "
-        "estimated change is kept."
-    )
+    kept = f"only {percent(trust)}" if trust >= 0.01 else "none"
+    said = f"Such estimates overstated the change in past periods, so {kept} of it is kept."
     return [said] if trust < _NEARLY_ALL else []
 
 

@@ -2,33 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-
 from shiftguard._core.phrases import counted, listed, number, percent, quoted
-from shiftguard._core.results.faults import FEWEST_PERIODS, PastValues
+from shiftguard._core.results.evidence import PastValues
+from shiftguard._core.results.faults import FEWEST_PERIODS, Ordinary
 from shiftguard._core.results.verdict import Estimate
-from shiftguard._policy.policy import Policy
 from shiftguard._report.data import ReportData
-from shiftguard._report.wording.outline import Course, Section, in_use
+from shiftguard._report.wording.limits import applied_limit
+from shiftguard._report.wording.outline import Course, Section
 
-#: Each measure's title and the form of its numbers.
-_MEASURES: dict[str, tuple[str, Callable[[float], str]]] = {
-    "auc": ("Shift (AUC)", number),
-    "rows": ("Rows", number),
-    "null_rise": ("rise in nulls", percent),
-    "sentinel": ("rows on a sentinel", percent),
-    "constancy": ("times less variety", number),
-    "pile": ("rows taken over by one value", percent),
-    "end_pile": ("rows taken over by an end value", percent),
-    "converted": ("rows in other units", percent),
-    "scale": ("factor in size", number),
-    "far": ("ranges beyond the reference", number),
-    "new_values": ("rows with new values", percent),
-    "relation": ("share of a relation lost", number),
-    "residual": ("misfit with the other columns", number),
-    "cut_short": ("share of the period missing", percent),
-    "surplus": ("times the usual rows", number),
-}
+_TITLES = {"auc": "Shift (AUC)", "rows": "Rows"}
+_LIMITS = {"auc": "max_auc", "rows": "min_rows"}
 
 
 def ordinary_section(report: ReportData, entries: int) -> Section | None:
@@ -51,46 +34,43 @@ def ordinary_section(report: ReportData, entries: int) -> Section | None:
         sentences.append(
             f"Past periods that look broken in {listed(ordinary.broken_periods)} widen no limit."
         )
-    policy, action = report.policy.in_force(report), report.verdict.action.value
-    courses = [
-        past_course(past, ordinary.starts, action, _limit(past, policy)) for past in ordinary.past
-    ]
+    courses = past_courses(report)
     rows = [
         (
             course.title,
             f"{course.form(min(past.periods))} to {course.form(max(past.periods))}",
             course.form(past.batch),
-            "not checked" if course.limits[-1] is None else course.form(course.limits[-1]),
+            "none applied" if course.limits[-1] is None else course.form(course.limits[-1]),
         )
         for past, course in zip(ordinary.past, courses, strict=True)
     ]
     header = ("Measure", "Past periods", "This batch", "Limit")
-    return Section("ordinary", title, sentences, header, (1, 2, 3), rows, courses=courses)
+    return Section("ordinary", title, sentences, header, (1, 2, 3), rows, charts=courses)
+
+
+def past_courses(report: ReportData) -> list[Course]:
+    """A chart for each measure of the whole batch that has a past."""
+    courses = []
+    for past in report.ordinary.past if report.ordinary else ():
+        name = _LIMITS.get(past.measure)
+        limit = applied_limit(report, name, past.batch) if name else None
+        courses.append(past_course(past, report.ordinary, report.verdict.action.value, limit))
+    return courses
 
 
 def past_course(
-    past: PastValues, starts: Sequence[str], action: str, limit: float | None = None
+    past: PastValues, ordinary: Ordinary | None, state: str, limit: float | None = None
 ) -> Course:
     """The measure in each past period and in this batch, by date where the report has the dates."""
-    title, form = _MEASURES.get(past.measure, (past.measure, number))
-    if past.title:
-        title, form = past.title, percent if past.are_shares else number
-    count = len(past.periods)
+    title = _TITLES.get(past.measure) or past.title or past.measure.replace("_", " ")
+    count, starts = len(past.periods), list(ordinary.starts if ordinary else ())
     if len(starts) != count:
         starts = [f"{counted(back, 'period')} ago" for back in range(count, 0, -1)]
     return Course(
         title if past.column is None else f"{quoted(past.column)}: {title}",
         [*starts, "this batch"],
         [Estimate(value, value, value) for value in (*past.periods, past.batch)],
-        [*["past"] * count, action],
+        [*["past"] * count, state],
         [limit] * (count + 1),
-        form,
+        percent if past.are_shares else number,
     )
-
-
-def _limit(past: PastValues, policy: Policy) -> float | None:
-    if past.column is None:
-        return {"auc": in_use(policy.max_auc), "rows": policy.min_rows}.get(past.measure)
-    limit = policy.column_limits.get(past.column, {}).get(past.measure)
-    is_share = past.are_shares or _MEASURES.get(past.measure, ("", number))[1] is percent
-    return in_use(limit) if limit is not None and is_share else limit

@@ -6,16 +6,47 @@ from shiftguard._core.phrases import percent
 from shiftguard._core.results.verdict import Action
 from shiftguard._core.results.weights import Weights
 from shiftguard._report.data import ReportData
-from shiftguard._report.wording.outline import Section
+from shiftguard._report.wording.escaping import code
+from shiftguard._report.wording.outline import Bars, Section, more_in_json
 
 #: With more of the batch unsupported, the AUC after weighting says nothing about a correction.
 _MOST_UNSUPPORTED = 0.5
+#: The usual line for a standardised difference, in studies that match or weight samples.
+_UNEVEN = 0.1
 
 
 def weights_section(report: ReportData, entries: int) -> Section | None:
-    weights, shift = report.weights, report.shift
-    if weights is None:
+    if report.weights is None:
         return None
+    sentences = _sentences(report, report.weights)
+    shifted = [
+        each for each in report.weights.balance if max(abs(each.before), abs(each.after)) >= _UNEVEN
+    ]
+    if not sentences:
+        return None
+    if not shifted:
+        return Section("weights", "Weights", sentences)
+    shown, form = shifted[: 2 * entries], "{:.2f}".format
+    series = {
+        "Before": [abs(each.before) for each in shown],
+        "After weighting": [abs(each.after) for each in shown],
+    }
+    return Section(
+        "weights",
+        "Weights",
+        sentences,
+        header=("Column", "Difference before", "After weighting"),
+        numeric=(1, 2),
+        rows=[(code(each.column), form(each.before), form(each.after)) for each in shown],
+        footnote="Each is the batch's mean less the reference's, in standard deviations. Within "
+        f"{_UNEVEN} counts as balanced. {more_in_json(len(shifted), len(shown))}".rstrip(),
+        charts=[Bars("Size of each difference", [x.column for x in shown], series, form=form)],
+    )
+
+
+def _sentences(report: ReportData, weights: Weights) -> list[str]:
+    shift = report.shift
+    record = [weights.training_reason] if weights.record else []
     unsupported = 0.0 if report.support is None else report.support.unsupported_fraction.value
     if unsupported > _MOST_UNSUPPORTED:
         sentence = (
@@ -24,12 +55,11 @@ def weights_section(report: ReportData, entries: int) -> Section | None:
         )
         if weights.training_strength == 0:
             sentence += " So the training weights apply no correction."
-        record = [weights.training_reason] if weights.record else []
-        return Section("weights", "Weights", [sentence, *record])
+        return [sentence, *record]
     is_even = weights.effective_sample_size > 0.999 * report.reference_rows
     is_alike = shift is not None and shift.p_value >= report.policy.alpha
     if is_even or (is_alike and weights.basis != "label"):
-        return Section("weights", "Weights", [weights.training_reason]) if weights.record else None
+        return record
     basis = "its label" if weights.basis == "label" else "its features"
     start = "" if shift is None else f"it was {shift.auc.value:.3f}, and "
     sentences = [
@@ -41,7 +71,7 @@ def weights_section(report: ReportData, entries: int) -> Section | None:
     sentences += _for_training(weights)
     if report.verdict.action.reaches(Action.UPDATE):
         sentences.append("Weights alone do not mend this batch.")
-    return Section("weights", "Weights", sentences)
+    return sentences
 
 
 def record_notice(report: ReportData) -> str:

@@ -1,0 +1,66 @@
+"""Bring a report that an earlier release saved up to date, once, as it is loaded."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from shiftguard._core.phrases import percent
+from shiftguard._core.results.evidence import Condition, Evidence
+from shiftguard._core.results.faults import Mark
+from shiftguard._core.results.findings import Findings
+from shiftguard._core.results.verdict import Reason
+from shiftguard._report.data import AnyFindings, AnyReport
+
+
+def migrated(report: AnyReport, *, has_marks: bool) -> AnyReport:
+    """A report from before every check left marks is known by its lack of `faulty_rows`.
+
+    It holds some faults only as figures of their columns, its reasons carry no evidence, and its
+    dates lack the last row's time.
+    """
+    # Some faults used to be stored twice, as a mark and as a problem.
+    marked = {(mark.measure, mark.column) for mark in report.marks}
+    problems = (x for x in report.problems if (x.code, "".join(x.columns[:1])) not in marked)
+    report = replace(report, problems=tuple(problems))
+    if has_marks:
+        return report
+    dates = report.dates and replace(
+        report.dates, last=max(report.dates.end - 1, report.dates.first)
+    )
+    reasons = tuple(_with_evidence(each, report) for each in report.verdict.reasons)
+    return replace(
+        _with_marks(report),
+        by_segment=tuple(map(_with_marks, report.by_segment)),
+        verdict=replace(report.verdict, reasons=reasons),
+        dates=dates,
+    )
+
+
+def _with_marks(findings: AnyFindings) -> AnyFindings:
+    return replace(findings, marks=(*findings.marks, *_marks_of_columns(findings)))
+
+
+def _marks_of_columns(findings: Findings) -> Iterator[Mark]:
+    columns = findings.shift.columns if findings.shift else ()
+    tests = sum(max(each.reference_nulls, each.incoming_nulls) > 0 for each in columns)
+    has_past = bool(findings.ordinary and findings.ordinary.limits)
+    for each in columns:
+        before, after = each.reference_nulls, each.incoming_nulls
+        if after > before:
+            words = f"nulls rose from {percent(before)} to {percent(after)}"
+            rows, p_value = (Condition(each.name, "null"),), min(each.nulls_p_value * tests, 1)
+            yield Mark("null_rise", each.name, after - before, words, rows=rows, p_value=p_value)
+        if each.is_likely_fault:
+            code = "respelt" if each.kind == "respelt" else "other_units"
+            is_fault = each.is_exact_conversion or not has_past
+            yield Mark(code, each.name, 1.0, each.description, is_fault)
+
+
+def _with_evidence(reason: Reason, findings: Findings) -> Reason:
+    """Far values were drawn in an end bar, where a broken batch looks sound. Those get no chart."""
+    for profile in findings.profiles:
+        shows_it = not profile.ordered or reason.code == "null_rise"
+        if reason.columns[:1] == (profile.column,) and shows_it:
+            return replace(reason, evidence=reason.evidence or Evidence(profile))
+    return reason
