@@ -18,8 +18,8 @@ import sqlalchemy
 import shiftguard as sg
 from benchmarks.markdown import met, section, table
 from benchmarks.speed import machine
-from shiftguard._table.reading.time_range import read_range
 from tests.services import running_postgres
+from tests.sources.stores import read_range
 
 #: The most that ten times the history outside the window may cost.
 FLAT = 1.3

@@ -140,21 +140,25 @@ def read_bytes(location: Location) -> bytes:
 
 
 def read_many(folder: Location, names: Sequence[str], size: int | None = None) -> list[Any]:
-    """Each file's first `size` bytes, or the error that reading it raised."""
+    """Each file's first `size` bytes, or FileNotFoundError. Any other failure is worth a retry."""
     system, root = filesystem(folder)
     paths = [f"{root}/{name}" for name in names]
-    if is_local(system):  # fsspec's own opening of a file costs several times the read.
-        return [_local_bytes(path, size) for path in paths]
-    ends = [None] * len(paths), [size] * len(paths)
-    with reaching(folder, "read"):  # An object store fetches them together.
-        return system.cat_ranges(paths, *ends, on_error="return") if paths else []
+    with reaching(folder, "read"):
+        if is_local(system):  # fsspec's own opening of a file costs several times the read.
+            return [_local_bytes(path, size) for path in paths]
+        ends = [None] * len(paths), [size] * len(paths)
+        found = system.cat_ranges(paths, *ends, on_error="return") if paths else []
+        for each in found:
+            if isinstance(each, Exception) and not isinstance(each, FileNotFoundError):
+                raise each
+        return found
 
 
 def _local_bytes(path: str, size: int | None) -> bytes | OSError:
     try:
         with io.FileIO(path) as file:
             return file.read(size)
-    except OSError as error:
+    except (FileNotFoundError, NotADirectoryError, IsADirectoryError) as error:
         return error
 
 
@@ -206,12 +210,15 @@ def atomic_writer(location: Location) -> Iterator[IO[bytes]]:
 class Drafts:
     """New files for a folder, hidden until they are published. Use it in a `with` block.
 
-    Drafts that are still unpublished when the block ends are removed.
+    Drafts that are still unpublished when the block ends are removed. An object store takes a
+    file whole or not at all, so its drafts wait on the local disk. A new file then needs no right
+    to delete.
     """
 
     def __init__(self, system: Any, folder: str) -> None:
         self._system, self._folder = system, folder
-        self._prefix = f"{folder}/.shiftguard-{int(time.time())}-{uuid.uuid4().hex}-"
+        self._prefix = f"/.shiftguard-{int(time.time())}-{uuid.uuid4().hex}-"
+        self._home = filesystem(tempfile.gettempdir()) if system.async_impl else (system, folder)
         self._paths: dict[str, str] = {}
 
     def __enter__(self) -> Self:
@@ -221,29 +228,31 @@ class Drafts:
     def __exit__(self, *error: object) -> None:
         for path in self._paths.values():
             with suppress(Exception):
-                _remove(self._system, path)
+                _remove(self._home[0], path)
 
     @contextmanager
     def open(self, name: str) -> Iterator[IO[bytes]]:
         """The draft of a file. Its bytes are on the disk when the block ends."""
-        self._paths[name] = self._hidden(name, "tmp")
-        with self._system.open(self._paths[name], "wb") as file:
+        self._paths[name] = self._home[1] + self._hidden(name, "tmp")
+        with self._home[0].open(self._paths[name], "wb") as file:
+            if self._system.async_impl:
+                os.fchmod(file.fileno(), 0o600)  # Other users share the temporary folder.
             yield file
             if is_local(self._system):
                 file.flush()
                 os.fsync(file.fileno())
 
     def checksum(self, name: str) -> str:
-        return checksum(self._system, self._paths[name])
+        return checksum(self._home[0], self._paths[name])
 
     def publish(self, name: str, as_name: str | None = None) -> None:
         """Put one draft in its place, in one step wherever the storage allows."""
         target = as_name or name
         try:
-            _move(self._system, self._paths[name], f"{self._folder}/{target}")
+            self._place(self._paths[name], target)
         except Exception:
             # SMB, DBFS and some FTP servers refuse to rename one file over another.
-            if is_local(self._system) or target not in names_in(self._system, self._folder):
+            if is_local(self._home[0]) or target not in names_in(self._system, self._folder):
                 raise
             self._swap({target: self._paths[name]})
         del self._paths[name]
@@ -275,12 +284,12 @@ class Drafts:
         aside, placed = {}, []
         try:
             for name in filter(present.__contains__, drafts):
-                aside[name] = self._hidden(name, "old")
+                aside[name] = self._folder + self._hidden(name, "old")
                 self._set_aside(name, aside[name])
             for name, draft in reversed(drafts.items()):
                 if draft is not None:
                     placed.append(name)
-                    _move(system, draft, f"{self._folder}/{name}")
+                    self._place(draft, name)
         except BaseException:
             with suppress(Exception):
                 self._put_back(aside, placed)
@@ -288,6 +297,12 @@ class Drafts:
         for path in aside.values():
             with suppress(Exception):
                 _remove(system, path)
+
+    def _place(self, draft: str, name: str) -> None:
+        if not self._system.async_impl:
+            return _move(self._system, draft, f"{self._folder}/{name}")
+        self._system.put_file(draft, f"{self._folder}/{name}")
+        return _remove(self._home[0], draft)
 
     def _set_aside(self, name: str, path: str) -> None:
         """Another writer may take the file first, which each store reports in its own way."""

@@ -129,6 +129,7 @@ class Selection(Source):
     def read_as(self, origin: Source) -> Self:
         """Have the cells read as those of the source that they came from."""
         self.name, self.version, self.notes = origin.name, origin.version, origin.notes
+        self.dialect = origin.dialect
         self.is_untyped, self.is_text_file = origin.is_untyped, origin.is_text_file
         self.is_ordered, self._untyped = origin.is_ordered, origin.untyped_columns()
         return self

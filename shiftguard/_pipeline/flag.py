@@ -13,7 +13,6 @@ from numpy.typing import NDArray
 from shiftguard._core.options import Options
 from shiftguard._core.results.evidence import Condition
 from shiftguard._core.results.features import Support
-from shiftguard._core.sql import literal, membership
 from shiftguard._pipeline.read import Drawn
 from shiftguard._shift.classifier.domain import Domain
 from shiftguard._shift.classifier.scorer import Scorer
@@ -42,12 +41,9 @@ def flag_rows(
         masks.append(
             np.append(np.zeros(table.reference_rows, bool), unseen(sample[options.target]))
         )
-        rule = membership(options.target, [literal(y) for y in unseen.labels])
-        context = [column.name for column in table.columns]
-        region = make_region(rule, rule, (options.target,), masks[-1], sample, context)
-        regions.append(
-            replace(region, rows=(Condition(options.target, "in", tuple(unseen.labels)),))
-        )
+        rows = (Condition(options.target, "in", tuple(unseen.labels)),)
+        words, context = "labels that the reference lacks", [x.name for x in table.columns]
+        regions.append(make_region(rows, words, (options.target,), masks[-1], sample, context))
 
     flagger = _Flagger(Scorer.of(domain, options), holes.boxes, options.target, unseen)
     if regions and not reference.is_whole:
@@ -83,7 +79,7 @@ class _Flagger:
         if self.boxes:
             values, _ = self.scorer.encoder.encode(chunk)
             # One past the last column stands for the classifier's score.
-            if any(box.conditions[0].feature == len(values) for box in self.boxes):
+            if any(box.cuts[0].feature == len(values) for box in self.boxes):
                 values.append(self.scorer.log_ratio(chunk).astype(np.float32))
             masks = [box.holds(values) for box in self.boxes]
         if self.unseen_labels is not None:

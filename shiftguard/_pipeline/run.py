@@ -13,6 +13,7 @@ from shiftguard._pipeline.faulty import blame, mark_rows
 from shiftguard._pipeline.flag import flag_rows
 from shiftguard._pipeline.quarantine import without_faulty_rows
 from shiftguard._pipeline.read import Inputs, read
+from shiftguard._pipeline.rules import with_rules
 from shiftguard._pipeline.segments import check_segments, measure_segments
 from shiftguard._pipeline.steps import fit, measure
 from shiftguard._pipeline.weigh import weigh_rows
@@ -21,6 +22,7 @@ from shiftguard._policy.limits import Limits
 from shiftguard._shift.explaining.words import describe_texts
 from shiftguard._shift.shift import measure_shift
 from shiftguard._support.support import find_holes
+from shiftguard._table.reading.side import Side
 
 
 def run(reference: Any, incoming: Any, options: Options, policy: Limits) -> Findings:
@@ -31,14 +33,14 @@ def run(reference: Any, incoming: Any, options: Options, policy: Limits) -> Find
         options = with_model_task(options)
     with one_blas_thread(), read(reference, incoming, options) as inputs:
         check_segments(inputs.reference.sample, inputs.options.segment)
-        findings = _measure_all(inputs, policy)
+        measured = partial(_measure_all, policy=policy, table=inputs.incoming.side)
+        findings = measured(inputs)
         reasons = decide(policy, findings).reasons
         blamed = blame(policy, findings, reasons)
         unsupported = findings.support and findings.support.unsupported
         faulty, count = mark_rows(blamed, inputs.incoming, unsupported)
         findings = replace(findings, faulty=faulty, faulty_rows=count)
-        again = partial(_measure_all, policy=policy)
-        return without_faulty_rows(inputs, findings, policy, again) or findings
+        return without_faulty_rows(inputs, findings, policy, measured) or findings
 
 
 def run_step(step: str, reference: Any, incoming: Any, options: Options) -> Findings:
@@ -55,10 +57,10 @@ def run_step(step: str, reference: Any, incoming: Any, options: Options) -> Find
         else:
             holes = find_holes(domain, inputs.incoming.sample)
             found, _ = flag_rows(inputs.reference, inputs.incoming, options, domain, holes)
-        return replace(fitted.findings, **{step: found})
+        return with_rules(replace(fitted.findings, **{step: found}), inputs.incoming.side)
 
 
-def _measure_all(inputs: Inputs, policy: Limits) -> Findings:
+def _measure_all(inputs: Inputs, policy: Limits, table: Side) -> Findings:
     fitted = fit(inputs)
     findings, scored = measure(fitted, policy)
-    return measure_segments(scored, fitted.timing, findings, policy)
+    return with_rules(measure_segments(scored, fitted.timing, findings, policy), table)

@@ -73,7 +73,8 @@ def segment_reasons(policy: Limits, findings: Findings, decide: Decide) -> Itera
         if place == _NAMED < len(failed):
             message += f" {counted(len(failed) - _NAMED, 'more segment')} did not pass."
         code = reason.code if reason.code == "segment_gone" else "segment_changed"
-        rule = reason.rule and f"{rule_of([(rows_of(segment),)])} AND ({reason.rule})"
+        inside = rule_of([(rows_of(segment),)])
+        rule = inside and reason.rule and f"{inside} AND ({reason.rule})"
         yield replace(reason, code=code, message=message, rule=rule)
     told = set(map(_subject, (*whole, *verdict.notices)))
     notices = [(s, x) for s in segments for x in s.verdict.notices if _subject(x) not in told]
@@ -83,8 +84,8 @@ def segment_reasons(policy: Limits, findings: Findings, decide: Decide) -> Itera
 
 def rows_of(segment: Segment) -> Condition:
     if segment.value is None:
-        return Condition(segment.column, "null")
-    return Condition(segment.column, "in", (segment.value,))
+        return Condition(segment.column, "null", sql=segment.sql)
+    return Condition(segment.column, "in", (segment.value,), segment.sql)
 
 
 def segment_next_step(policy: Limits, findings: Findings, decide: Decide, reason: Reason) -> str:

@@ -60,7 +60,8 @@ def without_values(report: AnyReport) -> AnyReport:
     if not report.has_values:
         return report
     segments = (
-        replace(_bare(each), value=f"#{place}") for place, each in enumerate(report.by_segment, 1)
+        replace(_bare(each), value=f"#{place}", sql=None)
+        for place, each in enumerate(report.by_segment, 1)
     )
     bare = replace(_bare(report), by_segment=tuple(segments), has_values=False)
     bare = replace(bare, by_segment=judged_segments(report.policy, bare, decide))

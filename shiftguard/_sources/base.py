@@ -15,6 +15,7 @@ import pyarrow as pa
 from shiftguard._core.errors import InputError
 from shiftguard._core.options import MAX_COLUMNS
 from shiftguard._core.phrases import listed, quoted
+from shiftguard._core.sql import STANDARD
 from shiftguard._sources.ranges import TimeRange
 
 Chunks = Generator[pd.DataFrame, None, None]
@@ -45,6 +46,8 @@ class Source(ABC):
     is_sampled = False
     #: For such a sample, once it is read: how many rows it was drawn from.
     population: int | None = None
+    #: For rules that run where the table lies. A database's is known once it has been read.
+    dialect = STANDARD
     #: Of a narrowed source: its time column is known to be typed, with no need to read a row.
     has_typed_times = False
 

@@ -46,9 +46,12 @@ _AZURE_SETTINGS = ("account_name", "account_key", "sas_token", "client_id", "cli
 @dataclass
 class Version:
     number: int = -1
-    columns: list[str] = field(default_factory=list)
+    #: {column: its type, as the log writes it}
+    types: dict[str, Any] = field(default_factory=dict)
     #: {path below the table's folder: its partition values}, oldest first.
     files: dict[str, dict[str, Any]] = field(default_factory=dict)
+    #: {path: {column: its least and its greatest value}}. Spark's files hold none for times.
+    ranges: dict[str, dict[str, tuple[Any, Any]]] = field(default_factory=dict)
 
 
 def open_folder(system: Any, root: str, text: str, wanted: Wanted) -> Source:
@@ -90,7 +93,6 @@ def replay_appends(system: Any, root: str, last: int | None = None) -> Version |
     if not numbers or numbers != list(range(len(numbers))):
         return None
     version = Version(numbers[-1] if last is None else last)
-    types: dict[str, Any] = {}
     for number in range(version.number + 1):
         for action in _actions(system, log, number):
             if not _can_replay(action.get("protocol") or {}):
@@ -98,19 +100,26 @@ def replay_appends(system: Any, root: str, last: int | None = None) -> Version |
             if metadata := action.get("metaData"):
                 if _maps_columns(metadata.get("configuration") or {}):
                     return None
-                types = {
-                    c["name"]: c["type"] for c in json.loads(metadata["schemaString"])["fields"]
-                }
+                version.types = _types(metadata["schemaString"])
             added = action.get("add") or {}
             if action.get("remove") or added.get("deletionVector") or ":/" in added.get("path", ""):
                 return None
             if added:
-                values = added.get("partitionValues") or {}
-                version.files[unquote(added["path"])] = values
-    version.columns = list(types)
+                path, known = unquote(added["path"]), json.loads(added.get("stats") or "{}")
+                version.files[path] = added.get("partitionValues") or {}
+                version.ranges[path] = _ranges(known.get("minValues"), known.get("maxValues"))
     for values in version.files.values():
-        values.update({name: _typed(text, types[name]) for name, text in values.items()})
+        values.update({name: _typed(text, version.types[name]) for name, text in values.items()})
     return version
+
+
+def _types(schema: str) -> dict[str, Any]:
+    return {column["name"]: column["type"] for column in json.loads(schema)["fields"]}
+
+
+def _ranges(lows: Any, highs: Any) -> dict[str, tuple[Any, Any]]:
+    both = {name: (low, (highs or {}).get(name)) for name, low in (lows or {}).items()}
+    return {name: ends for name, ends in both.items() if None not in ends}
 
 
 def _typed(text: str | None, kind: str) -> object:
@@ -180,13 +189,16 @@ def _refuse_vacuumed(system: Any, root: str, removed: Collection[str], name: str
 def _from_table(table: Any, system: Any, root: str, name: str) -> Source:
     features = set(table.protocol().reader_features or ())
     is_plain = features <= _PLAIN_FEATURES and not _maps_columns(table.metadata().configuration)
-    version = Version(table.version(), [column.name for column in table.schema().fields])
+    version = Version(table.version(), _types(table.schema().to_json()))
     if system is None or not is_plain:
         return _Scanned(table, name)
     keys = table.metadata().partition_columns
     if table.file_uris():
         added = pa.table(table.get_add_actions(flatten=True))
-        kept = added.select(["path", "modification_time", *(f"partition.{key}" for key in keys)])
+        times = [name for name, kind in version.types.items() if str(kind).startswith("timestamp")]
+        wanted = [f"{end}.{name}" for name in times for end in ("min", "max")]
+        wanted += ["path", "modification_time", *(f"partition.{key}" for key in keys)]
+        kept = added.select([name for name in wanted if name in added.column_names])
         oldest_first = [("modification_time", "ascending"), ("path", "ascending")]
         files = kept.sort_by(oldest_first).to_pylist()
         if any(":/" in file["path"] for file in files):
@@ -195,7 +207,10 @@ def _from_table(table: Any, system: Any, root: str, name: str) -> Source:
         escaped = next((file["path"] for file in files if "%" in file["path"]), None)
         decode = str if escaped and system.exists(f"{root}/{escaped}") else unquote
         for file in files:
-            version.files[decode(file["path"])] = {key: file[f"partition.{key}"] for key in keys}
+            path = decode(file["path"])
+            version.files[path] = {key: file[f"partition.{key}"] for key in keys}
+            lows, highs = ({n: file.get(f"{end}.{n}") for n in times} for end in ("min", "max"))
+            version.ranges[path] = _ranges(lows, highs)
     return _from_files(system, root, name, version)
 
 
@@ -205,10 +220,10 @@ def _maps_columns(configuration: dict[str, str]) -> bool:
 
 def _from_files(system: Any, root: str, name: str, version: Version) -> Source:
     parts = [
-        Part(f"{root}/{path}", f"{path} in {name}", "Parquet", values)
+        Part(f"{root}/{path}", f"{path} in {name}", "Parquet", values, version.ranges[path])
         for path, values in version.files.items()
     ]
-    source = FileSource(system, name, parts, columns=version.columns)
+    source = FileSource(system, name, parts, types=version.types)
     source.version, source.pinned = str(version.number), f"#version={version.number}"
     return source
 

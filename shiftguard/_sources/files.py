@@ -13,9 +13,9 @@ import lzma
 import re
 import zipfile
 import zlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
-from datetime import date, datetime
+from datetime import date, datetime, timedelta
 from functools import partial
 from typing import IO, Any
 
@@ -30,7 +30,7 @@ from shiftguard._sources.base import Chunks, Source, numbered, to_frame
 from shiftguard._sources.folders import Part, packing
 from shiftguard._sources.names import folded
 from shiftguard._sources.partitions import folder_extent, parts_in_range
-from shiftguard._sources.ranges import Extent, TimeRange, latest_first
+from shiftguard._sources.ranges import Extent, TimeRange, in_utc, latest_first
 from shiftguard._sources.totals import without_totals
 
 _READERS = {
@@ -71,11 +71,15 @@ class FileSource(Source):
         parts: Sequence[Part],
         *,
         sheet: str | None = None,
-        columns: list[str] | None = None,
+        types: Mapping[str, Any] | None = None,
     ) -> None:
-        """The parts are of one format. `columns` are given where a log lists and types them."""
+        """The parts are of one format. `types` are given where a Delta log lists the columns."""
         self.name, self._system, self._parts = name, system, parts
-        self._sheet, self._columns = sheet, columns
+        self._sheet, self._types, self._columns = (
+            sheet,
+            types,
+            None if types is None else list(types),
+        )
         self._format = parts[0].format if parts else "Parquet"
         self.is_untyped = self._format in ("CSV", "Excel")
         self.is_text_file = self._format in ("CSV", "JSON Lines")
@@ -123,7 +127,10 @@ class FileSource(Source):
         return latest_first((first for first, _ in extents), span)
 
     def _statistics(self, span: TimeRange, part: Part) -> list[Extent] | None:
-        key = part.path, span.column
+        key, name = (part.path, span.column), span.find_column(part.ranges)
+        if name is not None and (self._types or {}).get(name) in ("timestamp", "timestamp_ntz"):
+            first, last = (in_utc(pd.Timestamp(time)) for time in part.ranges[name])
+            return [(first, last + timedelta(milliseconds=1))]  # The log cuts off finer parts.
         if part.format == "Parquet" and key not in self._extents:
             with _explained(part):
                 self._extents[key] = formats.time_extents(self._file(part), span)
@@ -173,7 +180,8 @@ class FileSource(Source):
 
     def _file(self, part: Part) -> formats.File:
         opener, is_remote = partial(self._open, part), not is_local(self._system)
-        return formats.File(part.name, opener, is_remote, self._sheet, self._span)
+        zoned = self._types and [name for name, kind in self._types.items() if kind == "timestamp"]
+        return formats.File(part.name, opener, is_remote, self._sheet, self._span, zoned)
 
     def _read(self, part: Part) -> Chunks:
         with _explained(part):
@@ -218,7 +226,7 @@ def _explained(part: Part) -> Iterator[None]:
     except ShiftguardError:
         raise
     except (*_DAMAGE, *_PACKING_DAMAGE) as error:
-        if isinstance(error, UnicodeError) or "invalid UTF8" in str(error):
+        if isinstance(error, UnicodeError):
             raise InputError(f"{part.name} is not UTF-8 text. Save it as UTF-8.") from None
         cause = cell(str(error).rstrip("."), 200)
         raise InputError(

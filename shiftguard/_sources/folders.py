@@ -54,6 +54,8 @@ class Part:
     format: str
     #: The columns whose one value is kept outside the file.
     partitions: Mapping[str, Any] = field(default_factory=dict)
+    #: {column: its least and its greatest value}, where a table's log records them.
+    ranges: Mapping[str, tuple[Any, Any]] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import io
 import json
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Collection, Generator, Iterator
 from contextlib import AbstractContextManager, closing, suppress
 from dataclasses import dataclass
 from itertools import chain
@@ -16,7 +16,7 @@ import pyarrow.parquet as pq
 
 from shiftguard._core.errors import InputError
 from shiftguard._sources.base import Chunks, check_names, chunk_rows, numbered, to_frame
-from shiftguard._sources.ranges import Extent, TimeRange, in_utc, storage_of
+from shiftguard._sources.ranges import Extent, TimeRange, arrow_storage, in_utc, storage_of
 
 _JSON_CHUNK_CHARACTERS = 8 << 20
 
@@ -30,6 +30,8 @@ class File:
     sheet: str | None
     #: Row groups with no time in this range need not be read.
     span: TimeRange | None = None
+    #: The columns that a table's log says are moments in UTC, whatever the file says.
+    zoned: Collection[str] | None = None
 
 
 def read_parquet(file: File) -> Chunks:
@@ -57,8 +59,19 @@ def parquet_rows(file: File) -> Generator[pa.Table, None, None]:
         )
         schema = parquet.schema_arrow
         check_names(schema.names, file.name)
-        yield schema.empty_table()
-        yield from _row_groups(parquet, file.span)
+        zoned = _spark_timestamps(parquet) if file.zoned is None else file.zoned
+        for rows in chain([schema.empty_table()], _row_groups(parquet, file.span)):
+            for place, name in enumerate(schema.names):
+                if name in zoned and arrow_storage(schema.field(place).type) == "naive":
+                    moments = rows[place].cast(pa.timestamp("us", "UTC"), safe=False)
+                    rows = rows.set_column(place, name, moments)
+            yield rows
+
+
+def _spark_timestamps(parquet: pq.ParquetFile) -> list[str]:
+    """Spark writes a moment in UTC as INT96, which has no place for a zone."""
+    is_sparks = b"org.apache.spark.version" in (parquet.metadata.metadata or {})
+    return [each.path for each in parquet.schema if is_sparks and each.physical_type == "INT96"]
 
 
 def time_extents(file: File, span: TimeRange) -> list[Extent] | None:
@@ -125,4 +138,6 @@ def _json_records(file: File) -> Iterator[list[Any]]:
             except (ValueError, RecursionError):
                 raise ValueError(f"line {number:,} is not one whole JSON value") from None
             size += len(line)
+            if "\\ud" in line or "\\uD" in line:  # An escape may stand for half of a character.
+                json.dumps(records[-1], ensure_ascii=False).encode()
         yield records

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -26,6 +26,21 @@ class PandasSource(Source):
         step = chunk_rows(8 * self.frame.shape[1])
         for start in range(0, max(len(self.frame), 1), step):
             yield self.frame.iloc[start : start + step]
+
+    def require_unicode(self, unused: Collection[str]) -> None:
+        """Python alone lets text hold half of a surrogate pair, which no file or database takes."""
+        for name, column in self.frame.items():
+            is_python = column.dtype.kind == "O" and not hasattr(column.array, "__arrow_array__")
+            if name not in unused and (
+                is_python or getattr(column.dtype, "storage", "") == "python"
+            ):
+                try:
+                    "".join(filter(str.__instancecheck__, [name, *column.tolist()])).encode()
+                except UnicodeEncodeError:
+                    raise InputError(
+                        f"Column {name!a} holds text that is not valid Unicode. Read its file "
+                        "again in the right encoding, or leave the column out with ignore=."
+                    ) from None
 
 
 class ArrowSource(Source):

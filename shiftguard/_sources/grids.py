@@ -134,12 +134,12 @@ def _body(file: File, start: int, separator: str, names: list[str]) -> Iterator[
 
 def _decoded(data: bytes, first_line: int, file: File) -> str:
     try:
-        return data.decode().removeprefix("\ufeff")
+        return data.decode("utf-8-sig")
     except UnicodeDecodeError as error:
-        line = first_line + data.count(b"\n", 0, error.start)
+        line = first_line + error.object.count(b"\n", 0, error.start)
         raise InputError(
             f"{file.name} is not UTF-8 text: line {line:,} holds the byte "
-            f"0x{data[error.start]:02X}. Mend that line, or save the file as UTF-8."
+            f"0x{error.object[error.start]:02X}. Mend that line, or save the file as UTF-8."
         ) from None
 
 

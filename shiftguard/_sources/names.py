@@ -7,4 +7,4 @@ import unicodedata
 
 def folded(name: object) -> str:
     """A column's name without what saving it may change: case, padding and Unicode form."""
-    return unicodedata.normalize("NFKC", str(name)).strip(" \t\ufeff").casefold()
+    return unicodedata.normalize("NFKC", str(name)).strip().casefold()

@@ -13,6 +13,7 @@ from typing import Any, TypeVar
 import pyarrow as pa
 
 from shiftguard._core.errors import InputError
+from shiftguard._core.sql import Dialect
 from shiftguard._sources.base import Chunks, Source, check_names, numbered, to_frame
 from shiftguard._sources.ranges import Storage, TimeRange, in_utc, latest_first
 
@@ -26,8 +27,21 @@ _VARIANT = re.compile(r"(^|[<:,])variant([>,]|$)")
 _STORAGES: dict[str, Storage] = {"date": "date", "timestamp": "zoned", "timestamp_ntz": "naive"}
 
 
+def backticked(name: str) -> str:
+    return "`" + name.replace("`", "``") + "`"
+
+
+def _quoted_text(text: str) -> str:
+    """As Spark's `Literal.sql`, which PySpark offers only from version 4.
+
+    Spark also fills in ${...} before it parses a query, even inside quotes.
+    """
+    return "'" + re.sub(r"[\\']|(?<=\$)\{", r"\\\g<0>", text) + "'"
+
+
 class SparkSource(Source):
     name = "the Spark frame"
+    dialect = Dialect("spark", backticked, _quoted_text)
 
     def __init__(self, frame: Any) -> None:
         if frame.isStreaming:
@@ -128,7 +142,3 @@ def map_batches(frame: Any, function: Callable[[Batches], Batches], schema: Any)
     names = frame.columns
     plain = frame.toDF(*(f"c{position}" for position in range(len(names))))
     return plain.mapInArrow(lambda bs: function(b.rename_columns(names) for b in bs), schema)
-
-
-def backticked(name: str) -> str:
-    return "`" + name.replace("`", "``") + "`"

@@ -101,6 +101,8 @@ class SqlSource(Source):
         """Its name and one value. A query has no declared types, but its values show them."""
         if span.column not in self._time_columns:
             table, dialect = self._table, connection.dialect
+            if not statements.can_be_wrapped(table, dialect):
+                return span.column, None
             with closing(connection.execute(statements.no_rows(table, dialect), self._params)) as r:
                 name = span.column_among(list(r.keys()), self.name)
             value = connection.execute(statements.times(table, dialect, name, 1), self._params)
@@ -122,7 +124,8 @@ class SqlSource(Source):
         try:
             with ExitStack() as stack:
                 connection = self._connect(stack)
-                dialect = connection.dialect.name
+                self.dialect = statements.rule_dialect(connection.dialect)
+                dialect = self.dialect.name
                 yield from work(connection, stack)
             return
         except (ShiftguardError, MemoryError):
@@ -274,10 +277,13 @@ def _as_frame(rows: list[Any], names: list[str]) -> pd.DataFrame:
             cells = [row[place] for row in rows]
             if all(cell is None or (isinstance(cell, int) and cell < 2**63) for cell in cells):
                 frame[names[place]] = pd.array(cells, "Int64")
-    for name in frame.columns[frame.dtypes == "object"]:
+    for name in frame.select_dtypes(exclude="number").columns:
         first = frame[name].first_valid_index()
         example = None if first is None else frame[name][first]
         if isinstance(example, uuid.UUID | memoryview | bytearray):
             plain = str if isinstance(example, uuid.UUID) else bytes
             frame[name] = frame[name].map(plain, na_action="ignore")
+        elif storage_of(example) == "zoned":
+            # Drivers give the session's zone or its offset of the day, and neither is the column's.
+            frame[name] = pd.to_datetime(frame[name], utc=True, errors="coerce")
     return frame

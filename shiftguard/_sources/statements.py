@@ -9,6 +9,7 @@ from typing import Any, Literal
 from pandas.api.types import is_list_like
 
 from shiftguard._core.errors import InputError
+from shiftguard._core.sql import STANDARD, Dialect
 from shiftguard._sources.ranges import ZONE_MARGIN, Storage, TimeRange
 from shiftguard._sources.table import Table
 
@@ -27,6 +28,32 @@ _SPLIT_SCHEMAS = ("snowflake", "mssql", "bigquery", "duckdb")
 _NO_LIMIT = {"sqlite": -1, "duckdb": 2**61}
 _AFTER_IN = re.compile(r"(?i)\bin\s*(?::(?P<bare>\w+)|\(\s*:(?P<enclosed>\w+)\s*\))")
 _ISO_DATE_GLOB = "[0-9][0-9][0-9][0-9]-[0-9][0-9]-[0-9][0-9]*"
+
+
+def rule_dialect(dialect: Any) -> Dialect:
+    """SQLAlchemy's quoting for a live connection, which knows how its server reads a backslash."""
+    import sqlalchemy as sql
+
+    names = dialect.identifier_preparer
+    # For some drivers it doubles each %. A rule is for the database itself.
+    percent = names.quote_identifier("%")[1:-1]
+
+    def quoted_text(text: str) -> str:
+        written = sql.literal(text).compile(dialect=dialect, compile_kwargs={"literal_binds": True})
+        return str(written).replace(percent, "%")
+
+    def quoted_name(name: str) -> str:
+        return str(names.quote_identifier(name)).replace(percent, "%")
+
+    if dialect.name == "duckdb":  # Its dialect takes PostgreSQL's old backslashes for its own.
+        return replace(STANDARD, name="duckdb")
+    return Dialect(dialect.name, quoted_name, quoted_text, frozenset(names.reserved_words))
+
+
+def can_be_wrapped(table: Table, dialect: Any) -> bool:
+    """SQL Server refuses WITH and ORDER BY in a query that another selects from."""
+    is_text = dialect.name == "mssql" and isinstance(table.query, str)
+    return not (is_text and re.search(r"(?i)\bwith\b(?!\s*\()|\border\s+by\b", table.query))
 
 
 def whole(table: Table, dialect: Any) -> Any:
@@ -77,7 +104,8 @@ def in_range(
         kind = sql.String()
     else:
         start, end = span.bounds(storage)
-        kind = sql.Date() if storage == "date" else sql.DateTime(timezone=storage == "zoned")
+        # BigQuery takes any DateTime for its DATETIME, which it will not compare with a TIMESTAMP.
+        kind = {"date": sql.Date(), "naive": sql.DateTime(), "zoned": sql.TIMESTAMP(True)}[storage]
     conditions = [column.isnot(None)]
     if start is not None:
         conditions.append(column >= sql.bindparam("shiftguard_start", start, kind))
@@ -87,7 +115,7 @@ def in_range(
     if storage == "sqlite":
         inside = sql.or_(inside, column.op("NOT GLOB")(_ISO_DATE_GLOB))
     rows = sql.select(sql.text("*")).select_from(_rows(table, dialect))
-    return replace(table, table=None, query=rows.where(inside))
+    return replace(table, table=None, query=rows.where(inside), params=parameters(table))
 
 
 def random_number(dialect: Any, name: str) -> str:

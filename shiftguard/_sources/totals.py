@@ -18,6 +18,7 @@ from numpy.typing import NDArray
 
 from shiftguard._core.errors import InputError
 from shiftguard._core.phrases import cell, quoted
+from shiftguard._sources.amounts import MARKS, read_amounts
 from shiftguard._sources.base import Chunks
 
 _LABEL = r"(?i)\b((sub|grand)?[- ]?totals?|sum|(zwischen)?summe|gesamt)\b"
@@ -97,18 +98,21 @@ def _refuse_labelled_sums(rows: pd.DataFrame, numbers: Floats, above: _Above, na
 def _numbers(column: pd.Series) -> NDArray[np.float64]:
     """All NaN unless the text is numbers, which may have currency signs and thousands marks."""
     text = pa.array(column)
-    for tidy in (lambda cells: cells, _bare_digits):
+    for spelling in (None, *MARKS):
         with suppress(pa.ArrowInvalid):
-            tidy(text[:20]).cast(pa.float64())  # Arrow is slow to fail on a long array.
-            numbers = np.asarray(tidy(text).cast(pa.float64()))
+            _amounts(text[:20], spelling)  # Arrow is slow to fail on a long array.
+            numbers = np.asarray(_amounts(text, spelling))
             return np.where(np.abs(numbers) < 1e200, numbers, np.nan)  # Safe to add up.
     return np.full(len(column), np.nan)
 
 
-def _bare_digits(text: pa.Array) -> pa.Array:
-    has_decimal_comma = pc.any(pc.match_substring_regex(text, r",(\d\d?|\d{4,})\b")).as_py()
-    marks = rf"[\s\x{{a0}}'$€£{'.' if has_decimal_comma else ','}]"
-    return pc.replace_substring(pc.replace_substring_regex(text, marks, ""), ",", ".")
+def _amounts(text: pa.Array, spelling: str | None) -> pa.Array:
+    if spelling is None:
+        return text.cast(pa.float64())
+    numbers = read_amounts(pc.utf8_trim_whitespace(text), spelling)[0]
+    if numbers.null_count > text.null_count:
+        raise pa.ArrowInvalid("not a number")
+    return numbers
 
 
 def _refusal(name: str, rows: pd.DataFrame, row: int, column: int) -> InputError:

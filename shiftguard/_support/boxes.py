@@ -20,7 +20,7 @@ from shiftguard._shift.classifier.design import Design
 from shiftguard._shift.classifier.ranking import best_first
 from shiftguard._shift.classifier.resampling import counts_of
 from shiftguard._shift.classifier.screening import screen
-from shiftguard._support.conditions import Candidate, Condition, Mask, ValueCounts
+from shiftguard._support.cuts import Candidate, Cut, Mask, ValueCounts
 from shiftguard._support.novel_texts import novel_texts
 from shiftguard._table.kinds.base import Values
 from shiftguard._table.kinds.category import UNSEEN
@@ -38,7 +38,7 @@ _NEARLY_EMPTY = 2 / 3
 _MARGIN = 5.0
 #: A box's evidence is seldom more than this multiple of what its gain alone would give.
 _MOST_EVIDENCE_PER_GAIN = 3
-#: Each condition scales a box's worth by this, so that the shorter of two like rules wins.
+#: Each cut scales a box's worth by this, so that the shorter of two like rules wins.
 _BREVITY = 0.97
 #: Added to the search for two columns, and for each tail among them. An edge trades off against
 #: the other column's, so even a tail has many places to end.
@@ -78,7 +78,7 @@ _TRIMMED = (0.2, 0.8)
 
 @dataclass(frozen=True)
 class Box:
-    conditions: tuple[Condition, ...]
+    cuts: tuple[Cut, ...]
     #: How many of its incoming rows would be in it by chance.
     by_chance: float = 0.0
     #: Features whose null rows it leaves to their own boxes.
@@ -86,10 +86,10 @@ class Box:
 
     @property
     def is_of_nulls(self) -> bool:
-        return any(condition.is_null for condition in self.conditions)
+        return any(cut.is_null for cut in self.cuts)
 
     def holds(self, values: list[Values]) -> Mask:
-        masks = [condition.holds(values[condition.feature]) for condition in self.conditions]
+        masks = [cut.holds(values[cut.feature]) for cut in self.cuts]
         return np.logical_and.reduce(masks + [~np.isnan(values[j]) for j in self.filled])
 
 
@@ -153,7 +153,7 @@ class BoxSearch:
         for feature in self._newly_null:
             pick = self._tally(feature, None).best_null(self._price)
             if self._is_hole((pick,)):
-                boxes.append(Box((pick.condition,)))
+                boxes.append(Box((pick.cut,)))
                 self._flag(boxes[-1])
         return boxes
 
@@ -168,7 +168,7 @@ class BoxSearch:
         before = self.flagged.copy()
         for picks in candidates[:_MAX_CANDIDATES]:
             if len(boxes) < most and self._is_hole(picks):
-                box = Box(tuple(pick.condition for pick in picks))
+                box = Box(tuple(pick.cut for pick in picks))
                 if not (boxes and self.flagged[box.holds(self.values) & ~before].any()):
                     boxes.append(box)
                     self._flag(box)
@@ -187,7 +187,7 @@ class BoxSearch:
                 continue
             members = tally.distinct[is_new].tolist()
             members += [UNSEEN] * (len(members) > _MAX_LISTED)
-            box = Box((Condition(feature, members=tuple(members)),), unique * self._odds)
+            box = Box((Cut(feature, members=tuple(members)),), unique * self._odds)
             evidence = self._evidence(box, rows, unique, _NEW_LABEL_SLACK * self._odds)
             if evidence > self._column_search + self._margin:
                 return box
@@ -196,11 +196,11 @@ class BoxSearch:
     def _extreme_scores(self) -> Box | None:
         filled = tuple(self._newly_null)
         score = len(self.values) - 1
-        within = Box((Condition(score),), filled=filled).holds(self.values)
+        within = Box((Cut(score),), filled=filled).holds(self.values)
         pick = self._tally(score, within).best_interval(self._price)
-        is_tail = pick.condition.below is None and not pick.condition.members
+        is_tail = pick.cut.below is None and not pick.cut.members
         is_hole = is_tail and self._is_hole((pick,), filled)
-        return Box((pick.condition,), filled=filled) if is_hole else None
+        return Box((pick.cut,), filled=filled) if is_hole else None
 
     def _is_exhausted(self) -> bool:
         return (self.table.incoming_rows - self.flagged.sum()) * self._nats_per_row < self._margin
@@ -213,14 +213,14 @@ class BoxSearch:
         search = sum(pick.search + self._column_search for pick in picks)
         if len(picks) == 1:
             return search
-        tails = sum(pick.condition.edges == 1 for pick in picks)
+        tails = sum(pick.cut.edges == 1 for pick in picks)
         return search + _TWO_COLUMN_SEARCH + _TAIL_SEARCH * tails
 
     def _is_hole(self, picks: tuple[Candidate, ...], filled: tuple[int, ...] = ()) -> bool:
         needed = self._search(picks) + self._margin
         if _MOST_EVIDENCE_PER_GAIN * picks[-1].gain * self._nats_per_row < needed:
             return False
-        box = Box(tuple(pick.condition for pick in picks), filled=filled)
+        box = Box(tuple(pick.cut for pick in picks), filled=filled)
         inside = box.holds(self.values) & ~self.flagged
         reference = int((inside & self._is_reference).sum())
         nearby = max(self._odds, *(pick.odds_nearby for pick in picks))
@@ -334,7 +334,7 @@ class BoxSearch:
         for side in (0, 1):
             if best is None or best[1].gain < _WORTH_TRIMMING * self.smallest_box:
                 break
-            kept, other = best[side].condition, best[1 - side].condition
+            kept, other = best[side].cut, best[1 - side].cut
             if kept.edges:
                 values = self.values[kept.feature]
                 inside = values[Box((kept, other)).holds(self.values)]
@@ -354,7 +354,7 @@ class BoxSearch:
             if pick.gain <= 0:
                 return None
             picks.append(pick)
-            within = pick.condition.holds(self.values[feature])
+            within = pick.cut.holds(self.values[feature])
         return picks[-2], picks[-1]
 
 

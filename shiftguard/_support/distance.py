@@ -20,13 +20,13 @@ def distance_from_reference(box: Box, table: BinnedTable) -> float | None:
 
     It is measured along one of the box's numeric columns, whichever gives the shorter way.
     """
-    if box.is_of_nulls or box.conditions[0].feature == len(table.columns):
+    if box.is_of_nulls or box.cuts[0].feature == len(table.columns):
         return None
-    held = [condition.holds(table.values[condition.feature]) for condition in box.conditions]
+    held = [cut.holds(table.values[cut.feature]) for cut in box.cuts]
     inside = np.logical_and.reduce(held) & table.is_incoming
     ways = []
-    for at, condition in enumerate(box.conditions):
-        column, values = table.columns[condition.feature], table.values[condition.feature]
+    for at, cut in enumerate(box.cuts):
+        column, values = table.columns[cut.feature], table.values[cut.feature]
         if not column.kind.is_number or column.kind.is_boolean:
             continue
         others = (mask for other, mask in enumerate(held) if other != at)

@@ -14,7 +14,7 @@ import numpy as np
 from scipy.special import bdtrc
 
 from shiftguard._shift.classifier.design import Design
-from shiftguard._support.conditions import Condition
+from shiftguard._support.cuts import Cut
 from shiftguard._table.kinds.column import Column
 from shiftguard._table.kinds.text import NOVELTY, text_columns
 
@@ -27,8 +27,8 @@ _TAILS = np.array([0, 0.001, 0.003, 0.01, 0.03, 0.1])
 _MARGIN = 5.0
 
 
-def novel_texts(design: Design, margin: float = _MARGIN) -> Iterator[tuple[Condition, float]]:
-    """For each text column with a hole: its condition, and the rows that meet it by chance."""
+def novel_texts(design: Design, margin: float = _MARGIN) -> Iterator[tuple[Cut, float]]:
+    """For each text column with a hole: its cut, and the rows that meet it by chance."""
     table = design.table
     odds = table.incoming_rows / table.reference_rows
     firsts = text_columns(table.columns).values()
@@ -44,7 +44,7 @@ def novel_texts(design: Design, margin: float = _MARGIN) -> Iterator[tuple[Condi
         flagged = int(column.incoming_counts[start:].sum())
         # Only the part of the batch that is ordinary text can bring novel texts by chance.
         ordinary = (table.incoming_rows - flagged) / max(table.incoming_rows - by_chance, 1)
-        yield Condition(feature, above=above), by_chance * min(ordinary, 1.0)
+        yield Cut(feature, above=above), by_chance * min(ordinary, 1.0)
 
 
 def _evidence(column: Column, odds: float) -> float:

@@ -9,15 +9,17 @@ import numpy as np
 import pandas as pd
 
 from shiftguard._core.phrases import listed, quoted
+from shiftguard._core.results.evidence import Selector, Test
 from shiftguard._core.results.features import Region
 from shiftguard._core.results.verdict import Estimate
+from shiftguard._core.sql import rule_of
 from shiftguard._shift.auc import Z_95
 from shiftguard._shift.classifier.domain import Domain
 from shiftguard._support.boxes import Box, BoxSearch
-from shiftguard._support.conditions import Mask
+from shiftguard._support.cuts import Mask
 from shiftguard._support.distance import distance_from_reference
-from shiftguard._support.sql import as_selector, as_sql
 from shiftguard._table.columns.binned import BinnedTable
+from shiftguard._table.columns.selectors import condition_on
 from shiftguard._table.values.examples import example_rows
 
 
@@ -62,10 +64,9 @@ def find_holes(domain: Domain, incoming: pd.DataFrame, tests: float = 1) -> Hole
     shown = [table.columns[j].name for j in search.suspects]
     regions = [
         replace(
-            make_region(*_words(box, table, shown), mask, incoming, shown),
+            make_region(_selector(box, table), *_words(box, table, shown), mask, incoming, shown),
             distance=distance_from_reference(box, table),
             is_of_nulls=box.is_of_nulls,
-            rows=as_selector(box.conditions, table.columns),
         )
         for box, mask in zip(boxes, masks, strict=True)
     ]
@@ -79,7 +80,7 @@ def find_holes(domain: Domain, incoming: pd.DataFrame, tests: float = 1) -> Hole
         effect = max(
             1.0, np.sum(np.bincount(cluster_ids, centred) ** 2) / max(centred @ centred, 1)
         )
-    edges = sum(condition.edges for box in boxes for condition in box.conditions)
+    edges = sum(cut.edges for box in boxes for cut in box.cuts)
     uncertainty = CountUncertainty(
         by_chance=sum(box.by_chance for box in boxes) / table.incoming_rows,
         at_edges=(edges + 2 * math.sqrt(edges)) / table.reference_rows,
@@ -90,18 +91,23 @@ def find_holes(domain: Domain, incoming: pd.DataFrame, tests: float = 1) -> Hole
 
 
 def make_region(
-    rule: str | None,
-    description: str,
+    selector: Selector | None,
+    words: str,
     columns: tuple[str, ...],
     mask: Mask,
     incoming: pd.DataFrame,
     context: list[str],
 ) -> Region:
-    """Examples show the region's own columns first, then those of `context`."""
+    """Examples show the region's own columns first, then those of `context`.
+
+    `words` describe the region where no rule can.
+    """
+    rule = rule_of([selector]) if selector else None
     reference_rows = len(mask) - len(incoming)
     rows = np.flatnonzero(mask[reference_rows:])
     examples = example_rows(incoming, rows, [*columns, *context])
-    return Region(rule, description, columns, int(mask[:reference_rows].sum()), len(rows), examples)
+    known = int(mask[:reference_rows].sum())
+    return Region(rule, rule or words, columns, known, len(rows), examples, rows=selector)
 
 
 def _wilson(share: float, rows: float, z: float) -> float:
@@ -109,20 +115,29 @@ def _wilson(share: float, rows: float, z: float) -> float:
     return min(max((share + z**2 / (2 * rows) + margin) / (1 + z**2 / rows), 0.0), 1.0)
 
 
-def _words(
-    box: Box, table: BinnedTable, suspects: list[str]
-) -> tuple[str | None, str, tuple[str, ...]]:
-    if box.conditions[0].feature == len(table.columns):
+def _selector(box: Box, table: BinnedTable) -> Selector | None:
+    """None where no short rule exists: on the score or an embedding, or on very many labels."""
+    found = []
+    for cut in sorted(box.cuts, key=lambda cut: cut.feature):
+        if cut.feature == len(table.columns):
+            return None
+        bounds: dict[Test, float | None] = {">": cut.above, "<": cut.below}
+        tests: dict[Test, tuple[float, ...]] = {"in": cut.members} if cut.members else {}
+        tests |= {test: (bound,) for test, bound in bounds.items() if bound is not None}
+        for test, values in (tests or {"null" if cut.is_null else "not null": ()}).items():
+            if (condition := condition_on(table.columns[cut.feature], test, values)) is None:
+                return None
+            found.append(condition)
+    return tuple(found)
+
+
+def _words(box: Box, table: BinnedTable, suspects: list[str]) -> tuple[str, tuple[str, ...]]:
+    if box.cuts[0].feature == len(table.columns):
         names = tuple(dict.fromkeys(suspects))[:3]
-        return None, f"a mix of values unlike the reference's, chiefly in {listed(names)}", names
-    conditions = sorted(box.conditions, key=lambda condition: condition.feature)
-    columns = [table.columns[condition.feature] for condition in conditions]
+        return f"a mix of values unlike the reference's, chiefly in {listed(names)}", names
+    columns = [table.columns[feature] for feature in sorted(cut.feature for cut in box.cuts)]
     names = tuple(dict.fromkeys(column.name for column in columns))
-    parts = [as_sql(*pair) for pair in zip(conditions, columns, strict=True)]
-    if None not in parts:
-        rule = " AND ".join(part for part in parts if part)
-        return rule, rule, names
     if columns[0].is_category and len(columns) == 1:
-        return None, f"many values of {quoted(names[0])} that the reference lacks", names
+        return f"values of {quoted(names[0])} that the reference lacks", names
     what = "texts" if columns[0].kind.noun == "text" else "values"
-    return None, f"{what} of {listed(names)} unlike the reference's", names
+    return f"{what} of {listed(names)} unlike the reference's", names

@@ -11,7 +11,25 @@ import sqlalchemy
 from sqlalchemy.dialects import postgresql
 
 import shiftguard as sg
-from shiftguard._table.reading.frames import write_frame
+from shiftguard._core.files import atomic_writer
+from shiftguard._table.reading.frames import read_frame, write_parquet
+from shiftguard._table.reading.time_range import timed_range
+
+
+def write_frame(frame, location):
+    with atomic_writer(location) as file:
+        write_parquet(frame, file)
+
+
+def in_range(*arguments, **options):
+    return timed_range(*arguments, **options)[0]
+
+
+def read_range(*arguments, **options):
+    source, times_of = timed_range(*arguments, **options)
+    with source:
+        rows = source.frame if hasattr(source, "require_unicode") else read_frame(source)
+    return rows, times_of(rows)
 
 
 def vectors_as_text(frame):

@@ -8,9 +8,9 @@ import polars as pl
 import pytest
 
 import shiftguard as sg
-from shiftguard._table.reading.frames import read_frame, write_frame
+from shiftguard._table.reading.frames import read_frame
 from tests.sources.samples import as_read, assert_same_values, customers
-from tests.sources.stores import KINDS, by_key, stored
+from tests.sources.stores import KINDS, by_key, stored, write_frame
 
 REFERENCE, INCOMING = customers(1500, seed=1), customers(1200, seed=2, older=0.6)
 

@@ -15,8 +15,9 @@ from hypothesis import strategies as st
 
 import shiftguard as sg
 from shiftguard._sources import grids
-from shiftguard._table.reading.frames import read_frame, write_frame
+from shiftguard._table.reading.frames import read_frame
 from tests.sources.samples import as_read, assert_same_values, customers
+from tests.sources.stores import write_frame
 
 TABLE = customers(120, seed=1)
 CLEAN = TABLE.to_csv(index=False)

@@ -12,7 +12,7 @@ import sqlalchemy
 import shiftguard as sg
 from shiftguard._sources.opening import open_source
 from shiftguard._table.reading.frames import read_frame
-from shiftguard._table.reading.time_range import read_range
+from tests.sources.stores import read_range
 
 
 @pytest.fixture

@@ -12,8 +12,8 @@ import shiftguard as sg
 from shiftguard._sources.opening import open_source
 from shiftguard._sources.ranges import TimeRange
 from shiftguard._table.reading.frames import read_frame
-from shiftguard._table.reading.time_range import in_range, newest_times, read_range
-from tests.sources.stores import KINDS, stored
+from shiftguard._table.reading.time_range import newest_times
+from tests.sources.stores import KINDS, in_range, read_range, stored
 
 HOURS = pd.Series(pd.date_range("2024-01-01", "2024-04-30", freq="5h")).dt.as_unit("us")
 ZONED = HOURS.dt.tz_localize("UTC").dt.tz_convert("Pacific/Auckland")

@@ -7,8 +7,8 @@ import pytest
 from sklearn.datasets import load_digits
 
 import shiftguard as sg
-from shiftguard._core.sql import identifier
-from shiftguard._support.conditions import ValueCounts
+from shiftguard._core.sql import STANDARD
+from shiftguard._support.cuts import ValueCounts
 from tests.batches import customers, f1, holed, most_by_chance, pair, tilted
 
 HOLES = {
@@ -136,7 +136,7 @@ def test_every_keyword_of_duckdb_can_name_a_column():
         word for (word,) in duckdb.sql("SELECT keyword_name FROM duckdb_keywords()").fetchall()
     ]
     columns = ", ".join(f'2 AS "{word}"' for word in words)
-    rule = " AND ".join(f"{identifier(word)} = 2" for word in words)
+    rule = " AND ".join(f"{STANDARD.identifier(word)} = 2" for word in words)
     assert duckdb.sql(f"SELECT count(*) FROM (SELECT {columns}) WHERE {rule}").fetchall() == [(1,)]
 
 

@@ -110,3 +110,23 @@ def test_such_labels_can_be_the_time(freq, label):
     report = sg.compare(labelled[~is_new], labelled[is_new], time="day")
     assert not blocks(report)
     assert report.dates == sg.compare(rows[~is_new], rows[is_new], time="day").dates
+
+
+def test_excels_serial_numbers_are_refused_by_name(tmp_path):
+    rows = days("2024-01-01", "2024-03-31")
+    rows["day"] = (rows["day"] - pd.Timestamp("1899-12-30")).dt.days
+    gate = sg.Gate(tmp_path, time="day", every="7D", window="8W")
+    with pytest.raises(sg.InputError, match="Excel's serial numbers"):
+        gate.check(rows)
+    with pytest.raises(sg.InputError, match=r"^(?!.*Excel).*not a date"):
+        gate.check(rows.assign(day=rows["day"] - 45_000))
+
+
+def test_day_first_dates_as_time_and_group_give_further_rows_the_same_weights(tmp_path):
+    reference = written(days("2024-01-08", "2024-03-03"), "%d/%m/%Y")
+    batch = written(days("2024-03-04", "2024-03-17", seed=1), "%d/%m/%Y")
+    report = sg.compare(reference, batch.assign(x=batch.x + 0.7), time="day", group="day")
+    report.save(tmp_path)
+    weights = sg.Report.load(tmp_path).weights
+    assert weights.sample_weight.std() > 0.2
+    np.testing.assert_allclose(weights.for_rows(reference), weights.sample_weight, rtol=1e-5)

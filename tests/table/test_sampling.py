@@ -112,3 +112,14 @@ def test_copies_of_a_sampled_reference_are_counted_in_all_of_it(seed):
     rows = pd.DataFrame(np.random.default_rng(seed).normal(size=(21_000, 3)))
     report = sg.compare(rows[:20_000], rows[18_960:], max_rows=1000)
     assert report.overlap == pytest.approx(1040 / 2040, abs=0.04)
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_overlap_from_a_sample_is_the_whole_tables_where_rows_repeat_by_nature(seed):
+    random = np.random.default_rng(seed)
+    kinds = pd.DataFrame(random.integers(0, 40, (6000, 6)), columns=list("abcdef"))
+    reference = kinds[:3000].sample(20_000, replace=True, random_state=seed)
+    batch = kinds.sample(1500, replace=True, random_state=seed + 9)
+    whole = sg.compare(reference, batch).overlap
+    assert whole == pytest.approx(0.5, abs=0.05)
+    assert sg.compare(reference, batch, max_rows=2000).overlap == pytest.approx(whole, abs=0.03)

@@ -10,7 +10,6 @@ from hypothesis import strategies as st
 
 import shiftguard as sg
 from shiftguard._table.kinds.text import Text, is_prose
-from shiftguard._table.kinds.text_words import risen_words_p_value
 from shiftguard._table.values.cells import read_as_text
 from tests.tables import real_table
 
@@ -67,15 +66,6 @@ def test_fresh_prose_raises_few_false_alarms():
         for seed in range(20)
     ]
     assert np.sum(np.array(p_values) < 0.05) <= 4
-
-
-def test_the_test_of_words_keeps_its_level_and_finds_one_new_word():
-    texts = np.array(prose(12_000, 0), dtype=object).reshape(60, 200)
-    p_values = np.array([risen_words_p_value(each[:150], each[150:]) for each in texts])
-    assert np.mean(p_values <= 0.1) < 0.25
-    assert np.mean(p_values <= 0.5) > 0.25
-    texts[1, :25] += " film"
-    assert risen_words_p_value(texts[0], texts[1]) < 0.002
 
 
 def test_the_words_of_one_writer_are_no_shift_when_grouped():

@@ -28,3 +28,43 @@ def test_for_rows_reads_the_references_numbers_as_compare_did(form, in_file, tmp
     weights = sg.Report.load(tmp_path / "report").weights
     assert weights.sample_weight.std() > 0.2
     np.testing.assert_allclose(weights.for_rows(reference), weights.sample_weight, rtol=1e-5)
+
+
+def amounts(seed, write, rows=600):
+    sizes = np.random.default_rng(seed).lognormal(11, 1.5, rows)
+    return pd.DataFrame(
+        {"amount": map(write, sizes), "x": np.random.default_rng(seed + 9).random(rows)}
+    )
+
+
+def shortened(size):
+    return f"{size / 1e6:.2f}M" if size >= 1e6 else f"{size / 1e3:.2f}K"
+
+
+@pytest.mark.parametrize("sign", ["", "$"])
+def test_k_and_m_are_part_of_the_number(sign):
+    reference = amounts(0, lambda size: sign + shortened(size))
+    twin = sg.compare(reference, amounts(1, lambda size: f"{sign}{size / 1e3:.2f}K"))
+    assert (twin.verdict.action, twin.checks["amount"]) == ("pass", "as numbers")
+    larger = amounts(1, lambda size: sign + shortened(size).replace("M", "B").replace("K", "M"))
+    assert sg.compare(reference, larger).verdict.action == "block"
+
+
+@pytest.mark.parametrize("units", [("{:.1f} kg", "{:.1f} lb"), ("${:,.2f}", "€{:,.2f}")])
+def test_another_unit_is_never_dropped(units):
+    def mixed(seed, share):
+        random = np.random.default_rng(seed)
+        return amounts(seed, lambda size: units[int(random.random() < share)].format(size))
+
+    assert sg.compare(mixed(0, 0.1), mixed(1, 0.1)).verdict.action == "pass"
+    for before in (0, 0.1):
+        (reason, *_) = sg.compare(mixed(0, before), mixed(1, 0.7)).verdict.reasons
+        assert (reason.action, reason.columns) == ("block", ("amount",))
+
+
+@pytest.mark.parametrize(
+    "labels", [["2K", "4K", "8K"], [f"{n}{x}" for n in range(30) for x in "AB"]]
+)
+def test_labels_that_end_in_such_letters_stay_labels(labels):
+    sides = (amounts(seed, lambda size: labels[int(size) % len(labels)]) for seed in (0, 1))
+    assert sg.compare(*sides).checks["amount"] == "as categories"

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Literal
 
-Test = Literal["null", "in", "<", ">", "more decimals", "before", "from"]
+Test = Literal["null", "not null", "in", "between", "<", ">", "more decimals", "before", "from"]
 
 
 @dataclass(frozen=True)
@@ -16,7 +16,11 @@ class Condition:
     test: Test
     #: Labels are text and quantities are numbers. "before" and "from" take a time in ISO 8601,
     #: or a number where the times are numbers.
+    #: "<" and ">" take a number, or a time of day as text.
     values: tuple[str | bool | float, ...] = ()
+    #: The test as SQL for the table that it was found in, or empty where SQL cannot say it.
+    #: With None, `_core.sql` writes standard SQL.
+    sql: str | None = field(default=None, compare=False)
 
 
 #: Selects the rows that meet all of its conditions. With none, it selects every row.

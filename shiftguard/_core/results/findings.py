@@ -109,6 +109,8 @@ class Segment(Findings):
     value: Label | None
     presence: Presence
     verdict: Verdict = UNJUDGED
+    #: `Condition.sql` for its rows. Quotes values.
+    sql: str | None = field(default=None, repr=False)
 
     @property
     def is_judged(self) -> bool:

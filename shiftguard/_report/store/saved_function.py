@@ -52,15 +52,15 @@ SCHEMA: dict[str, tuple[type, str]] = {
     "TermModel": (TermModel, "offset terms"),
     "Encoder": (Encoder, "features"),
     "Binning": (Binning, "edges bin_of_label"),
-    "Number": (Number, "decimals origin unit is_written"),
-    "Boolean": (Boolean, "decimals origin unit is_written"),
+    "Number": (Number, "decimals origin unit is_written written_unit"),
+    "Boolean": (Boolean, "decimals origin unit is_written written_unit"),
     "Category": (Category, "labels is_numeric"),
     "Clock": (Clock, ""),
     "Presence": (Presence, ""),
     "Record": (Record, "fields"),
     "Tags": (Tags, "tags"),
     "Vector": (Vector, "centre axes clusters"),
-    "Text": (Text, "model grouped group_folds words_p_value"),
+    "Text": (Text, "model grouped group_folds"),
     "TextModel": (
         TextModel,
         "seen counts vocabulary contrasts topics typical_rarity contrast_weight",
@@ -125,4 +125,5 @@ def _decoded(content: Any) -> Any:
         return {_decoded(key): _decoded(item) for key, item in body}
     if name in _COLLECTIONS:
         return _COLLECTIONS[name](_decoded(item) for item in body)
+    body.pop("words_p_value", None)  # Earlier files hold it, and nothing ever read it.
     return SCHEMA[name][0](**{field: _decoded(item) for field, item in body.items()})

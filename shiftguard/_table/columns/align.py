@@ -34,9 +34,9 @@ from shiftguard._table.kinds.clock import Clock, are_times_of_day
 from shiftguard._table.kinds.number import (
     EXACT_UP_TO,
     Number,
-    are_written_amounts,
     as_numbers,
     one_is_float32,
+    written_unit,
 )
 from shiftguard._table.kinds.presence import Presence
 from shiftguard._table.kinds.record import Record, are_records, common_fields, field_columns
@@ -178,16 +178,20 @@ def _infer(
     if is_written and _has_words(known) and is_prose(known):
         return _align_prose(name, sides, context)
     if marker := find_marker(name, known, sides[1]):
-        if is_written and are_written_amounts(known):
-            sides = as_numbers(sides[0]), as_numbers(sides[1])
-            return _infer(name, series, sides, context, depth)
+        unit = written_unit(known) if is_written else None
+        if unit is not None:
+            sides = as_numbers(sides[0], unit), as_numbers(sides[1], unit)
+            found = _infer(name, series, sides, context, depth)
+            if not isinstance(found.kind, Number):
+                return found
+            kind = replace(found.kind, is_written=True, written_unit=unit)
+            return replace(found, kind=kind, check="as numbers, with other units as nulls")
         return _align_marker(name, marker, sides, _flaws(marker, sides, context))
     if is_written:
         return _read(name, Category.fit(sides), sides)
     if known.holds == "vector":
         return _read(name, Vector.fit(sides), sides)
-    were_text = series[0].dtype.kind == "O" and read_cells(series[0]).holds == "text"
-    number = replace(Number.fit(sides), is_written=were_text)
+    number = Number.fit(sides)
     if _are_long_codes(sides, number):
         return _align_labels(name, series, is_numeric=True)
     return _read(name, number, sides)

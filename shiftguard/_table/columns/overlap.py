@@ -2,40 +2,44 @@
 
 from __future__ import annotations
 
-import math
 from functools import partial
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from shiftguard._table.columns.binned import BinnedTable
+from shiftguard._table.columns.row_clusters import are_few, are_rare
 from shiftguard._table.reading.side import Side
-from shiftguard._table.values.hashing import Hashes, fingerprints
+from shiftguard._table.values.hashing import fingerprints
 
 #: A smaller share is not worth a pass over the reference.
 _LEAST_COUNTED = 0.01
-#: How far a count may lie from the sample's estimate, in standard errors.
-_MOST_ERRORS = 4
 
 
 def overlap_with(reference: Side, batch: pd.DataFrame, table: BinnedTable) -> float:
     """`table` holds both samples, and `batch` is the incoming one.
 
-    A sample of the reference holds few of the copied rows, so its estimate is rough, and a pass
-    counts them. That count also takes in rows that are equal by chance. Where it is far from the
-    estimate, those are too many, and the estimate stands.
+    A sample of the reference holds few of the copied rows, so a pass counts them. As in a whole
+    table, a row that could recur by chance is no copy.
     """
     share = table.reference_rows / reference.population
-    estimate = min(1.0, table.overlap / share)
-    if reference.rows == table.reference_rows or estimate < _LEAST_COUNTED:
-        return estimate
+    if share == 1 or table.overlap / share < _LEAST_COUNTED:
+        return table.overlap / share
     names = sorted({column.name for column in table.columns} & {*batch, *reference.columns})
-    prints = fingerprints(batch, names)
-    found = np.concatenate(list(reference.map(partial(_shared, names, prints))))
-    counted = min(1.0, float(np.isin(prints, found).mean()) * reference.population / reference.rows)
-    error = math.sqrt(counted / (share * len(batch)))
-    return counted if abs(counted - estimate) <= _MOST_ERRORS * error else estimate
+    rows, prints = pd.factorize(fingerprints(batch, names))
+    found = np.bincount(
+        np.concatenate(list(reference.map(partial(_places_of, names, pd.Index(prints))))),
+        minlength=len(prints),
+    )
+    places = np.argsort(table.positions)[table.reference_rows :]
+    is_rare = are_rare(table.columns, list(table.values), places, reference.population + len(batch))
+    is_copy = (found > 0) & are_few(found + np.bincount(rows))
+    # In a database's sample, a row that was found once stands for others that were not drawn.
+    worth = np.where(found == 1, reference.population / reference.rows, 1)
+    return min(1.0, float(((is_copy * worth)[rows] * is_rare).mean()))
 
 
-def _shared(names: list[str], prints: Hashes, chunk: pd.DataFrame) -> Hashes:
-    return prints[pd.Index(prints).isin(fingerprints(chunk, names))]
+def _places_of(names: list[str], prints: pd.Index, chunk: pd.DataFrame) -> NDArray[np.intp]:
+    places = prints.get_indexer(fingerprints(chunk, names))
+    return places[places >= 0]

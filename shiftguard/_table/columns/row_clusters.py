@@ -108,29 +108,39 @@ def _are_copies(
     repeated = np.flatnonzero(repeats > 1)
     example = np.empty(len(repeats), dtype=np.intp)
     example[rows] = np.arange(len(rows))
-    log_expected = np.full(len(repeated), np.log(len(rows)))
+    is_copy = np.zeros(len(repeats), dtype=bool)
+    is_copy[repeated] = are_rare(columns, values, example[repeated], len(rows))
+    return (is_copy & are_few(repeats))[rows]
+
+
+def are_few(repeats: NDArray[np.intp]) -> NDArray[np.bool_]:
+    """One row repeated far more than the rest is a fault, such as a default, and counts in full."""
+    return repeats <= max(20, 15 * np.quantile(repeats, 0.9))
+
+
+def are_rare(
+    columns: Sequence[Column], values: Sequence[Values], places: NDArray[np.intp], among: int
+) -> NDArray[np.bool_]:
+    """Whether the rows at these places would hardly recur by chance `among` so many rows."""
+    rows, log_expected = len(values[0]), np.full(len(places), np.log(among))
     # A text's features all follow from the text, so their chances do not multiply.
     texts = text_columns(columns)
     for first in texts.values():
-        log_expected += log_chance_of_text(values[first + LENGTH][example[repeated]])
-    for name, places in groupby(range(len(columns)), lambda place: columns[place].name):
+        log_expected += log_chance_of_text(values[first + LENGTH][places])
+    for name, features in groupby(range(len(columns)), lambda place: columns[place].name):
         if name in texts:
             continue
         undecided = np.flatnonzero(log_expected > np.log(0.02))
         if len(undecided) == 0:
             break
-        parts = list(places)
-        chosen = example[repeated[undecided]]
+        parts = list(features)
+        chosen = places[undecided]
         if len(parts) == 1:
             column = columns[parts[0]]
-            counts = np.append(column.counts, len(rows) - column.counts.sum())  # NaN sorts last
+            counts = np.append(column.counts, rows - column.counts.sum())  # NaN sorts last
             found = np.searchsorted(column.distinct, values[parts[0]][chosen])
         else:  # Nor do those of a vector or a list.
             cells = pd.factorize(hash_rows((values[place] for place in parts), 0))[0]
             counts, found = np.bincount(cells), cells[chosen]
-        log_expected[undecided] += np.log(counts[found] / len(rows))
-    is_copy = np.zeros(len(repeats), dtype=bool)
-    is_copy[repeated] = log_expected <= np.log(0.02)
-    # One row repeated far more than the rest is a fault, such as a default, and counts in full.
-    is_copy &= repeats <= max(20, 15 * np.quantile(repeats, 0.9))
-    return is_copy[rows]
+        log_expected[undecided] += np.log(counts[found] / rows)
+    return log_expected <= np.log(0.02)

@@ -3,14 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from datetime import tzinfo
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
 from shiftguard._core.results.evidence import Condition, Selector, Test
+from shiftguard._core.sql import ROUNDING_ERROR
+from shiftguard._table.kinds.category import UNSEEN
+from shiftguard._table.kinds.clock import Clock
 from shiftguard._table.kinds.column import Column
-from shiftguard._table.kinds.number import EXACT_UP_TO, as_numbers
+from shiftguard._table.kinds.number import EXACT_UP_TO, Number, as_numbers
 from shiftguard._table.values.cells import as_booleans, look_up, read_as_text, read_cells
 from shiftguard._table.values.dates import to_timestamps
 
@@ -29,54 +34,76 @@ def select(selectors: Iterable[Selector], frame: pd.DataFrame) -> Mask:
 def condition_on(column: Column, test: Test, values: Sequence[float]) -> Condition | None:
     """From a test on a feature's values to one on the column's cells, where there is one."""
     kind = column.kind
-    if test == "null":
+    if not values:
         return Condition(column.name, test)
-    if not (kind.is_category or kind.is_number) or not np.isfinite(values).all():
+    if (
+        not kind.is_plain
+        or not np.isfinite(values).all()
+        or (kind.is_category and UNSEEN in values)
+    ):
         return None
-    if kind.is_boolean:
-        return Condition(
-            column.name,
-            "in",
-            tuple(test == ">" or (test == "in" and x > 0) for x in map(float, values)),
-        )
-    if kind.is_category:
-        labels = [kind.show(value) for value in values]
-        # Codes that are numbers stay numbers in SQL, as far as float32 tells them apart.
-        is_number = all(
-            kind.literal(x).lstrip("-").isdigit() and len(kind.show(x)) < 8 for x in values
-        )
-        return Condition(column.name, test, tuple(map(float, labels) if is_number else labels))
-    return Condition(column.name, test, tuple(float(kind.literal(value)) for value in values))
+    if kind.is_boolean and test != "in":
+        return Condition(column.name, "in", (test == ">",))
+    cells = tuple(map(kind.cell, values))
+    if isinstance(kind, Number) and kind.decimals is not None:
+        return _before_rounding(Condition(column.name, test, cells), 10.0**kind.decimals)
+    is_mixed = len(set(map(type, cells))) > 1
+    return Condition(column.name, test, tuple(map(kind.show, values)) if is_mixed else cells)
+
+
+def _before_rounding(condition: Condition, scale: float) -> Condition | None:
+    """Where both sides were rounded alike, a value stands for all the cells that round to it."""
+    steps = np.round(np.array(condition.values) * scale, 3)
+    low, high = (np.ceil(steps[0]) - 0.5) / scale, (np.floor(steps[0]) + 0.5) / scale
+    if condition.test != "in":
+        return replace(condition, values=(float(high if condition.test == ">" else low),))
+    if (steps % scale == 0).all():  # A whole number, such as a sentinel, is stored as it is.
+        return condition
+    ends = float(low), float(high)
+    return None if len(steps) > 1 else Condition(condition.column, "between", ends)
+
+
+def time_bound(written: str, zone: tzinfo | None) -> pd.Timestamp:
+    """For a column in this zone. A time with no zone of its own is on the column's clock."""
+    bound = pd.Timestamp(written)
+    if bound.tzinfo is not None:
+        return bound.tz_convert(zone)
+    return bound.tz_localize(zone, ambiguous=True, nonexistent="shift_forward")
 
 
 def has_more_decimals(values: NDArray[np.floating], decimals: int) -> Mask:
     """What float32 adds in rounding does not count."""
     scaled = np.where(np.isfinite(values), values, 0).astype(np.float64) * 10.0**decimals
-    return np.abs(scaled - np.rint(scaled)) > 3e-7 * np.abs(scaled)
+    return np.abs(scaled - np.rint(scaled)) > ROUNDING_ERROR * np.abs(scaled)
 
 
 def _holds(condition: Condition, column: pd.Series) -> Mask:
     test, values = condition.test, condition.values
-    if test == "null":
-        return column.isna().to_numpy()
+    if not values:
+        return column.isna().to_numpy() == (test == "null")
     if test in ("before", "from"):
         times = to_timestamps(column)
-        times = times.dt.tz_localize(None) if times.dtype.kind == "M" else times
-        bound = pd.Timestamp(values[0]) if times.dtype.kind == "M" else float(values[0])
-        return (times < bound if test == "before" else times >= bound).to_numpy(
-            bool, na_value=False
-        )
-    if isinstance(values[0], str):
+        bound = time_bound(str(values[0]), times.dt.tz) if times.dtype.kind == "M" else values[0]
+        inside = times < bound if test == "before" else times >= bound
+        return inside.to_numpy(bool, na_value=False)
+    if isinstance(values[0], str) and test == "in":
         cells = read_as_text(column)
-        is_listed = pd.Index(cells.labels).isin(values)
-        return look_up(is_listed, cells.values) == 1
+        return look_up(pd.Index(cells.labels).isin(values), cells.values) == 1
+    if isinstance(values[0], str):
+        numbers, bounds = (Clock().read(each)[0] for each in (column, pd.Series(values)))
+    else:
+        numbers, bounds = (
+            as_numbers(as_booleans(read_cells(column))).values,
+            np.array(values, float),
+        )
+    if test == "more decimals":
+        return has_more_decimals(numbers, int(values[0]))
     # Fractions are compared as float32, so that 0.1 equals 0.1 however it is stored.
-    numbers, bounds = as_numbers(as_booleans(read_cells(column))).values, np.array(values, float)
     if np.abs(bounds).max() < EXACT_UP_TO:
         with np.errstate(over="ignore"):
             numbers, bounds = numbers.astype(np.float32), bounds.astype(np.float32)
-    if test == "more decimals":
-        return has_more_decimals(numbers, int(values[0]))
+    if test == "between":
+        return (numbers >= bounds[0]) & (numbers <= bounds[1])
     if test in ("<", ">"):
         return numbers < bounds[0] if test == "<" else numbers > bounds[0]
     return np.isin(numbers, bounds)

@@ -55,9 +55,9 @@ class Kind(ABC):
         """One feature value, as a reader would know it."""
         return f"{value:.7g}"
 
-    def literal(self, value: float) -> str:
-        """One feature value of a plain kind, as SQL."""
-        raise NotImplementedError(f"A column of {self.noun} has no SQL.")
+    def cell(self, value: float) -> str | bool | float:
+        """One feature value of a plain kind, as a `Condition` holds it."""
+        return self.show(value)
 
 
 #: A feature's place among its kind's, its name for a reader, and the kind that shows its values.

@@ -8,7 +8,6 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from shiftguard._core.sql import sql_text
 from shiftguard._table.kinds.base import Kind, Values
 from shiftguard._table.values.cells import Cells, look_up, read_as_text
 
@@ -46,5 +45,8 @@ class Category(Kind):
     def show(self, value: float) -> str:
         return str(self.labels[int(value)])
 
-    def literal(self, value: float) -> str:
-        return self.show(value) if self.is_numeric else sql_text(self.show(value))
+    def cell(self, value: float) -> str | float:
+        """Codes that are numbers stay numbers, as far as float32 tells them apart."""
+        label = self.show(value)
+        is_number = self.is_numeric and label.lstrip("-").isdigit() and len(label) < 8
+        return float(label) if is_number else label

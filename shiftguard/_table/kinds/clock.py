@@ -7,7 +7,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from shiftguard._core.sql import sql_text
 from shiftguard._table.kinds.base import Kind, Values
 from shiftguard._table.values.cells import Cells, look_up
 
@@ -40,9 +39,6 @@ class Clock(Kind):
     def show(self, value: float) -> str:
         minutes, seconds = divmod(round(float(value) * 3600), 60)
         return f"{minutes // 60:02}:{minutes % 60:02}:{seconds:02}"
-
-    def literal(self, value: float) -> str:
-        return sql_text(self.show(value))
 
 
 def _hours(text: str) -> float:

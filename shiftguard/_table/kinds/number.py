@@ -6,13 +6,15 @@ Numbers that float32 would blur are first moved or scaled to where it tells them
 from __future__ import annotations
 
 import math
-import re
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import ArrayLike, NDArray
 
+from shiftguard._sources.amounts import read_amounts
 from shiftguard._table.kinds.base import Kind, Values
 from shiftguard._table.values.cells import Cells, as_booleans, look_up, read_cells
 
@@ -21,11 +23,8 @@ _LARGEST = float(np.finfo(np.float32).max)
 EXACT_UP_TO = 2**24
 #: Numbers beyond this, or below its inverse, are scaled, so that their squares fit float32 too.
 _EXTREME = 1e18
-#: A number with perhaps a sign or a bracket before it, and a unit after it.
-_AMOUNT = re.compile(
-    r"[^\w.-]{0,3}(?P<number>-?(?:0|[1-9][\d,]{0,14})(?P<decimals>\.\d+)?(?:[eE][+-]?\d+)?)"
-    r"(?P<unit> [^\d\s]{1,8})?(?(decimals)\D{0,8}|\W{0,2})"
-)
+#: Digits with more different endings than this are codes, such as the postcode 1012 AB.
+_MOST_UNITS = 5
 
 
 @dataclass(frozen=True)
@@ -40,6 +39,8 @@ class Number(Kind):
     unit: float = 1.0
     #: The reference held them as text, such as 70.5 kg.
     is_written: bool = False
+    #: The unit of such text. A number in another unit is read as a null. With None, any will do.
+    written_unit: str | None = None
 
     @classmethod
     def fit(cls, sides: tuple[Cells, Cells]) -> Number:
@@ -61,7 +62,7 @@ class Number(Kind):
 
     def read(self, series: pd.Series) -> list[Values]:
         cells = as_booleans(read_cells(series))
-        return self.convert(as_numbers(cells))
+        return self.convert(as_numbers(cells, self.written_unit))
 
     def convert(self, cells: Cells) -> list[Values]:
         with np.errstate(over="ignore"):
@@ -79,12 +80,12 @@ class Number(Kind):
         return np.asarray(values, dtype=np.float64) * self.unit + self.origin
 
     def show(self, value: float) -> str:
-        return self.literal(value) if self.origin else f"{self.original(value):.7g}"
+        return f"{self.cell(value):.15g}" if self.origin else f"{self.original(value):.7g}"
 
-    def literal(self, value: float) -> str:
+    def cell(self, value: float) -> float:
         """With no more digits than its float32 needs."""
         shortest = float(str(np.float32(value)))
-        return repr(float(f"{self.original(shortest):.15g}")).removesuffix(".0")
+        return float(f"{self.original(shortest):.15g}")
 
 
 @dataclass(frozen=True)
@@ -95,35 +96,33 @@ class Boolean(Number):
     def show(self, value: float) -> str:
         return "true" if value else "false"
 
-    def literal(self, value: float) -> str:
-        return self.show(value).upper()
+    def cell(self, value: float) -> bool:
+        return bool(value)
 
 
-def are_written_amounts(reference: Cells) -> bool:
-    """Whether text that seldom repeats holds amounts, such as 70.5 kg, rather than ids."""
+def written_unit(reference: Cells) -> str | None:
+    """The commonest unit, if text that seldom repeats holds amounts such as 70.5 kg and not ids."""
     assert reference.labels is not None
-    sample = reference.labels[:: len(reference.labels) // 200 + 1]
-    amounts = [match for label in sample if (match := _AMOUNT.fullmatch(label))]
-    if len(amounts) < 0.9 * len(sample):
-        return False
-    is_measured = (
-        sum(bool(match["decimals"] or match["unit"]) for match in amounts) > len(sample) / 2
-    )
-    return is_measured or len({len(match["number"]) for match in amounts}) >= 3
+    sample = pa.array(reference.labels[:: len(reference.labels) // 200 + 1], pa.string())
+    units = read_amounts(sample, "point")[1].to_pandas()
+    is_id = pc.match_substring_regex(sample, r"^(0\d|\d{16})").to_pandas()
+    if (units.notna() & ~is_id).mean() < 0.9 or units.nunique() > _MOST_UNITS:
+        return None
+    is_measured = pc.match_substring_regex(sample, r"\d[. ]").true_count > len(sample) / 2
+    return units.mode()[0] if is_measured or len(pc.utf8_length(sample).unique()) >= 3 else None
 
 
-def as_numbers(cells: Cells) -> Cells:
-    """The amounts in text. Whatever else is not a number counts as a null."""
+def as_numbers(cells: Cells, unit: str | None = None) -> Cells:
+    """The amounts in text that are bare or in this unit, if one is given. The rest are nulls."""
     if cells.holds in ("number", "boolean"):
         return cells
     if cells.holds != "text" or cells.labels is None:
         return Cells("empty", np.full(len(cells.values), np.nan))
-    matches = (_AMOUNT.fullmatch(label.strip()) for label in cells.labels)
-    written = [
-        match["number"].replace(",", "") if match else label
-        for match, label in zip(matches, cells.labels, strict=True)
-    ]
-    return read_cells(pd.Series(look_up(pd.to_numeric(written, errors="coerce"), cells.values)))
+    text = pc.utf8_trim_whitespace(pa.array(cells.labels, pa.string()))
+    numbers, units = read_amounts(text, "point")
+    if unit is not None:
+        numbers = pc.if_else(pc.is_in(units, pa.array(["", unit])), numbers, None)
+    return read_cells(pd.Series(look_up(np.asarray(numbers), cells.values)))
 
 
 def one_is_float32(sides: list[NDArray[np.float64]]) -> bool:

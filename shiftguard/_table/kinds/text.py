@@ -29,7 +29,6 @@ from shiftguard._table.kinds.text_grams import (
     stacked_grams,
 )
 from shiftguard._table.kinds.text_model import FOLDS, TextModel
-from shiftguard._table.kinds.text_words import risen_words_p_value
 from shiftguard._table.values.cells import Cells, read_as_text
 
 if TYPE_CHECKING:
@@ -78,8 +77,6 @@ class Text(Kind):
     #: With `group=`, the sorted hashes of the fitted texts and the fold of each one's group.
     grouped: Hashes
     group_folds: NDArray[np.uint8]
-    #: Of the test for a few words that rose. It needs the texts, which only the fit sees.
-    words_p_value: float = 1.0
 
     @classmethod
     def fit(cls, sides: tuple[Cells, Cells], groups: Hashes | None = None) -> Text:
@@ -92,7 +89,6 @@ class Text(Kind):
         incoming_share = np.bincount(text_of_row[present], is_incoming[present], len(texts)) / rows
 
         order = np.argsort(hashes)
-        independent = order[rows[order] == 1]
         grouped, group_folds = hashes[:0], np.zeros(0, np.uint8)
         if groups is not None:
             # One writer's texts are alike, so they must not be scored by each other.
@@ -101,15 +97,13 @@ class Text(Kind):
             grouped = hashes[order]
             keys = np.where(keys > 0, keys, hashes)
             group_folds = _fold_of(keys)[order]
-            independent = independent[~pd.Index(keys[independent]).duplicated()]
-        by_side = (texts[independent[incoming_share[independent] == side]] for side in (0, 1))
 
         # The order of the hashes is random, and the same in any order of the rows.
         learned = order[characters_read(texts[order]).cumsum() <= LEARNED_CHARACTERS]
         folds = _folds(hashes[learned], grouped, group_folds)
         shares = incoming_share[learned].astype(np.float32)
         model = TextModel.fit(stacked_grams(texts[learned]), folds, shares)
-        return cls(model, grouped, group_folds, risen_words_p_value(*by_side))
+        return cls(model, grouped, group_folds)
 
     @property
     def width(self) -> int:
@@ -154,14 +148,6 @@ def telling_features(columns: Sequence[Column]) -> NDArray[np.intp]:
     return np.array([first + place for first in firsts for place in (NOVELTY, SURPRISE)], np.intp)
 
 
-def word_tests(columns: Sequence[Column]) -> tuple[NDArray[np.intp], NDArray[np.float64]]:
-    """For each column of text: a feature that stands for it, and the log p-value of its words."""
-    firsts = list(text_columns(columns).values())
-    kinds = [columns[first].kind for first in firsts]
-    p_values = [kind.words_p_value for kind in kinds if isinstance(kind, Text)]
-    return np.array(firsts, np.intp) + SURPRISE, np.log(p_values)
-
-
 def log_chance_of_text(lengths: Values) -> NDArray[np.float64]:
     """About how likely a row is to hold one given text: "thanks" recurs, a paragraph is a copy."""
     return -_NATS_PER_CHARACTER * np.nan_to_num(lengths).astype(np.float64)
@@ -200,8 +186,7 @@ def _pooled(sides: tuple[Cells, Cells]) -> tuple[Texts, NDArray[np.intp]]:
 
 
 def _hashes(texts: Texts) -> Hashes:
-    encoded = np.array([text.encode(errors="replace") for text in texts], dtype=object)
-    return pd.util.hash_array(encoded, categorize=False)
+    return pd.util.hash_array(texts, categorize=False)
 
 
 def _fold_of(hashes: Hashes) -> NDArray[np.uint8]:
@@ -219,7 +204,6 @@ def _folds(hashes: Hashes, grouped: Hashes, group_folds: NDArray[np.uint8]) -> N
 
 def _capital_share(texts: Texts) -> NDArray[np.float64]:
     """The n-grams ignore case, so this alone sees a column that turned to capitals."""
-    openings = pa.array([text[:READ_CHARACTERS].encode(errors="replace") for text in texts])
-    strings = openings.cast(pa.string())
+    strings = pa.array([text[:READ_CHARACTERS] for text in texts], pa.string())
     capitals = pc.count_substring_regex(strings, r"\p{Lu}").to_numpy()
     return capitals / np.maximum(pc.utf8_length(strings).to_numpy(), 1)

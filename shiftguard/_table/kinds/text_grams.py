@@ -104,7 +104,7 @@ def ridge_slopes(vectors: csr_array, targets: Floats, penalty: float, steps: int
 
 
 def _hashed_grams(texts: Texts) -> csr_array:
-    encoded = [f" {text[:READ_CHARACTERS].lower()} ".encode(errors="replace") for text in texts]
+    encoded = [f" {text[:READ_CHARACTERS].lower()} ".encode() for text in texts]
     sizes = np.fromiter(map(len, encoded), np.intp, len(encoded))
     joined = b"".join(encoded).translate(_DIGITS_AS_ZERO)
     # A cell is a text's place in its high bits and a bucket in its low bits.

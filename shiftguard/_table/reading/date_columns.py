@@ -20,6 +20,7 @@ from shiftguard._table.values.cells import as_text
 from shiftguard._table.values.dates import (
     DATE_UNITS,
     DAY_OR_MONTH_FIRST,
+    DAY_ORDERS,
     are_dates,
     date_unit,
     format_examples,
@@ -28,6 +29,7 @@ from shiftguard._table.values.dates import (
     shows_an_order,
     spells_dates,
 )
+from shiftguard._table.values.spellings import Reading
 
 #: A batch follows on if it begins this near to the reference's end. The two readings of a date
 #: lie at least 27 days apart, and monthly rows 31.
@@ -49,7 +51,8 @@ def settle_day_order(reference: Side, incoming: Side, names: Collection[str]) ->
             order = _order_that_follows(parse_dates(ours).dropna(), theirs)
         for side, is_rewritten in zip(sides, is_open, strict=True):
             if is_rewritten and order is not None:
-                side.recipe.rewritings[name] = partial(_in_iso_form, day_first=order)
+                known = side.recipe.readings.get(name, Reading(None, frozenset()))
+                side.recipe.readings[name] = Reading(DAY_ORDERS[order], known.null_words)
 
 
 def stray_times(reference: Side, name: str) -> list[str]:
@@ -110,17 +113,6 @@ def _order_that_follows(before: pd.Series, written: pd.Series) -> bool | None:
         if len(dates) and end - _OVERLAP <= dates.min() <= end + gap:
             reaches[day_first] = abs(dates.max() - end)
     return min(reaches, key=reaches.__getitem__, default=None)
-
-
-def _in_iso_form(column: pd.Series, *, day_first: bool) -> pd.Series:
-    """Any other cell stays as it is, for the checks to find."""
-    codes, distinct = pd.factorize(column)
-    cells = pd.Series(np.asarray(distinct, dtype=object), dtype=object)
-    text = cells.astype(str).str.strip()
-    dates = parse_dates(text[text.str.match(DAY_OR_MONTH_FIRST)], day_first=day_first).dropna()
-    iso = np.datetime_as_string(dates.dt.tz_localize(None).to_numpy(), unit="auto")
-    cells[dates.index] = iso.astype(object)
-    return cells.reindex(codes).set_axis(column.index)
 
 
 def _numbers_in(name: str, chunk: pd.DataFrame) -> tuple[np.ndarray, dict[str, tuple[int, float]]]:

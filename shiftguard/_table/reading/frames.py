@@ -9,7 +9,6 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from shiftguard._core.errors import InputError
-from shiftguard._core.files import Location, atomic_writer
 from shiftguard._sources.opening import opened
 from shiftguard._table.reading.matching import settle
 from shiftguard._table.reading.side import Side
@@ -23,11 +22,6 @@ def read_frame(table: Any) -> pd.DataFrame:
         side = Side(source)
         settle(side)
         return side.whole()
-
-
-def write_frame(frame: pd.DataFrame, location: Location) -> None:
-    with atomic_writer(location) as file:
-        write_parquet(frame, file)
 
 
 def write_parquet(frame: pd.DataFrame, file: IO[bytes]) -> None:

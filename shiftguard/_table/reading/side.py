@@ -35,8 +35,6 @@ class Recipe:
     columns: dict[str, str]
     readings: dict[str, Reading] = field(default_factory=dict)
     drops_empty_rows: bool = False
-    #: Applied to a column after its reading.
-    rewritings: dict[str, Callable[[pd.Series], pd.Series]] = field(default_factory=dict)
 
     def __call__(self, chunk: pd.DataFrame) -> pd.DataFrame:
         if self.drops_empty_rows:
@@ -48,14 +46,13 @@ class Recipe:
             labels = {n: chunk.index.get_level_values(n) for n in levels if n not in chunk.columns}
             chunk = chunk.assign(**labels).reindex(columns=list(self.columns))
         chunk = _renamed(chunk, list(self.columns.values()))
-        if not self.readings and not self.rewritings:
+        if not self.readings:
             return chunk
-        columns = {name: self._read(name, column).array for name, column in chunk.items()}
+        columns = {
+            name: (self.readings[name](column) if name in self.readings else column).array
+            for name, column in chunk.items()
+        }
         return pd.DataFrame(columns, index=chunk.index, copy=False)
-
-    def _read(self, name: Any, column: pd.Series) -> pd.Series:
-        column = self.readings[name](column) if name in self.readings else column
-        return self.rewritings[name](column) if name in self.rewritings else column
 
 
 def _renamed(chunk: pd.DataFrame, names: list[str]) -> pd.DataFrame:
@@ -86,6 +83,8 @@ class Side:
     ) -> None:
         self.source = source = source.sampled(int(most)) if 0 < most < math.inf else source
         self._unused = unused
+        if isinstance(source, PandasSource):
+            source.require_unicode(unused)
         self._held: list[pd.DataFrame] | None = None
         #: Known once the sample is drawn.
         self.rows = 0

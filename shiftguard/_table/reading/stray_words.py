@@ -8,7 +8,6 @@ word in the batch is a change of type, and is noted here for the reason to quote
 from __future__ import annotations
 
 import re
-import unicodedata
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from functools import partial
@@ -18,12 +17,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from shiftguard._core.phrases import cell, quoted
+from shiftguard._sources.amounts import MARKS, read_amounts
 from shiftguard._table.reading.side import Side
-from shiftguard._table.values.spellings import NULL_WORDS, Reading, numbers_among, written
+from shiftguard._table.values.spellings import NULL_WORDS, Reading, written
 
-_ANY_SIGN = r"\p{Sc}%"
-_LOOKS_NUMERIC = re.compile(r"\W{0,3}\d[\d\W]*([eE][+-]?\d+)?")
-_MARKS = ("point", "comma")
+#: No unit, a currency or a percentage. A number with any other unit is a word here.
+_SIGN = r"^([A-Z]{0,2}\p{Sc}|%)?$"
+_LOOKS_NUMERIC = re.compile(r"\W{0,3}\d[\d\W]*([eE][+-]?\d+|[kKMB]|bn)?")
 #: With fewer different numbers than this, and words in over `_RARE` of the rows, a column is a
 #: scale such as 1, 2, 3, "4+".
 _MANY_NUMBERS = 20
@@ -41,8 +41,9 @@ class _Count:
     numeric: Counter[str] = field(default_factory=Counter)
     numbers: set[str] = field(default_factory=set)
     words: set[str] = field(default_factory=set)
-    signs: set[str] = field(default_factory=set)
-    #: Rows of digits with a zero in front, and rows of numbers with a currency sign or a comma.
+    #: Rows of numbers, by their sign.
+    signs: Counter[str] = field(default_factory=Counter)
+    #: Rows of digits with a zero in front, and rows of numbers with a sign, a comma or a K.
     padded: int = 0
     decorated: int = 0
 
@@ -51,13 +52,13 @@ class _Count:
         self.numeric += other.numeric
         self.numbers = set(sorted(self.numbers | other.numbers)[:_MANY_NUMBERS])
         self.words = set(sorted(self.words | other.words)[: _FEW_WORDS + 1])
-        self.signs |= other.signs
+        self.signs += other.signs
         self.padded += other.padded
         self.decorated += other.decorated
 
     @property
     def mark(self) -> str:
-        return max(_MARKS, key=self.numeric.__getitem__)
+        return max(MARKS, key=self.numeric.__getitem__)
 
     @property
     def word_rows(self) -> int:
@@ -87,12 +88,14 @@ def keep_numbers(reference: Side, incoming: Side, names: list[str]) -> dict[str,
     incoming.words = {n: min(batch_counts[n].words) for n in clean if batch_counts[n].words}
     cautions = {}
     for name in kept:
-        # A sign that the reference lacks, such as another currency's, makes a word.
-        signs = "".join(sorted(counts[name].signs))
+        # Any sign but the reference's commonest, such as another currency's, makes a word.
+        signs = max(sorted(counts[name].signs), key=counts[name].signs.__getitem__, default="")
         for side, count in ((reference, counts[name]), (incoming, batch_counts[name])):
             is_tie = count.numeric["point"] == count.numeric["comma"]
             mark = counts[name].mark if is_tie else count.mark
             side.recipe.readings[name] = Reading(mark, signs=signs)
+            count.words |= count.signs.keys() - {signs}
+            count.numeric[count.mark] -= count.signs.total() - count.signs[signs]
         cautions[name] = _caution(name, counts[name], batch_counts[name])
     return cautions
 
@@ -121,7 +124,7 @@ def _count_chunk(chunk: pd.DataFrame, names: list[str]) -> list[_Count]:
 def _count_column(column: pd.Series) -> _Count:
     if (text := written(column)) is None:
         filled = int(column.count())
-        return _Count(filled, Counter(dict.fromkeys(_MARKS, filled)))
+        return _Count(filled, Counter(dict.fromkeys(MARKS, filled)))
     distinct, repeats = pc.value_counts(text.drop_null()).flatten()
     distinct = pc.utf8_trim_whitespace(distinct)
 
@@ -132,19 +135,20 @@ def _count_column(column: pd.Series) -> _Count:
         cells = distinct.filter(chosen)
         return set(cells.take(pc.bottom_k_unstable(cells, _MANY_NUMBERS)).to_pylist())
 
-    fits = {mark: numbers_among(distinct, mark, _ANY_SIGN).is_valid() for mark in _MARKS}
-    is_number = fits[max(_MARKS, key=lambda mark: rows(fits[mark]))]
-    is_written = pc.invert(pc.is_in(distinct, pa.array(NULL_WORDS)))
-    others = pc.replace_substring_regex(distinct.filter(is_number), r"[\d.,]+", "").unique()
-    characters = set("".join(others.to_pylist()))
+    units = {mark: read_amounts(distinct, mark)[1] for mark in MARKS}
+    fits = {mark: pc.match_substring_regex(units[mark], _SIGN).fill_null(False) for mark in MARKS}
+    mark = max(MARKS, key=lambda mark: rows(fits[mark]))
+    is_number, is_written = fits[mark], pc.invert(pc.is_in(distinct, pa.array(NULL_WORDS)))
+    signs = filter(None, units[mark].filter(is_number).unique().to_pylist())
+    is_decorated = pc.match_substring_regex(distinct, r"[,%kKMB\p{Sc}]|bn")
     return _Count(
         rows=rows(is_written),
         numeric=Counter({mark: rows(fit) for mark, fit in fits.items()}),
         numbers=first(is_number),
         words=first(pc.and_not(is_written, is_number)),
-        signs={each for each in characters if each == "%" or unicodedata.category(each) == "Sc"},
+        signs=Counter({sign: rows(pc.equal(units[mark], sign)) for sign in signs}),
         padded=rows(pc.match_substring_regex(distinct, r"^0\d+$")),
-        decorated=rows(pc.and_(is_number, pc.match_substring_regex(distinct, f"[,{_ANY_SIGN}]"))),
+        decorated=rows(pc.and_(is_number, is_decorated)),
     )
 
 

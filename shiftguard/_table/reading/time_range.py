@@ -25,36 +25,20 @@ from shiftguard._sources.frames import PandasSource
 from shiftguard._sources.opening import opened
 from shiftguard._sources.ranges import TimeRange, in_utc
 from shiftguard._sources.spark import Batches, SparkSource, map_batches, no_rows, on_executors
-from shiftguard._table.reading.frames import read_frame
 from shiftguard._table.values.dates import TimeFormat, format_examples
 
 Moment = date | np.datetime64 | str | None
 
 
-def in_range(table: Any, time: str, start: Moment = None, end: Moment = None) -> Source:
-    """The rows with `start <= time < end`, as a source that `compare` takes. Close it after use.
-
-    A pandas frame's rows keep their labels. Other rows are numbered from 0.
-    """
-    return _select(table, _span(time, start, end))[0]
-
-
 def timed_range(
     table: Any, time: str, start: Moment = None, end: Moment = None
 ) -> tuple[Source, Callable[[pd.DataFrame], pd.Series]]:
-    """That source, and a function that gives the times of any of its chunks as timestamps."""
+    """The rows with `start <= time < end`, and a function that gives the times of any of them.
+
+    Close the source after use. A pandas frame's rows keep their labels, and others count from 0.
+    """
     source, chooser = _select(table, _span(time, start, end))
     return source, chooser.times
-
-
-def read_range(
-    table: Any, time: str, start: Moment = None, end: Moment = None
-) -> tuple[pd.DataFrame, pd.Series]:
-    """The same rows as one frame, and their times as timestamps on the same index."""
-    source, chooser = _select(table, _span(time, start, end))
-    with source:
-        rows = source.frame if isinstance(source, PandasSource) else read_frame(source)
-    return rows, chooser.times(rows)
 
 
 def newest_times(table: Any, time: str, rows: int = 1000, before: Moment = None) -> pd.Series:
@@ -168,7 +152,7 @@ def _column(span: TimeRange, chunk: pd.DataFrame, table: str | None = None) -> p
 class _Filtered(Source):
     def __init__(self, source: Source, chooser: _Chooser, owned: ExitStack) -> None:
         self._source, self._chooser, self._owned = source, chooser, owned
-        self.name, self.notes = source.name, source.notes
+        self.name, self.notes, self.dialect = source.name, source.notes, source.dialect
         self.version, self.pinned = source.version, source.pinned
         self.is_untyped, self.is_text_file = source.is_untyped, source.is_text_file
         self.is_ordered, self.is_sampled = source.is_ordered, source.is_sampled
@@ -202,6 +186,7 @@ class _Filtered(Source):
                 if isinstance(chunk.index, pd.RangeIndex):
                     rows.index = pd.RangeIndex(len(rows))
                 yield rows
+        self.dialect = self._source.dialect
         if self._source.population is not None:
             self.population = round(self._source.population * kept / max(read, 1))
         if unreadable:

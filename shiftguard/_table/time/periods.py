@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike, NDArray
 from shiftguard._core.durations import Step
 from shiftguard._core.errors import InputError
 from shiftguard._core.phrases import listed, quoted
-from shiftguard._table.values.dates import to_timestamps
+from shiftguard._table.values.dates import excel_hint, to_timestamps
 
 MAX_PERIODS = 10_000
 
@@ -143,6 +143,6 @@ def _times(history: pd.DataFrame, time: str | None, *, need_dates: bool) -> pd.S
     if need_dates and times.dtype.kind != "M" and times.notna().any():
         raise InputError(
             f"{quoted(time)} holds numbers, not dates. Convert it to dates, or give every= "
-            "as a number of rows."
+            f"as a number of rows.{excel_hint(times)}"
         )
     return times

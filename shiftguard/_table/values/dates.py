@@ -44,10 +44,16 @@ _MONTHS = (
 )
 #: How a date begins whose form does not say whether the day or the month comes first.
 DAY_OR_MONTH_FIRST = r"(\d\d?)[./-](\d\d?)[./-]"
+#: The two ways to read such a date, by whether the day comes first.
+DAY_ORDERS = ("month first", "day first")
 _EPOCH_SECONDS = (6.3e8, 4.1e9)  # 1990 to 2099
 TICKS_PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 #: The unit of numbers such as 20240131.
 DIGITS = "YYYYMMDD"
+#: That of numbers which are no dates.
+_NO_UNIT = "none"
+#: Excel counts days since 1900. These are its numbers for 1980 and 2060.
+_EXCEL_DAYS = (29_221, 58_440)
 DATE_UNITS = (DIGITS, *TICKS_PER_SECOND)
 #: In seconds.
 YEAR = 365.25 * 86_400
@@ -79,7 +85,7 @@ def date_unit(numbers: NDArray[np.float64]) -> str | None:
 
 def are_dates(numbers: NDArray[np.float64], unit: str) -> NDArray[np.bool_]:
     if unit != DIGITS:
-        seconds = numbers / TICKS_PER_SECOND[unit]
+        seconds = numbers / TICKS_PER_SECOND.get(unit, np.nan)
         return (seconds >= _EPOCH_SECONDS[0]) & (seconds <= _EPOCH_SECONDS[1])
     digits = np.where((numbers >= 19000101) & (numbers <= 21001231), numbers, 0)
     day, month = digits % 100, digits // 100 % 100
@@ -90,28 +96,32 @@ def are_dates(numbers: NDArray[np.float64], unit: str) -> NDArray[np.bool_]:
 class TimeFormat:
     """How a column's numbers or text stand for times. It reads every part of the column alike."""
 
-    #: For numbers. With None, they are not dates.
+    #: For numbers. None for text.
     unit: str | None = None
     day_first: bool = False
 
     @classmethod
     def of(cls, column: pd.Series) -> TimeFormat:
         """Raises InputError unless the column holds dates that can be read in one way only."""
+        found = cls._guess(column)
+        if column.count() and found.read(column).isna().all():
+            raise _no_date(column.dropna())
+        return found
+
+    @classmethod
+    def _guess(cls, column: pd.Series) -> TimeFormat:
         codes, values = _distinct(column)
         if values.dtype.kind == "M" or values.empty:
             return cls()
         numbers = _as_numbers(values).to_numpy(np.float64, na_value=np.nan)
-        if np.isnan(numbers).mean() > 0.5:
-            text = _as_text(values)
-            found = cls(day_first=_known_order(text))
-            if parse_dates(text, day_first=found.day_first).notna().any():
-                return found
-        elif unit := date_unit(numbers[codes[codes >= 0]]):
-            return cls(unit)
-        raise InputError(
-            f"{quoted(column.name)} holds {cell(values.iloc[0])}, which is not a date. "
-            "Write its dates as 2024-01-31."
-        )
+        if np.isnan(numbers).mean() <= 0.5:
+            return cls(date_unit(numbers[codes[codes >= 0]]) or _NO_UNIT)
+        if (day_first := is_day_first(_as_text(values))) is None:
+            raise InputError(
+                f"The dates in {quoted(column.name)} do not show whether the day or the month "
+                "comes first. Write them as 2024-01-31."
+            )
+        return cls(day_first=day_first)
 
     def read(self, column: pd.Series) -> pd.Series:
         """Timestamps, and NaT for a cell that is no date. Written ones are taken to UTC."""
@@ -148,15 +158,41 @@ def to_timestamps(column: pd.Series) -> pd.Series:
     """
     if column.dtype.name.startswith("datetime"):
         return column
-    codes, values = _distinct(column)
-    if values.dtype.kind != "M":
-        numbers = _as_numbers(values)
-        if values.dtype.kind not in "iuf" and (numbers.isna() & (_as_text(values) != "")).any():
-            values = _from_text(_as_text(values))
-        else:
-            unit = date_unit(numbers.to_numpy(np.float64, na_value=np.nan)[codes[codes >= 0]])
-            values = numbers if unit is None else _dates_among(numbers, unit)
-    return values.reindex(codes).set_axis(column.index)
+    found = TimeFormat._guess(column)
+    times = _as_numbers(column) if found.unit == _NO_UNIT else found.read(column)
+    unread = column[times.isna().to_numpy()].dropna()
+    words = unread[_as_text(unread) != ""]
+    words = words if found.unit is None else words[_as_numbers(words).isna()]
+    if len(words):
+        raise _no_date(words)
+    return times
+
+
+def in_iso_form(column: pd.Series, *, day_first: bool) -> pd.Series:
+    """Text with dates such as 03/05/2024 rewritten. Other cells stay, for the checks to find."""
+    codes, distinct = pd.factorize(column)
+    cells = pd.Series(np.asarray(distinct, dtype=object), dtype=object)
+    dates = parse_dates(cells[cells.str.match(DAY_OR_MONTH_FIRST)], day_first=day_first).dropna()
+    iso = np.datetime_as_string(dates.dt.tz_localize(None).to_numpy(), unit="auto")
+    cells[dates.index] = iso.astype(object)
+    return cells.reindex(codes).set_axis(column.index)
+
+
+def excel_hint(column: pd.Series) -> str:
+    """A sentence for an error, if the numbers may be Excel's dates. They may also be any count."""
+    if not _as_numbers(column.dropna()).between(*_EXCEL_DAYS).all():
+        return ""
+    return (
+        " These look like Excel's serial numbers for dates: format the cells as dates, or use "
+        "pandas.to_datetime(column, unit='D', origin='1899-12-30')."
+    )
+
+
+def _no_date(cells: pd.Series) -> InputError:
+    return InputError(
+        f"{quoted(cells.name)} holds {cell(cells.iloc[0])}, which is not a date. Write its dates "
+        f"as 2024-01-31.{excel_hint(cells)}"
+    )
 
 
 def read_times(column: pd.Series, like: pd.Series | None = None) -> tuple[NDArray[Any], bool]:
@@ -199,55 +235,23 @@ def _as_numbers(values: pd.Series) -> pd.Series:
 
 
 def _dates_among(numbers: pd.Series, unit: str) -> pd.Series:
-    is_date = are_dates(numbers.to_numpy(np.float64, na_value=np.nan), unit)
-    return _from_numbers(numbers[is_date], unit).reindex(numbers.index)
+    """NaT for a number that is no date in this unit."""
+    dates = numbers[are_dates(numbers.to_numpy(np.float64, na_value=np.nan), unit)]
+    if unit in TICKS_PER_SECOND:
+        return pd.to_datetime(dates, unit=unit).reindex(numbers.index)
+    digits = dates.astype("int64").astype(str)
+    return pd.to_datetime(digits, format="%Y%m%d", errors="coerce").reindex(numbers.index)
 
 
 def seconds_of(values: NDArray[Any], unit: str | None) -> NDArray[np.float64]:
     """Typed or written times, or numbers in `unit`, as seconds since 1970. NaN is no date."""
     if unit in TICKS_PER_SECOND:
         return values / TICKS_PER_SECOND[unit]
-    if unit == DIGITS:
-        values = _from_numbers(pd.Series(values), unit).to_numpy()
-    elif values.dtype.kind != "M":
-        values = _written_moments(values)
+    if values.dtype.kind != "M":
+        cells = pd.Series(values)
+        times = parse_dates(cells) if unit is None else _dates_among(cells, unit)
+        values = times.dt.tz_localize(None).to_numpy()
     return (values - np.datetime64(0, "s")) / np.timedelta64(1, "s")
-
-
-def _written_moments(text: NDArray[np.object_]) -> NDArray[np.datetime64]:
-    # Arrow reads clean ISO dates ten times as fast as pandas, but nothing else.
-    for zone in (None, "UTC"):
-        with suppress(ValueError):
-            pa.array(text[:1]).cast(pa.timestamp("us", zone))
-            return np.asarray(pa.array(text).cast(pa.timestamp("us", zone)))
-    return parse_dates(pd.Series(text)).dt.tz_localize(None).to_numpy()
-
-
-def _from_numbers(numbers: pd.Series, unit: str) -> pd.Series:
-    """NaT for a number that is no date in this unit."""
-    if unit == DIGITS:
-        digits = numbers.astype(str).str.removesuffix(".0")
-        return pd.to_datetime(digits.where(digits.str.len() == 8), format="%Y%m%d", errors="coerce")
-    return pd.to_datetime(numbers, unit=unit, errors="coerce")
-
-
-def _known_order(text: pd.Series) -> bool:
-    if (day_first := is_day_first(text)) is None:
-        raise InputError(
-            f"The dates in {quoted(text.name)} do not show whether the day or the month comes "
-            "first. Write them as 2024-01-31."
-        )
-    return day_first
-
-
-def _from_text(text: pd.Series) -> pd.Series:
-    dates = parse_dates(text, day_first=_known_order(text))
-    if (unread := dates.isna() & (text != "")).any():
-        raise InputError(
-            f"{quoted(text.name)} holds {cell(text[unread].iloc[0])}, which is not a date. "
-            "Write its dates as 2024-01-31."
-        )
-    return dates
 
 
 def parse_dates(text: pd.Series, *, day_first: bool | None = None) -> pd.Series:
@@ -256,6 +260,12 @@ def parse_dates(text: pd.Series, *, day_first: bool | None = None) -> pd.Series:
     def parse(cells: pd.Series, **how: Any) -> pd.Series:
         return pd.to_datetime(cells, utc=True, errors="coerce", **how).dt.as_unit("us")
 
+    # Arrow reads clean ISO dates ten times as fast as pandas, but nothing else.
+    for zone in (None, "UTC"):
+        with suppress(ValueError, TypeError, NotImplementedError):
+            pa.array(text.iloc[:1]).cast(pa.timestamp("us", zone))
+            moments = np.asarray(pa.array(text).cast(pa.timestamp("us", zone)))
+            return pd.Series(moments, text.index, name=text.name).dt.tz_localize("UTC")
     dates = parse(text, format="ISO8601")
     if not dates.hasnans:
         return dates

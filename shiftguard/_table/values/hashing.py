@@ -45,9 +45,6 @@ def mix(values: Hashes, salt: int = 0) -> Hashes:
     return values
 
 
-mixed = mix
-
-
 def hash_rows(columns: Iterable[NDArray[Any]], seed: int) -> Hashes:
     """A hash of each row of some arrays of numbers. Another seed gives unrelated hashes."""
     random = np.random.default_rng(seed)
@@ -127,4 +124,4 @@ def _other(cell: Any) -> np.uint64:
             return digest(np.asarray(cell, dtype=np.float32).tobytes())
         except (TypeError, ValueError):
             cell = list(cell)
-    return digest(str(cell).encode(errors="replace"))
+    return digest(str(cell).encode())

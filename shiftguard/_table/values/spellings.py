@@ -17,42 +17,36 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pandas.api.types import infer_dtype
 
+from shiftguard._sources.amounts import read_amounts
+from shiftguard._table.values.dates import DAY_ORDERS, in_iso_form
+
 #: Nulls among numbers. Among text they may be values: Namibia is NA.
 NULL_WORDS = frozenset(
     {"", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NaT", "NULL", "null", "None", "\\N"}
 )
-_GAPS = " '\u00a0\u202f\u2019"
 
 
 def _whole(text: pa.Array) -> pa.Array:
     return text.cast(pa.int64())
 
 
-def _number_pattern(point: str, group: str) -> str:
-    digits = rf"(\d+|[1-9]\d{{0,2}}([{group}{_GAPS}]\d{{3}})+)"
-    size = rf"({digits}([{point}]\d*)?|[{point}]\d+)(e[+-]?\d+)?"
-    return rf"(?i)^[+\-\x{{2212}}]?({size}|inf|infinity)$"
+def numbers_among(text: pa.Array, spelling: str, signs: str) -> pa.Array:
+    """The numbers that are bare or have one of these signs. Any other cell becomes null."""
+    numbers, units = read_amounts(text, spelling)
+    return pc.if_else(pc.is_in(units, pa.array(["", signs, *signs])), numbers, None)
 
 
-def numbers_among(text: pa.Array, spelling: str, signs: str = "") -> pa.Array:
-    """The numbers, in the spelling "point" or "comma" and rid of `signs`. Words become null."""
-    if signs:
-        text = pc.replace_substring_regex(text, rf"\s*[{signs}]\s*", "")
-    marks = (".", ",") if spelling == "point" else (",", ".")
-    is_number = pc.match_substring_regex(text, _number_pattern(*marks))
-    if not is_number.true_count:
-        return pa.nulls(len(text), pa.float64())
-    return _number(pc.if_else(is_number, text, None), *marks)
-
-
-def _number(text: pa.Array, point: str, group: str) -> pa.Array:
-    if point == "." and (plain := _attempt(lambda cells: cells.cast(pa.float64()), text)):
+def _number(text: pa.Array, spelling: str) -> pa.Array:
+    if spelling == "point" and (plain := _attempt(lambda cells: cells.cast(pa.float64()), text)):
         return plain
-    if not pc.all(pc.match_substring_regex(text, _number_pattern(point, group))).as_py():
+    # 4K may be a label. Whether it is takes the whole column to tell: see `stray_words`.
+    numbers = numbers_among(text, spelling, "")
+    if (
+        numbers.null_count > text.null_count
+        or pc.match_substring_regex(text, "[kKMBn]$").true_count
+    ):
         raise pa.ArrowInvalid("not a number")
-    text = pc.replace_substring_regex(text, f"[{group}{_GAPS}]", "")
-    text = pc.replace_substring(pc.replace_substring(text, point, "."), "\u2212", "-")
-    return text.cast(pa.float64())
+    return numbers
 
 
 def _boolean(text: pa.Array, false: str, true: str) -> pa.Array:
@@ -82,8 +76,8 @@ _OPENERS = pa.array(["[", "{"])
 #: In order of preference.
 SPELLINGS: dict[str, Callable[[pa.Array], pa.Array]] = {
     "whole": _whole,
-    "point": partial(_number, point=".", group=","),
-    "comma": partial(_number, point=",", group="."),
+    "point": partial(_number, spelling="point"),
+    "comma": partial(_number, spelling="comma"),
     "boolean": partial(_boolean, false="false", true="true"),
     "letter": partial(_boolean, false="f", true="t"),
     "time": lambda text: text.cast(pa.timestamp("us")),
@@ -148,7 +142,10 @@ def inspect(column: pd.Series) -> Contents:
 
 @dataclass(frozen=True)
 class Reading:
-    """How one column's text is read: in a spelling, or as text if that is None."""
+    """How one column's text is read: in a spelling, or as text if that is None.
+
+    With one of `DAY_ORDERS` it stays text, in which dates such as 03/05/2024 become ISO dates.
+    """
 
     spelling: str | None
     null_words: frozenset[str] = NULL_WORDS
@@ -156,13 +153,20 @@ class Reading:
     signs: str | None = None
 
     def __call__(self, column: pd.Series) -> pd.Series:
-        text = as_text(column) if self.signs is None else written(column)
+        text = (
+            as_text(column)
+            if self.signs is None and self.spelling not in DAY_ORDERS
+            else written(column)
+        )
         if text is None:
             return column
         text = _trimmed(text)
         is_null = pc.is_in(text, pa.array(self.null_words, pa.string()))
         if is_null.true_count:
             text = pc.if_else(is_null, None, text)
+        if self.spelling in DAY_ORDERS:
+            cells = text.to_pandas().set_axis(column.index)
+            return in_iso_form(cells, day_first=self.spelling == DAY_ORDERS[True])
         if self.spelling is None:
             values = _composed(text)
         elif self.signs is not None:
@@ -179,10 +183,7 @@ def as_text(column: pd.Series) -> pa.Array | None:
     cells = column.cat.categories if isinstance(column.dtype, pd.CategoricalDtype) else column
     if infer_dtype(cells, skipna=True) != "string" and column.dtype != pd.ArrowDtype(pa.string()):
         return None
-    try:
-        text = pa.array(column, from_pandas=True).cast(pa.large_string())
-    except UnicodeError:  # Half of a surrogate pair, which Arrow cannot hold.
-        return None
+    text = pa.array(column, from_pandas=True).cast(pa.large_string())
     return text.combine_chunks() if isinstance(text, pa.ChunkedArray) else text
 
 

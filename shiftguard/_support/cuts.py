@@ -1,4 +1,4 @@
-"""A condition on one column, and the one that best isolates incoming rows."""
+"""A cut of one feature's encoded values, and the cut that best isolates incoming rows."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ _SLIVER = 0.05
 
 
 @dataclass(frozen=True)
-class Condition:
+class Cut:
     """Is null, is one of `members`, or lies strictly between `above` and `below`."""
 
     feature: int
@@ -48,12 +48,12 @@ class Condition:
 
 @dataclass(frozen=True)
 class Candidate:
-    """A condition that might mark a hole."""
+    """A cut that might mark a hole."""
 
-    condition: Condition
+    cut: Cut
     #: Incoming rows selected, less the price of the reference rows selected with them.
     gain: float
-    #: Log of the number of conditions that could have been picked in its place.
+    #: Log of the number of cuts that could have been picked in its place.
     search: float
     #: Incoming rows per reference row just outside it, on its thinner side.
     odds_nearby: float = 0.0
@@ -75,7 +75,7 @@ class ValueCounts:
     def best_null(self, price: float) -> Candidate:
         gain = self.incoming_nulls - price * self.reference_nulls
         odds = self.incoming.sum() / max(self.reference.sum(), 1)
-        return Candidate(Condition(self.feature, is_null=True), gain, 0.0, odds)
+        return Candidate(Cut(self.feature, is_null=True), gain, 0.0, odds)
 
     def best_labels(self, price: float, least_rows: float) -> Candidate:
         gains = self.incoming - price * self.reference
@@ -85,8 +85,8 @@ class ValueCounts:
         search = len(chosen) * math.log(max(len(self.distinct), 1) / max(len(chosen), 1) + 1)
         others = gains < least_rows
         odds = self.incoming[others].sum() / max(self.reference[others].sum(), 1)
-        condition = Condition(self.feature, members=members)
-        return Candidate(condition, float(gains[chosen].sum()), search, float(odds))
+        cut = Cut(self.feature, members=members)
+        return Candidate(cut, float(gains[chosen].sum()), search, float(odds))
 
     def best_interval(self, price: float) -> Candidate:
         """The run of values with the greatest gain (Kadane's algorithm)."""
@@ -95,7 +95,7 @@ class ValueCounts:
         allowed = running if self.cuts is None else running[self.cuts]
         stop = int((allowed - np.minimum.accumulate(allowed)).argmax())
         if stop == 0:
-            return Candidate(Condition(self.feature), 0.0, 0.0)
+            return Candidate(Cut(self.feature), 0.0, 0.0)
         start = int(allowed[:stop].argmin())
         if self.cuts is not None:
             start, stop = int(self.cuts[start]), int(self.cuts[stop])
@@ -107,13 +107,13 @@ class ValueCounts:
         if stop < len(values):
             below = _round_between(values[stop], values[stop - 1])
             odds.append(self._odds_beside(slice(stop, None)))
-        condition = Condition(self.feature, above=above, below=below)
-        search = math.log(2 + (condition.edges == 2) * min(len(values), self.reference.sum()))
-        if condition.edges == 2 and stop - start > 1:
+        cut = Cut(self.feature, above=above, below=below)
+        search = math.log(2 + (cut.edges == 2) * min(len(values), self.reference.sum()))
+        if cut.edges == 2 and stop - start > 1:
             search += _narrowness(float(values[stop]) - float(values[start - 1]), self)
-        if stop - start == 1 and condition.edges == 2 and _is_short(values[start]):
-            condition = Condition(self.feature, members=(float(values[start]),))
-        return Candidate(condition, float(running[stop] - running[start]), search, max(odds))
+        if stop - start == 1 and cut.edges == 2 and _is_short(values[start]):
+            cut = Cut(self.feature, members=(float(values[start]),))
+        return Candidate(cut, float(running[stop] - running[start]), search, max(odds))
 
     def _odds_beside(self, outwards: slice) -> float:
         reference = self.reference[outwards][:100_000].cumsum()
