@@ -6,6 +6,7 @@ subtracted, and each further fit then costs one small solve.
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -16,10 +17,10 @@ Floats = NDArray[np.float64]
 Reals = NDArray[np.floating[Any]]
 
 #: Keeps a Newton step finite where the model is all but sure of its rows.
-_LEAST_CURVATURE = 1e-3
-#: A Newton step that promises less than this fall in the mean loss is the last.
-_CONVERGED = 1e-3
-_MOST_STEPS = 12
+_LEAST_CURVATURE = 1e-6
+#: Enough for a model whose loss, and not whose slopes, is read: the last step leaves far less.
+_ROUGHLY = 1e-3
+_MOST_STEPS = 30
 
 
 def gram_of(terms: Reals, weights: Reals | None = None) -> Floats:
@@ -38,25 +39,54 @@ def fit_ridge(terms: Reals, target: Reals, weights: Reals, penalty: float | Real
 
 
 def fit_logistic(
-    terms: Reals, target: Reals, weights: Reals, penalty: float | Reals, start: Floats | None = None
+    terms: Reals,
+    target: Reals,
+    weights: Reals,
+    penalty: float | Reals,
+    start: Floats | None = None,
+    *,
+    tolerance: float = _ROUGHLY,
 ) -> Floats:
-    """Penalised logistic slopes by Newton's method. From a good `start` it takes a step or two."""
+    """Penalised logistic slopes. `tolerance` is a fall in the mean loss too small to pursue."""
 
-    def evaluate(slopes: Floats) -> tuple[float, Reals]:
+    def loss_of(slopes: Floats) -> tuple[float, Reals]:
         scores = slopes.astype(terms.dtype) @ terms
         losses = np.log1p(np.exp(-np.abs(scores))) + np.maximum(scores, 0) - target * scores
-        return float(weights @ losses + slopes @ (penalty * slopes) / 2), expit(scores)
+        return float(weights @ losses), expit(scores)
 
-    slopes = np.zeros(len(terms)) if start is None else start
-    loss, fitted = evaluate(slopes)
-    for _ in range(_MOST_STEPS):
+    def derivatives_of(fitted: Reals) -> tuple[Reals, Reals]:
         curvature = weights * np.maximum(fitted * (1 - fitted), _LEAST_CURVATURE)
-        gradient = terms @ (weights * (target - fitted)).astype(terms.dtype) - penalty * slopes
-        step = solve_ridge(gram_of(terms, curvature), gradient, penalty)
-        if step @ gradient < _CONVERGED * weights.sum():
+        return terms @ (weights * (target - fitted)).astype(terms.dtype), gram_of(terms, curvature)
+
+    start = np.zeros(len(terms)) if start is None else start
+    return fit_by_newton(loss_of, derivatives_of, start, penalty, tolerance * weights.sum())
+
+
+def fit_by_newton(
+    loss_of: Callable[[Floats], tuple[float, Reals]],
+    derivatives_of: Callable[[Reals], tuple[Reals, Reals]],
+    slopes: Floats,
+    penalty: float | Reals,
+    tolerance: float,
+) -> Floats:
+    """Minimise a convex loss plus a ridge penalty. From good `slopes` it takes a step or two.
+
+    `loss_of` gives the loss and the fitted values. From those, `derivatives_of` gives the loss's
+    downhill gradient and its curvature. A step that promises less than `tolerance` is the last.
+    """
+    loss, fitted = loss_of(slopes)
+    for _ in range(_MOST_STEPS):
+        pull, curvature = derivatives_of(fitted)
+        pull = pull - penalty * slopes
+        step = solve_ridge(curvature, pull, penalty)
+        if step @ pull < tolerance:
             return slopes + step
-        # A full step overshoots where one class is rare.
-        while (trial := evaluate(slopes + step))[0] > loss and np.abs(step).max() > 1e-9:
+        # A full step overshoots where one class is rare, so it is halved until it helps.
+        before = loss
+        for _ in range(_MOST_STEPS):
+            loss, fitted = loss_of(slopes + step)
+            if loss + (penalty * step) @ (slopes + step / 2) <= before:
+                break
             step /= 2
-        slopes, (loss, fitted) = slopes + step, trial
+        slopes = slopes + step
     return slopes

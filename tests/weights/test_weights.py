@@ -80,3 +80,22 @@ def test_extreme_ratios_are_clipped_and_the_diagnostics_say_so():
 def test_the_tail_index_recovers_a_known_pareto_shape(shape):
     fitted = [tail_index(genpareto(shape).rvs(5000, random_state=seed)) for seed in range(20)]
     assert np.mean(fitted) == pytest.approx(shape, abs=0.08)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("seed", range(6))
+def test_weights_that_leave_a_fold_without_reference_rows_still_give_a_report(seed):
+    """Every incoming label is of one rare class, so only its few reference rows have weight."""
+    random = np.random.default_rng(seed)
+    reference = pd.DataFrame({"x": random.normal(size=200), "y": np.arange(200) < 2})
+    batch = pd.DataFrame({"x": random.normal(size=100), "y": True})
+    report = sg.compare(reference, batch, target="y", assume="label", seed=seed)
+    assert report.weights.effective_sample_size == pytest.approx(2)
+
+
+def test_a_small_batch_against_a_large_reference_gets_accurate_weights_for_every_row():
+    random = np.random.default_rng(0)
+    reference = pd.DataFrame(random.normal(size=(60_000, 2)), columns=["a", "b"])
+    batch = pd.DataFrame(random.normal([0.5, 0], size=(400, 2)), columns=["a", "b"])
+    found = sg.estimate_weights(reference, batch).sample_weight
+    assert np.abs(found - np.exp(reference.a / 2 - 1 / 8)).mean() < 0.15

@@ -8,8 +8,8 @@ from typing import Protocol
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import expit
 
+from shiftguard._core.linear import Reals, fit_logistic
 from shiftguard._core.options import Options
 from shiftguard._core.threads import map_threads
 from shiftguard._shift.classifier.design import Design, with_pairs
@@ -26,6 +26,9 @@ Floats = NDArray[np.float64]
 
 #: With this many rows on each side, more folds would cost time and gain next to nothing.
 _PLENTY = 20_000
+#: Rows of the larger side for each of the smaller's. With 25, weeks of `hotel_bookings` lost
+#: a tenth of the shift that is found. A side of few rows costs too little to be thinned.
+_MOST_ROWS_PER_ROW, _FEW_ROWS = 40, 20_000
 #: With fewer training rows on a side, a fold's model is 0.
 _LEAST_ROWS = 5
 #: Scores whose squared z is no more than this are shrunk to nothing: two standard errors.
@@ -74,7 +77,10 @@ class Domain:
         )
         count = 2 if min(table.reference_rows, table.incoming_rows) >= _PLENTY else 5
         self.folds = table.folds(count)
-        self.parts = RowBlocks.of(design.codes, self.folds)
+        positions = np.arange(table.rows)
+        is_learnt = _worth_learning(table.is_incoming) | (weights is not None)
+        #: Each fold's rows to learn from.
+        self.parts = [RowBlocks.of(design.codes, positions[f][is_learnt[f]]) for f in self.folds]
         fitted = map_threads(self._hold_out, range(count), threads)
         self.models = [model for model, _ in fitted]
         self.scores = np.concatenate([scores for _, scores in fitted]).astype(np.float64)
@@ -114,8 +120,16 @@ class Domain:
         return model.log_ratio(self.design.table.values[:, rows], self.design.codes[:, rows])
 
 
+def _worth_learning(is_incoming: NDArray[np.bool_]) -> NDArray[np.bool_]:
+    """All of the smaller side, and an even spread of the larger one. Every row is still scored."""
+    sizes = np.bincount(is_incoming, minlength=2)
+    most = max(_MOST_ROWS_PER_ROW * sizes.min(), _FEW_ROWS)
+    is_larger = is_incoming == sizes.argmax()
+    return ~is_larger | (np.cumsum(is_larger) * most % sizes.max() < most)
+
+
 def _calibrate(
-    scores: Floats, is_incoming: NDArray[np.bool_], weights: NDArray[np.float32] | None
+    scores: Floats, is_incoming: NDArray[np.bool_], weights: Reals | None
 ) -> tuple[float, float]:
     """Platt scaling, shrunk to nothing where the scores are no better than chance."""
     spread = scores.std()
@@ -123,21 +137,16 @@ def _calibrate(
         return 0.0, 0.0
     share = np.average(is_incoming, weights=weights)
     prior = np.log(share / (1 - share))
-    features = np.stack([scores, np.ones_like(scores)])
-    weighted = features if weights is None else features * weights
+    weights = np.ones_like(scores) if weights is None else weights
+    terms = np.stack([scores, np.ones_like(scores)])
     # Keeps the slope finite where the sides separate.
-    ridge = np.diag([min(spread, 1.0) ** 2, 1e-6])
-    fitted = np.zeros(2)
-    for _ in range(25):
-        chance = expit(fitted @ features + prior)
-        curvature = (weighted * (chance * (1 - chance))) @ features.T + ridge
-        step = np.linalg.solve(curvature, weighted @ (is_incoming - chance) - ridge @ fitted)
-        fitted += step / max(1.0, abs(step[0]) * spread / 2)
-        if abs(step[0]) * spread < 1e-2:
-            break
+    penalty = np.array([min(spread, 1.0) ** 2, 1e-6])
+    start = np.array([1.0, prior])
+    fitted = fit_logistic(terms, is_incoming.astype(float), weights, penalty, start, tolerance=1e-5)
+    fitted[1] -= prior
     if fitted[0] <= 0:
         return 0.0, 0.0
     moments = np.cov(scores, is_incoming, aweights=weights, ddof=0)
-    z_squared = moments[0, 1] ** 2 / (moments[0, 0] * moments[1, 1]) * weighted[1].sum()
+    z_squared = moments[0, 1] ** 2 / (moments[0, 0] * moments[1, 1]) * weights.sum()
     fitted *= max(0.0, 1 - (_CHANCE / max(z_squared, 1e-9)) ** 2)
     return float(fitted[0]), float(fitted[1])

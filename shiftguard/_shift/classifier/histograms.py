@@ -15,32 +15,25 @@ _BLOCK_CELLS = 1 << 20
 
 @dataclass(frozen=True, eq=False)
 class RowBlocks:
-    """A run of the table's rows, ready for histograms. Runs join without being rebuilt."""
+    """Some of the table's rows, ready for histograms. They join without being rebuilt."""
 
     positions: NDArray[np.intp]
     blocks: tuple[csc_array, ...]
 
     @classmethod
-    def of(cls, codes: Codes, runs: list[slice]) -> list[RowBlocks]:
-        features = len(codes)
-        step = max(1, min(_BLOCK_CELLS // features, codes.shape[1]))
+    def of(cls, codes: Codes, positions: NDArray[np.intp]) -> RowBlocks:
+        features, blocks = len(codes), []
+        step = max(1, min(_BLOCK_CELLS // features, len(positions)))
         ones = np.ones(step * features, dtype=np.float32)
         offsets = np.arange(features, dtype=np.int32) * BINS
-
-        def block(start: int, stop: int) -> csc_array:
-            bins = np.add(codes[:, start:stop].T, offsets, order="C").ravel()
-            bounds = np.arange(stop - start + 1, dtype=np.int32) * features
-            return csc_array((ones[: len(bins)], bins, bounds), (features * BINS, stop - start))
-
-        return [
-            cls(
-                np.arange(run.start, run.stop),
-                tuple(
-                    block(at, min(at + step, run.stop)) for at in range(run.start, run.stop, step)
-                ),
+        for start in range(0, len(positions), step):
+            rows = positions[start : start + step]
+            bins = np.add(codes.take(rows, axis=1).T, offsets, order="C").ravel()
+            bounds = np.arange(len(rows) + 1, dtype=np.int32) * features
+            blocks.append(
+                csc_array((ones[: len(bins)], bins, bounds), (features * BINS, len(rows)))
             )
-            for run in runs
-        ]
+        return cls(positions, tuple(blocks))
 
     @classmethod
     def joined(cls, parts: list[RowBlocks]) -> RowBlocks:

@@ -27,9 +27,9 @@ class Logits:
 
     def __init__(self, is_incoming: NDArray[np.bool_], weights: PerRow | None) -> None:
         self._labels, self._weights = is_incoming.astype(np.float32), weights
-        share = float(np.average(self._labels, weights=weights))
+        reference, incoming = np.bincount(is_incoming, weights)
         # Each logit is kept as its place in the table, plus a half so that truncation rounds it.
-        start = (log(share / (1 - share)) + _RANGE) * _STEPS + 0.5
+        start = (log(incoming / reference) + _RANGE) * _STEPS + 0.5
         self._places = np.full(len(is_incoming), start, dtype=np.float32)
         self._update()
 

@@ -69,10 +69,9 @@ class TermModel:
 
 def fit_terms(design: Design, rows: RowBlocks, weights: PerRow | None = None) -> TermModel:
     """`weights` has one value per row of the table."""
-    is_incoming = design.table.is_incoming[rows.positions]
-    if is_incoming.all() or not is_incoming.any():
-        return TermModel()
-    return _Fit(design, rows, None if weights is None else weights[rows.positions]).run()
+    weights = None if weights is None else weights[rows.positions]
+    sides = np.bincount(design.table.is_incoming[rows.positions], weights, minlength=2)
+    return _Fit(design, rows, weights).run() if sides.all() else TermModel()
 
 
 @dataclass(eq=False)
@@ -180,8 +179,6 @@ class _Fit:
         if not self._fit_term(term, needed=self._prices(parent)[feature]):
             return False
         self.terms.append(term)
-        # What a single step leaves over would be taken for the next term.
-        self._fit_term(term)
         return True
 
     def _replace_proxies(self) -> None:
