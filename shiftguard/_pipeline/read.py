@@ -116,7 +116,7 @@ def _draw(sides: tuple[Side, Side], options: Options) -> Inputs:
     for side, role in zip(sides, ("reference", "incoming batch"), strict=True):
         if side.population > side.rows:
             cautions.append(
-                f"The {role} was sampled in its database. Every check, and every result for "
+                f"The {role} was sampled where it lies. Every check, and every result for "
                 f"single rows, covers only the {side.rows:,} drawn of its {side.population:,} rows."
             )
         cautions += side.source.notes

@@ -71,9 +71,18 @@ class Source(ABC):
         """At least the rows in the range, and as few others as it can cheaply tell."""
         return self
 
-    def recent_starts(self, span: TimeRange, rows: int) -> list[datetime]:
-        """Times from which the range may hold its newest `rows` rows, latest first. Only hints."""
+    def newest(self, span: TimeRange, rows: int) -> Source:
+        """At least the times of the range's newest so many rows. An engine sends only those."""
+        return self
+
+    def recent_starts(self, span: TimeRange) -> list[datetime]:
+        """Times at which the range's files begin, latest first. Only hints."""
         return []
+
+    def count_nulls(self, column: str) -> int:
+        """Where the rows lie, if an engine holds them."""
+        names = ((chunk, TimeRange(column).find_column(chunk.columns)) for chunk in self.chunks())
+        return sum(int(chunk[name].isna().sum()) for chunk, name in names if name is not None)
 
     def close(self) -> None:  # noqa: B027
         """Free any rows that were kept for later passes."""

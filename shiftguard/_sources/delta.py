@@ -261,7 +261,7 @@ class _Scanned(Source):
         ]
         return _Scanned(self._table, self.name, " AND ".join(conditions) or None)
 
-    def recent_starts(self, span: TimeRange, rows: int) -> list[datetime]:
+    def recent_starts(self, span: TimeRange) -> list[datetime]:
         with reading(self.name, ()):
             if not self._table.file_uris():
                 return []

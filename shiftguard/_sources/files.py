@@ -120,7 +120,7 @@ class FileSource(Source):
         source.has_typed_times = any(self._statistics(span, part) for part in parts)
         return source
 
-    def recent_starts(self, span: TimeRange, rows: int) -> list[datetime]:
+    def recent_starts(self, span: TimeRange) -> list[datetime]:
         extents = [each for part in self._parts if (each := folder_extent(part.partitions))]
         if not extents:
             extents = [each for part in self._parts for each in self._statistics(span, part) or ()]

@@ -70,7 +70,7 @@ class IcebergSource(Source):
                     source._scan = source._scan.filter(test(field.name, bound.isoformat()))
         return source
 
-    def recent_starts(self, span: TimeRange, rows: int) -> list[datetime]:
+    def recent_starts(self, span: TimeRange) -> list[datetime]:
         field, storage = self._time_field(span)
         if storage is None:
             return []

@@ -7,7 +7,6 @@ import operator
 import pickle
 import re
 from collections.abc import Callable, Iterator
-from datetime import datetime
 from typing import Any, TypeVar
 
 import pyarrow as pa
@@ -15,7 +14,8 @@ import pyarrow as pa
 from shiftguard._core.errors import InputError
 from shiftguard._core.sql import Dialect
 from shiftguard._sources.base import Chunks, Source, check_names, numbered, to_frame
-from shiftguard._sources.ranges import Storage, TimeRange, in_utc, latest_first
+from shiftguard._sources.frames import ArrowSource
+from shiftguard._sources.ranges import Storage, TimeRange
 
 T = TypeVar("T")
 Batches = Iterator[pa.RecordBatch]
@@ -90,20 +90,31 @@ class SparkSource(Source):
         kind = self.frame.schema[name].dataType
         if (storage := _STORAGES.get(kind.typeName())) is None:
             return self
-        source = copy.copy(self)
+        frame = self.frame
         for test, bound in zip((operator.ge, operator.lt), span.bounds(storage), strict=True):
             if bound is not None:
                 # Given as text, a time is not moved into the zone of Python's process.
-                inside = test(source.frame[backticked(name)], lit(bound.isoformat()).cast(kind))
-                source.frame = source.frame.where(inside)
-        return source
+                frame = frame.where(
+                    test(frame[backticked(name)], lit(bound.isoformat()).cast(kind))
+                )
+        return self.holding(frame)
 
-    def recent_starts(self, span: TimeRange, rows: int) -> list[datetime]:
+    def newest(self, span: TimeRange, rows: int) -> Source:
         if (source := self.narrowed(span)) is self:
-            return []
+            return self
         times = source.frame[backticked(span.column_among(self.frame.columns, self.name))]
-        newest = source.frame.select(times).dropna().orderBy(times.desc()).limit(rows)
-        return latest_first(map(in_utc, collected(newest)[0].to_pylist()), span)[-1:]
+        newest = source.frame.select(times).where(times.isNotNull()).orderBy(times.desc())
+        return ArrowSource(collected(newest.limit(rows)))
+
+    def count_nulls(self, column: str) -> int:
+        name = TimeRange(column).column_among(self.frame.columns, self.name)
+        return int(self.frame.where(self.frame[backticked(name)].isNull()).count())
+
+    def holding(self, frame: Any) -> SparkSource:
+        """The same source, for a frame that was made from its own."""
+        source = copy.copy(self)
+        source.frame = frame
+        return source
 
 
 def no_rows(frame: Any) -> pa.Table:
@@ -121,16 +132,22 @@ def collected(frame: Any) -> pa.Table:
 
 
 def on_executors(
-    frame: Any, function: Callable[[pa.RecordBatch], T], *, is_large: bool = False
+    frame: Any,
+    function: Callable[[pa.RecordBatch], T],
+    *,
+    is_large: bool = False,
+    combine: Callable[[Iterator[T]], T] | None = None,
 ) -> Iterator[T]:
     """The function's result for each batch of rows. Large ones come a partition at a time.
 
-    They travel pickled, as Spark's own closures do.
+    With `combine`, each partition sends one result for all its batches. Results travel pickled,
+    as Spark's own closures do.
     """
 
     def packed(batches: Batches) -> Batches:
-        for batch in batches:
-            yield pa.record_batch({"result": [pickle.dumps(function(batch))]})
+        results = map(function, batches)
+        for result in [combine(results)] if combine else results:
+            yield pa.record_batch({"result": [pickle.dumps(result)]})
 
     results = map_batches(frame, packed, "result binary")
     rows = results.toLocalIterator() if is_large else results.collect()

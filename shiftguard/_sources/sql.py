@@ -6,12 +6,12 @@ Errors are raised anew, outside their handlers, so that no password is left in t
 from __future__ import annotations
 
 import math
+import re
 import uuid
 from collections.abc import Callable, Generator, Iterable
-from contextlib import ExitStack, closing, suppress
+from contextlib import ExitStack, closing
 from copy import deepcopy
 from dataclasses import replace
-from datetime import datetime
 from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
@@ -25,7 +25,8 @@ from shiftguard._core.files import redact
 from shiftguard._core.phrases import cell
 from shiftguard._sources import sql_errors, statements
 from shiftguard._sources.base import EXACT_IN_FLOAT, Chunks, Source, check_names, import_extra
-from shiftguard._sources.ranges import TimeRange, in_utc, storage_of
+from shiftguard._sources.frames import PandasSource
+from shiftguard._sources.ranges import TimeRange, storage_of
 from shiftguard._sources.spool import Spool
 from shiftguard._sources.table import Table
 
@@ -47,7 +48,7 @@ class SqlSource(Source):
         self.is_sampled = table.sample
         self._sql = import_extra("sqlalchemy", "sql", f"Reading {self.name}")
         self._table, self._most = table, most
-        self._params = statements.parameters(table)
+        self.params = statements.parameters(table)
         self._password: str | None = None
         self._time_columns: dict[str, tuple[str, object]] = {}
         self._samples: dict[int, SqlSource] = {}
@@ -66,50 +67,68 @@ class SqlSource(Source):
             source.spool.close()
 
     def narrowed(self, span: TimeRange) -> Source:
-        table, storage = self._ask(partial(self._in_range, span))
+        table, storage = self.ask(partial(self.in_range, span))
         if storage is None:
             return self
         source = SqlSource(table, name=self.name)
         source.has_typed_times = storage != "sqlite"
         return source
 
-    def recent_starts(self, span: TimeRange, rows: int) -> list[datetime]:
-        def newest(connection: Any) -> list[datetime]:
-            name = self._time_column(span, connection)[0]
-            table, storage = self._in_range(span, connection)
+    def newest(self, span: TimeRange, rows: int) -> Source:
+        def ask(connection: Any) -> Source:
+            table, storage = self.in_range(span, connection)
             if storage is None:
-                return []
-            statement = statements.times(table, connection.dialect, name, rows, newest=True)
-            found = connection.execute(statement, self._params).scalars().all()
-            with suppress(IndexError, ValueError):  # No row, or text that is no ISO date.
-                last = found[-1]
-                return [in_utc(last if storage_of(last) else datetime.fromisoformat(str(last)))]
-            return []
+                return self
+            name = self.time_column(span.column, connection)[0]
+            time = statements.exact_time(name, storage)
+            query = statements.times(table, connection.dialect, name, rows).order_by(time.desc())
+            if span.end is not None:
+                query = query.where(time < statements.exact_bound(span.end, storage))
+            result = connection.execute(query, self.params)
+            return PandasSource(_as_frame(result.all(), [name]))
 
-        return self._ask(newest)
+        return self.ask(ask)
 
-    def _in_range(self, span: TimeRange, connection: Any) -> tuple[Table, str | None]:
+    def count_nulls(self, column: str) -> int:
+        def ask(connection: Any) -> int:
+            if not statements.can_be_wrapped(self._table, connection.dialect):
+                return Source.count_nulls(self, column)
+            is_null = self._sql.column(self.time_column(column, connection)[0]).is_(None)
+            query = statements.count(self._table, connection.dialect).where(is_null)
+            return int(connection.execute(query, self.params).scalar())
+
+        return self.ask(ask)
+
+    def in_range(self, span: TimeRange, connection: Any) -> tuple[Table, Any]:
         """The narrowed table and how it stores times, or the whole table and None."""
-        name, example = self._time_column(span, connection)
-        storage: Any = "sqlite" if connection.dialect.name == "sqlite" else storage_of(example)
+        name, storage = self.time_column(span.column, connection)
         if storage is None:
             return self._table, None
         span = replace(span, column=name)
         return statements.in_range(self._table, connection.dialect, span, storage), storage
 
-    def _time_column(self, span: TimeRange, connection: Any) -> tuple[str, object]:
-        """Its name and one value. A query has no declared types, but its values show them."""
-        if span.column not in self._time_columns:
-            table, dialect = self._table, connection.dialect
-            if not statements.can_be_wrapped(table, dialect):
-                return span.column, None
-            with closing(connection.execute(statements.no_rows(table, dialect), self._params)) as r:
-                name = span.column_among(list(r.keys()), self.name)
-            value = connection.execute(statements.times(table, dialect, name, 1), self._params)
-            self._time_columns[span.column] = name, value.scalar()
-        return self._time_columns[span.column]
+    def time_column(self, time: str, connection: Any) -> tuple[str, Any]:
+        """Its name and its storage, or None for times that the database cannot compare.
 
-    def _ask(self, question: Callable[[Any], T]) -> T:
+        A query has no declared types, but its values show them.
+        """
+        table, dialect = self._table, connection.dialect
+        if time not in self._time_columns and statements.can_be_wrapped(table, dialect):
+            name = TimeRange(time).column_among(self.names(connection), self.name)
+            value = connection.execute(
+                statements.times(table, dialect, name, 1), self.params
+            ).scalar()
+            is_text = dialect.name == "sqlite" and re.match(r"\d{4}-\d\d-\d\d", str(value))
+            self._time_columns[time] = name, "sqlite" if is_text else storage_of(value)
+        return self._time_columns.get(time, (time, None))
+
+    def names(self, connection: Any) -> list[str]:
+        no_rows = statements.no_rows(self._table, connection.dialect)
+        with closing(connection.execute(no_rows, self.params)) as result:
+            return list(result.keys())
+
+    def ask(self, question: Callable[[Any], T]) -> T:
+        """Call a function with a connection, and explain its failure."""
         (answer,) = self._run(lambda connection, _: [question(connection)])
         return answer
 
@@ -163,19 +182,18 @@ class SqlSource(Source):
         table, dialect = self._table, connection.dialect
         if self._most is None:
             return statements.whole(table, dialect)
-        draw = statements.random_number(dialect, self.name)
         counting = statements.count(table, dialect)
-        rows = connection.execute(counting, self._params).scalar()
+        rows = connection.execute(counting, self.params).scalar()
         if rows <= self._most:
             return statements.whole(table, dialect)
         self.population = int(rows)
         # Four standard deviations short, so that the draw need not be drawn from again.
         wanted = max(self._most - 4 * math.sqrt(self._most), 0.9 * self._most)
-        return statements.drawn(table, dialect, draw, wanted / rows)
+        return statements.drawn(table, dialect, self.name, self._sql.text(f"{wanted / rows:.15f}"))
 
     def _execute(self, connection: Any, stack: ExitStack) -> tuple[Any, list[str]]:
         """A cursor over the rows, and their columns' names."""
-        statement, params = self._statement(connection), self._params
+        statement, params = self._statement(connection), self.params
         raw = connection.connection
         if connection.dialect.driver == "mysqlconnector":
             # SQLAlchemy has this driver hold a whole result in memory, whatever it is asked.

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import re
 from dataclasses import replace
+from datetime import datetime
+from operator import ge, lt
 from typing import Any, Literal
 
 from pandas.api.types import is_list_like
@@ -12,6 +14,9 @@ from shiftguard._core.errors import InputError
 from shiftguard._core.sql import STANDARD, Dialect
 from shiftguard._sources.ranges import ZONE_MARGIN, Storage, TimeRange
 from shiftguard._sources.table import Table
+
+#: SQLite has no type for times, and holds them as text.
+TimeStorage = Storage | Literal["sqlite"]
 
 #: A number drawn uniformly from 0 to 1, anew for each row. TABLESAMPLE would not do: most
 #: databases allow it on no view or query, and some draw whole blocks of neighbouring rows.
@@ -24,8 +29,8 @@ _RANDOM = {
 #: These dialects split "catalog.schema" themselves.
 _SPLIT_SCHEMAS = ("snowflake", "mssql", "bigquery", "duckdb")
 #: A limit that cuts no row off. Without one, these draw before a query's join or `unnest`, and so
-#: take or leave all the rows of one parent together.
-_NO_LIMIT = {"sqlite": -1, "duckdb": 2**61}
+#: take or leave all the rows of one parent together. Or they work out a hash for each use of it.
+_NO_LIMIT = {"sqlite": -1, "duckdb": 2**61, "postgresql": 2**61}
 _AFTER_IN = re.compile(r"(?i)\bin\s*(?::(?P<bare>\w+)|\(\s*:(?P<enclosed>\w+)\s*\))")
 _ISO_DATE_GLOB = "[0-9][0-9][0-9][0-9]-[0-9][0-9]-[0-9][0-9]*"
 
@@ -63,82 +68,96 @@ def whole(table: Table, dialect: Any) -> Any:
         return _text(table, table.query)
     if table.query is not None and not isinstance(table.query, sql.sql.FromClause):
         return table.query
-    return sql.select(sql.text("*")).select_from(_rows(table, dialect))
+    return sql.select(sql.text("*")).select_from(rows_of(table, dialect))
 
 
 def count(table: Table, dialect: Any) -> Any:
     import sqlalchemy as sql
 
-    return sql.select(sql.func.count()).select_from(_rows(table, dialect))
+    return sql.select(sql.func.count()).select_from(rows_of(table, dialect))
 
 
 def no_rows(table: Table, dialect: Any) -> Any:
     """The columns' names, at no cost where a database bills by the bytes that it reads."""
     import sqlalchemy as sql
 
-    return sql.select(sql.text("*")).select_from(_rows(table, dialect)).where(sql.text("1 = 0"))
+    return sql.select(sql.text("*")).select_from(rows_of(table, dialect)).where(sql.text("1 = 0"))
 
 
-def times(table: Table, dialect: Any, name: str, most: int, *, newest: bool = False) -> Any:
-    """So many values of a column that are not null: any, or the greatest."""
+def times(table: Table, dialect: Any, name: str, most: int) -> Any:
+    """So many values of a column that are not null."""
     import sqlalchemy as sql
 
     column: Any = sql.column(name)
-    some = sql.select(column).select_from(_rows(table, dialect)).where(column.isnot(None))
-    return (some.order_by(column.desc()) if newest else some).limit(most)
+    return (
+        sql.select(column)
+        .select_from(rows_of(table, dialect))
+        .where(column.isnot(None))
+        .limit(most)
+    )
 
 
-def in_range(
-    table: Table, dialect: Any, span: TimeRange, storage: Storage | Literal["sqlite"]
-) -> Table:
-    """The table, less rows that lie outside the range. Its bounds are bound parameters."""
+def exact_time(name: str, storage: TimeStorage) -> Any:
+    """The time column, to compare with an `exact_bound`. SQLite's text may end in any zone."""
+    import sqlalchemy as sql
+
+    return sql.func.datetime(sql.column(name)) if storage == "sqlite" else sql.column(name)
+
+
+def exact_bound(moment: datetime, storage: TimeStorage) -> Any:
+    """A bound parameter in the column's own type, so that its engine need convert neither."""
+    import sqlalchemy as sql
+
+    if storage == "sqlite":
+        return sql.literal(str(TimeRange("", end=moment).bounds("naive")[1]))
+    # BigQuery takes any DateTime for its DATETIME, which it will not compare with a TIMESTAMP.
+    kinds: Any = {"date": sql.Date(), "naive": sql.DateTime(), "zoned": sql.TIMESTAMP(True)}
+    return sql.literal(TimeRange("", end=moment).bounds(storage)[1], kinds[storage])
+
+
+def in_range(table: Table, dialect: Any, span: TimeRange, storage: TimeStorage) -> Table:
+    """The table, less rows that lie outside the range."""
     import sqlalchemy as sql
 
     column: Any = sql.column(span.column)
-    kind: Any
-    start: Any
-    end: Any
+    ends: Any
     if storage == "sqlite":
-        # SQLite holds times as text. Only ISO dates sort by time, and a zone may follow them.
-        start, end = (day and str(day) for day in span.widened(2 * ZONE_MARGIN).bounds("date"))
-        kind = sql.String()
+        # Plain text can use an index. Only ISO dates sort by time, and a zone may follow them.
+        ends = (day and str(day) for day in span.widened(2 * ZONE_MARGIN).bounds("date"))
     else:
-        start, end = span.bounds(storage)
-        # BigQuery takes any DateTime for its DATETIME, which it will not compare with a TIMESTAMP.
-        kind = {"date": sql.Date(), "naive": sql.DateTime(), "zoned": sql.TIMESTAMP(True)}[storage]
-    conditions = [column.isnot(None)]
-    if start is not None:
-        conditions.append(column >= sql.bindparam("shiftguard_start", start, kind))
-    if end is not None:
-        conditions.append(column < sql.bindparam("shiftguard_end", end, kind))
-    inside = sql.and_(*conditions)
+        whole_seconds = span.start and span.start.replace(microsecond=0), span.end
+        ends = (time and exact_bound(time, storage) for time in whole_seconds)
+    tests = [test(column, end) for test, end in zip((ge, lt), ends, strict=True) if end is not None]
+    inside = sql.and_(column.isnot(None), *tests)
     if storage == "sqlite":
         inside = sql.or_(inside, column.op("NOT GLOB")(_ISO_DATE_GLOB))
-    rows = sql.select(sql.text("*")).select_from(_rows(table, dialect))
+    rows = sql.select(sql.text("*")).select_from(rows_of(table, dialect))
     return replace(table, table=None, query=rows.where(inside), params=parameters(table))
 
 
-def random_number(dialect: Any, name: str) -> str:
+def drawn(table: Table, dialect: Any, name: str, chance: Any) -> Any:
+    """Each row, with a chance that is a number or an expression. `name` is for errors."""
+    import sqlalchemy as sql
+
     if dialect.name not in _RANDOM:
         raise InputError(
             f"{name} cannot be sampled: shiftguard does not know how {dialect.name} draws random "
             "numbers. Leave sample= out, and sample in the query, as with TABLESAMPLE."
         )
-    return _RANDOM[dialect.name]
+    everything = sql.select(sql.text("*"))
+    rows = computed_once(everything.select_from(rows_of(table, dialect)), dialect)
+    return everything.select_from(rows).where(sql.literal_column(_RANDOM[dialect.name]) < chance)
 
 
-def drawn(table: Table, dialect: Any, draw: str, share: float) -> Any:
-    """Each row, with probability `share`."""
+def computed_once(query: Any, dialect: Any) -> Any:
+    """A subquery that the database will not merge into the query around it."""
     import sqlalchemy as sql
 
-    everything, rows = sql.select(sql.text("*")), _rows(table, dialect)
-    if dialect.name in _NO_LIMIT:
-        limit: Any = sql.literal_column(str(_NO_LIMIT[dialect.name]))
-        rows = everything.select_from(rows).limit(limit).subquery("unjoined")
-    return everything.select_from(rows).where(sql.literal_column(draw) < sql.text(f"{share:.15f}"))
+    limit = _NO_LIMIT.get(dialect.name)
+    return (query.limit(sql.literal_column(str(limit))) if limit else query).subquery()
 
 
-def _rows(table: Table, dialect: Any) -> Any:
+def rows_of(table: Table, dialect: Any) -> Any:
     """The table or the query, as something to select from."""
     import sqlalchemy as sql
 

@@ -79,7 +79,7 @@ def test_postgres_times_come_in_utc_whatever_the_sessions_zone(postgres_url, end
 def test_a_zoned_bound_is_sent_as_a_timestamp():
     span = TimeRange("at", pd.Timestamp("2024-03-25"))
     query = statements.in_range(sg.Table("x://", table="t"), mssql.dialect(), span, "zoned").query
-    assert type(query.compile().binds["shiftguard_start"].type) is sqlalchemy.TIMESTAMP
+    assert {type(each.type) for each in query.compile().binds.values()} == {sqlalchemy.TIMESTAMP}
 
 
 @pytest.mark.parametrize("ids", [{1, 2}, np.array([1, 2]), pd.Series([1, 2])], ids=type)

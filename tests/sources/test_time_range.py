@@ -81,7 +81,7 @@ def test_a_query_takes_the_range_as_bound_parameters(server, form, request):
     query = "SELECT * FROM events WHERE id >= :least; "
     assert_reads_the_range(sg.Table(engine, query=query, params={"least": 3}), form)
     engine.dispose()
-    assert any("shiftguard_start" in statement for statement in sent)
+    assert any(" < %(param_" in statement for statement in sent)
     assert not any("2024" in statement for statement in sent)
 
 

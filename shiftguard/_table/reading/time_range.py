@@ -6,7 +6,6 @@ rows. A time with no zone is in UTC, a date is its midnight, and a row with no t
 
 from __future__ import annotations
 
-import copy
 from collections.abc import Callable, Iterable
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
@@ -43,8 +42,9 @@ def timed_range(
 
 def newest_times(table: Any, time: str, rows: int = 1000, before: Moment = None) -> pd.Series:
     """The times of the newest so many rows that are earlier than `before`, oldest first."""
-    with opened(table) as source:
-        starts = source.recent_starts(_span(time, None, before), rows)
+    with opened(table) as whole:
+        source = whole.newest(_span(time, None, before), rows)
+        starts = source.recent_starts(_span(time, None, before))
         # Each try reaches twice as far back as the last, and the final one has no start.
         tries = [starts[2**step - 1] for step in range(len(starts).bit_length())]
         for start in (*tries, None):
@@ -108,9 +108,10 @@ def _select_on_spark(source: SparkSource, span: TimeRange) -> tuple[Source, _Cho
     if examples[0].dtype.kind != "M":
         examples += on_executors(frame, partial(_batch_examples, span))
     chooser = _Chooser(span, _format_of(examples))
-    chosen = copy.copy(source)
-    chosen.frame = map_batches(frame, chooser.filter_batches, frame.schema)
-    return chosen, chooser
+    are_seconds = not any(time and time.microsecond for time in (span.start, span.end))
+    if examples[0].dtype.kind == "M" and are_seconds and (span.start or span.end):
+        return source, chooser  # Spark's own filter was exact.
+    return source.holding(map_batches(frame, chooser.filter_batches, frame.schema)), chooser
 
 
 def _batch_examples(span: TimeRange, batch: pa.RecordBatch) -> pd.Series:

@@ -1,0 +1,128 @@
+"""Have a database count, hash and sample its rows between some times, and send nothing else."""
+
+from __future__ import annotations
+
+import zlib
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime
+from functools import reduce
+from operator import add
+from typing import Any
+
+import pandas as pd
+
+from shiftguard._sources import statements
+from shiftguard._sources.ranges import TimeRange
+from shiftguard._sources.sql import SqlSource
+
+#: A hash of some cells, as a BIGINT of about 32 bits, so that sums of it are exact in any order.
+HASHES = {
+    "postgresql": "CAST(hashtext(concat_ws('|', {})) AS BIGINT)",
+    **dict.fromkeys(("mysql", "mariadb"), "crc32(concat_ws('|', {}))"),
+    "duckdb": "CAST(hash({}) >> 32 AS BIGINT)",
+    "sqlite": "shiftguard_hash({})",
+    "snowflake": "bitshiftright(hash({}), 32)",
+    "bigquery": "(farm_fingerprint(to_json_string(struct({}))) >> 32)",
+    "databricks": "shiftright(xxhash64({}), 32)",
+    **dict.fromkeys(("trino", "awsathena"), "crc32(to_utf8(json_format(CAST(ROW({}) AS JSON))))"),
+}
+#: A row's hash is the product of its sum's remainders by these primes. Unlike the sum itself,
+#: that changes when two rows exchange a cell.
+_PRIMES = (65_521, 65_519)
+
+
+@dataclass(frozen=True, eq=False)
+class SqlPeriods:
+    """A table's rows from the first of `bounds` to the last. Part 0 lies between the first two."""
+
+    source: SqlSource
+    time: str
+    #: In UTC.
+    bounds: Sequence[datetime]
+
+    def examples(self) -> pd.DataFrame:
+        """One row, with a value in each column that has any."""
+        import sqlalchemy as sql
+
+        def ask(connection: Any) -> pd.DataFrame:
+            table, dialect = self._table(connection), connection.dialect
+            names = self.source.names(connection)
+            firsts = [statements.times(table, dialect, n, 1).scalar_subquery() for n in names]
+            row = connection.execute(sql.select(*firsts), self.source.params).one()
+            return pd.DataFrame([tuple(row)], columns=names)
+
+        return self.source.ask(ask)
+
+    def tally(
+        self, names: Sequence[str], key: str | None, target: str | None, only_nulls: Collection[str]
+    ) -> dict[int, list[int]]:
+        """For each part with rows: their number, those with a label, and then sums of hashes.
+
+        Those are of each named column, of the whole row but for `target`, and of the whole row.
+        The time and the key tie each cell to its row.
+        """
+        import sqlalchemy as sql
+
+        def ask(connection: Any) -> Any:
+            dialect, quote = connection.dialect, self.source.dialect.identifier
+            if dialect.name == "sqlite":  # It has no hash of its own.
+                connection.connection.create_function("shiftguard_hash", -1, _hash)
+            tie = [quote(self.source.time_column(self.time, connection)[0])]
+            tie += [quote(key)] if key in names and key else []
+            hashes = []
+            for place, name in enumerate(names):
+                cell = quote(name)
+                cell = f"CASE WHEN {cell} IS NOT NULL THEN 1 END" if name in only_nulls else cell
+                hashed = HASHES[dialect.name].format(", ".join([*tie, cell]))
+                hashes.append(sql.literal_column(hashed, sql.BigInteger).label(f"h{place}"))
+            label = sql.column(target) if target in names and target else sql.null()
+            part = self._by_part(connection, range(len(self.bounds) - 1), outside=-1)
+            rows = statements.rows_of(self._table(connection), dialect)
+            inner = sql.select(part.label("part"), label.label("label"), *hashes).select_from(rows)
+            part, label, *hashes = statements.computed_once(inner, dialect).c
+            features = [x for x, name in zip(hashes, names, strict=True) if name != target]
+            totals = [reduce(add, each, sql.literal_column("0")) for each in (features, hashes)]
+            first, second = (sql.literal_column(str(prime)) for prime in _PRIMES)
+            hashes += [(total % first) * (total % second) for total in totals]
+            counts = sql.func.count(), sql.func.count(label)
+            outer = sql.select(part, *counts, *map(sql.func.sum, hashes)).group_by(part)
+            return connection.execute(outer, self.source.params).all()
+
+        found = self.source.ask(ask)
+        return {int(part): list(map(int, sums)) for part, *sums in found if part >= 0}
+
+    def drawn(self, chances: Sequence[float]) -> SqlSource:
+        """Each row, with the chance that is given for its part."""
+
+        def ask(connection: Any) -> Any:
+            table, dialect = self._table(connection), connection.dialect
+            chance = self._by_part(connection, [f"{x:.15f}" for x in chances], outside=0)
+            query = statements.drawn(table, dialect, self.source.name, chance)
+            return replace(table, query=query, sample=False)
+
+        return SqlSource(self.source.ask(ask), name=self.source.name)
+
+    def _table(self, connection: Any) -> Any:
+        span = TimeRange(self.time, self.bounds[0], self.bounds[-1])
+        return self.source.in_range(span, connection)[0]
+
+    def _by_part(self, connection: Any, values: Sequence[object], outside: object) -> Any:
+        """Each row's part's value. It halves the parts at each step, since there may be many."""
+        import sqlalchemy as sql
+
+        name, storage = self.source.time_column(self.time, connection)
+        time, leaves = statements.exact_time(name, storage), [outside, *values, outside]
+
+        def choose(low: int, high: int) -> Any:
+            if low == high:
+                return sql.literal_column(str(leaves[low]))
+            middle = (low + high) // 2
+            is_earlier = time < statements.exact_bound(self.bounds[middle], storage)
+            return sql.case((is_earlier, choose(low, middle)), else_=choose(middle + 1, high))
+
+        return choose(0, len(self.bounds))
+
+
+def _hash(*cells: object) -> int:
+    return zlib.crc32(repr(cells).encode())
