@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 import pandas as pd
 
 from shiftguard._core.options import Options
 from shiftguard._core.phrases import quoted
+from shiftguard._core.results.features import Shift
 from shiftguard._core.results.labels import METRICS, Concept, Kind, Performance, Priors
 from shiftguard._core.results.verdict import Reason
 from shiftguard._core.results.weights import Basis
@@ -19,10 +21,11 @@ from shiftguard._labels.classes import (
     UnseenLabels,
     distinct_labels,
 )
+from shiftguard._labels.inference import Ints, Mask
 from shiftguard._labels.labelled import (
+    CROSS_FITTED,
     LEAST_CLUSTERS,
     LEAST_ROWS,
-    FeatureFindings,
     LabelledRows,
     labelled_rows,
 )
@@ -31,10 +34,10 @@ from shiftguard._labels.past.estimates import (
     favours_label_shift,
     followed_performance,
     followed_shares,
-    reaching,
     shows_label_shift,
 )
 from shiftguard._labels.past.periods import Past, look_back
+from shiftguard._labels.past.pooling import pooled_loss
 from shiftguard._labels.priors import as_priors
 from shiftguard._labels.shares.matching import by_em
 from shiftguard._labels.steps.batch_priors import (
@@ -44,10 +47,11 @@ from shiftguard._labels.steps.batch_priors import (
     sure_share,
 )
 from shiftguard._labels.steps.concept import compare_relation, concept_obstacle
-from shiftguard._labels.steps.kind import LabelShift, judge_label_shift, name_shift
+from shiftguard._labels.steps.kind import judge_label_shift, name_shift
 from shiftguard._labels.steps.outputs import moved_outputs
 from shiftguard._labels.steps.performance import measure_performance, split_loss_change
 from shiftguard._labels.target import Target, batch_problems, read_target
+from shiftguard._shift.classifier.domain import Domain
 
 #: More new labels than this are not new classes, but another sort of value.
 _MAX_UNSEEN = 100
@@ -69,8 +73,7 @@ class LabelFindings:
     label_weigher: LabelWeigher | None = None
     #: Set where the incoming batch holds classes that the reference lacks.
     unseen_labels: UnseenLabels | None = None
-    #: Each from 0 to 1: how surely this is label shift, and the strength that its interval allows.
-    label_sureness: float = 1.0
+    #: From 0 to 1: the strength of label weights that the doubts about the new shares allow.
     most_label_strength: float = 1.0
     #: The rows that weights can be tried on, and the record of their past periods.
     data: LabelledRows | None = None
@@ -84,18 +87,22 @@ class LabelFindings:
 
 
 def analyse(
-    found: FeatureFindings,
-    reference: pd.DataFrame,
-    incoming: pd.DataFrame,
+    samples: tuple[pd.DataFrame, pd.DataFrame],
+    domain: Domain,
     options: Options,
-    *,
+    shift: Shift,
+    unsupported: Sequence[Mask],
+    periods: Ints | None,
+    starts: Sequence[str],
     alpha: float,
 ) -> LabelFindings:
-    """What the labels add to a comparison of the features. `options.target` must be set."""
-    target = read_target(reference, options)
-    problems, unseen = batch_problems(reference, incoming, options), None
-    if not problems:
-        unseen = _unseen_labels(incoming, target)
+    """What the labels add to a comparison of the features. `options.target` must be set.
+
+    `periods` holds the past period of each reference row, and `starts` names those periods.
+    """
+    target, incoming = read_target(samples[0], options), samples[1]
+    problems = batch_problems(*samples, options)
+    unseen = None if problems else _unseen_labels(incoming, target)
     if unseen and len(unseen.labels) > _MAX_UNSEEN:
         message = (
             f"{quoted(target.name)} holds {len(unseen.labels):,} labels that the reference lacks, "
@@ -104,84 +111,80 @@ def analyse(
         problems = (Reason("type_changed", message, columns=(target.name,)),)
     if problems:
         why = "the target or the model's columns are broken in the incoming batch"
-        return replace(_without_labels(found, alpha, why), problems=problems)
-    every = replace(
-        target.classes, labels=target.classes.labels + (unseen.labels if unseen else ())
-    )
-    data = labelled_rows(found, (reference, incoming), target, every, options)
-    if obstacle := _obstacle(data):
-        findings = _without_labels(found, alpha, obstacle)
+        return replace(_without_labels(shift, alpha, why), problems=problems)
+
+    new_labels = unseen.labels if unseen else ()
+    every = replace(target.classes, labels=target.classes.labels + new_labels)
+    data = labelled_rows(domain, samples, target, every, options, unsupported, periods)
+    obstacle = _obstacle(data)
+    if obstacle:
+        findings = _without_labels(shift, alpha, obstacle)
     else:
-        findings = _findings(data, every, found, options, alpha)
+        findings = _findings(data, every, shift, options, starts, alpha)
     warnings = findings.warnings
     if target.name in incoming.columns and (every.codes(incoming[target.name]) == NULL).all():
         warnings += (
             f"{quoted(target.name)} is empty in every incoming row, so no labels were checked.",
         )
-    return replace(findings, unseen_labels=unseen, warnings=warnings)
+    dated = _whole_columns(domain, findings.past.date_columns) if findings.past else ()
+    return replace(findings, unseen_labels=unseen, warnings=warnings, date_columns=dated)
 
 
 def _findings(
-    data: LabelledRows, every: Classes, found: FeatureFindings, options: Options, alpha: float
+    data: LabelledRows,
+    every: Classes,
+    shift: Shift,
+    options: Options,
+    starts: Sequence[str],
+    alpha: float,
 ) -> LabelFindings:
-    models, assume, shift = fit_models(data), options.assume, found.shift
-    if fault := moved_outputs(data, models, shift.auc.value, options):
+    models, assume, target = fit_models(data), options.assume, data.target
+    fault = moved_outputs(data, models, shift.auc.value, options)
+    if fault:
         # Such outputs say nothing about the labels, so only the features are left to go by.
         models = replace(models, posteriors=models.stand_in.probabilities)
-    no_concept = concept_obstacle(data)
+    no_concept, warnings = concept_obstacle(data), _model_warnings(data, models)
     past = look_back(data, models, with_concept=not no_concept)
 
-    # The estimates owe nothing to incoming labels, not even their assumption.
-    shares = by_em(data.sample, models.posteriors)
-    label = judge_label_shift(data, models.posteriors, alpha, shares)
+    # First the estimates, which owe nothing to incoming labels, not even their assumption.
+    followed = em = by_em(data.sample, models.posteriors)
+    label = judge_label_shift(data, models.posteriors, alpha, em)
     is_news = past is not None and shows_label_shift(past, label, alpha)
     is_plausible = label.fits and label.shares_p_value < alpha
     by_label = is_news or (is_plausible and (past is None or favours_label_shift(past)))
     by_label = assume == "label" if assume else by_label
-    followed, fits = shares, label.fits or assume == "label"
     if past:
-        followed = followed_shares(
-            data, models.posteriors, past, shares, by_label=by_label, fits=fits
-        )
-        if is_plausible and not assume:
-            followed = reaching(followed, shares.values)
+        fits = label.fits or assume == "label"
+        followed = followed_shares(data, models.posteriors, past, em, by_label=by_label, fits=fits)
+        if is_plausible and not assume:  # A record can doubt a shift, but not rule it out.
+            followed = followed.reaching(em.values, em.values)
     moved_shares = followed if by_label else None
-    is_observed = data.are_enough(data.is_labelled_incoming)
-    performance = measure_performance(
-        data, models, moved_shares, is_observed=is_observed, has_past=bool(past)
-    )
+    performance = measure_performance(data, models, moved_shares, has_past=bool(past))
     if past:
         performance = followed_performance(data, models, past, performance, by_label=by_label)
 
+    # Then what the incoming labels show, if there are enough.
     relation = concept = None
     if not no_concept:
         label = judge_label_shift(data, models.posteriors, alpha, None)
         relation = compare_relation(data, models.stand_in, label.fits, shift.auc.value, alpha)
     # No real period is free of other drift, so there label shift need only fit as well as usual.
     named = replace(label, fits=label.fits or is_news)
-    kind, kind_evidence = name_shift(shift.p_value, named, relation, alpha, data.target)
+    kind, kind_evidence = name_shift(shift.p_value, named, relation, alpha, target)
     if assume and kind in ("covariate", "label") and kind != assume:
         kind_evidence = f"Taken as {assume} shift, as stated. The data suggests {kind} shift."
         kind = "label" if assume == "label" else "covariate"
     if relation:
-        tilt, loss = relation.tilt, METRICS[data.target.metric].loss
-        causes = split_loss_change(data, models, moved_shares, tilt, by_label=kind == "label")
+        causes = split_loss_change(
+            data, models, moved_shares, relation.tilt, by_label=kind == "label"
+        )
+        loss = METRICS[target.metric].loss
         concept = Concept(
             relation.p_value, relation.size, relation.rows, causes, loss, relation.untested_rows
         )
 
-    warnings = _model_warnings(data, models)
+    is_observed = data.are_enough(data.is_labelled_incoming)
     is_counted = is_observed and labels_speak_for_batch(data, models.posteriors, alpha)
-    if is_counted:
-        priors = priors_from_labels(data, every, shares, label_shift_fits=label.fits)
-    elif past:
-        record, method = past.record(by_label=by_label), "em" if by_label else "covariate"
-        priors = as_priors(data.target.classes, data.sample, followed, method)
-        priors = replace(priors, past_periods=record.periods, trust=record.trust)
-    else:
-        priors = estimated_priors(
-            data, models.posteriors, shares, label_shift_fits=label.fits, assume=assume
-        )
     if is_observed and not is_counted:
         # The hard cases may have been labelled first, and any model does worse on those.
         performance = replace(performance, observed_p_value=1.0, observed_speaks_for_batch=False)
@@ -190,11 +193,30 @@ def _findings(
             "metric and the kind of shift describe those rows only. The model is judged by the "
             "expected metric and the test for concept shift."
         )
-    classes = data.target.classes
-    weigher = LabelWeigher(classes, tuple(priors.class_weight[y] for y in classes.labels))
+    elif models.is_users and options.prediction != CROSS_FITTED:
+        # A cross-fitted model has learnt from the latest periods, so they cannot judge it.
+        performance = replace(performance, pooled=pooled_loss(data, models, starts))
+
+    if is_counted:
+        priors = priors_from_labels(data, every, em, fits=label.fits)
+    elif past:
+        record = past.record(by_label=by_label)
+        priors = as_priors(target.classes, data.sample, followed, "em" if by_label else "covariate")
+        priors = replace(priors, past_periods=record.periods, trust=record.trust)
+    else:
+        priors = estimated_priors(data, models.posteriors, em, fits=label.fits, assume=assume)
+    if assume == "label" and not label.fits:
+        warnings.append(
+            f"Label shift was assumed, but the features also moved within {target.parts}."
+        )
+    if not priors.identifiable:
+        warnings.append(f"The data says too little for the {target.shares} to be estimated.")
+
+    weigher = LabelWeigher(target.classes, tuple(priors.class_weight.values()))
     # No weight is positive where every incoming label is new to the reference.
-    may_weigh_by_label = assume != "covariate" and any(weigher.class_weights)
-    is_sure = assume or is_counted or past
+    may_weigh = assume != "covariate" and any(weigher.class_weights)
+    calls_for_labels = assume == "label" or (kind == "label" and priors.identifiable)
+    sureness = 1.0 if assume or is_counted or past else label.explained
     return LabelFindings(
         kind=kind,
         kind_evidence=kind_evidence,
@@ -202,27 +224,25 @@ def _findings(
         performance=performance,
         concept=concept,
         skipped={"concept": no_concept} if no_concept else {},
-        warnings=(*warnings, *_prior_warnings(priors, label, assume, data.target)),
+        warnings=tuple(warnings),
         problems=(fault,) if fault else (),
-        basis="label" if may_weigh_by_label and (assume or kind) == "label" else "covariate",
-        label_weigher=weigher if may_weigh_by_label else None,
-        label_sureness=1.0 if is_sure else label.explained * priors.identifiable,
-        most_label_strength=sure_share(priors, shares),
+        basis="label" if may_weigh and calls_for_labels else "covariate",
+        label_weigher=weigher if may_weigh else None,
+        most_label_strength=min(sureness, sure_share(priors, em)),
         past=past,
-        date_columns=_whole_columns(found, past.date_columns) if past else (),
         data=data,
     )
 
 
-def _whole_columns(found: FeatureFindings, features: list[int]) -> tuple[str, ...]:
+def _whole_columns(domain: Domain, features: list[int]) -> tuple[str, ...]:
     """The columns that have no other features than these, provided that some column is left."""
-    names = [column.name for column in found.table.columns]
+    names = [column.name for column in domain.design.table.columns]
     others = {name for feature, name in enumerate(names) if feature not in features}
     return tuple(name for name in dict.fromkeys(names) if others and name not in others)
 
 
-def _without_labels(found: FeatureFindings, alpha: float, why: str) -> LabelFindings:
-    moved = found.shift.p_value < alpha
+def _without_labels(shift: Shift, alpha: float, why: str) -> LabelFindings:
+    moved = shift.p_value < alpha
     return LabelFindings(
         kind="covariate" if moved else "none",
         kind_evidence=(
@@ -268,13 +288,3 @@ def _model_warnings(data: LabelledRows, models: Models) -> list[str]:
             "will look worse: give out-of-fold outputs instead."
         )
     return warnings
-
-
-def _prior_warnings(
-    priors: Priors, label: LabelShift, assume: str | None, target: Target
-) -> list[str]:
-    if assume == "label" and not label.fits:
-        return [f"Label shift was assumed, but the features also moved within {target.parts}."]
-    if not priors.identifiable:
-        return [f"The features say too little for the {target.shares} to be estimated."]
-    return []

@@ -20,6 +20,8 @@ Mask = NDArray[np.bool_]
 Keys = NDArray[np.uint64]
 
 _SMALLEST_P_VALUE = 1e-300
+#: Up to so many columns are summed sooner one by one than by building a sparse matrix.
+_FEW_COLUMNS = 6
 
 
 def normalised(masses: Numbers) -> Floats:
@@ -47,12 +49,21 @@ def some(rows: Ints, most: int) -> Ints:
     return rows[thinned(np.ones(len(rows), dtype=bool), most)]
 
 
+def trimmed(values: Floats) -> Floats:
+    """Wild values pulled in, so that a few rows cannot decide a fit."""
+    low, high = np.nanquantile(values, [0.005, 0.995])
+    return np.clip(values, low - (high - low), high + (high - low)) if high > low else values
+
+
 def sum_by(ids: Ints, values: np.ndarray, count: int = 0, weights: Floats | None = None) -> Floats:
     """Add up the rows of `values` that share an id."""
-    rows = len(ids)
-    shape = (max(count, int(ids.max()) + 1), rows)
-    weights = np.ones(rows) if weights is None else weights
-    return sparse.csc_array((weights, ids, np.arange(rows + 1)), shape=shape) @ values
+    weights = np.ones(len(ids)) if weights is None else weights
+    if values.ndim == 1:
+        return np.bincount(ids, values * weights, count).astype(float)
+    if values.shape[1] <= _FEW_COLUMNS:
+        return np.column_stack([sum_by(ids, column, count, weights) for column in values.T])
+    shape = (max(count, int(ids.max()) + 1), len(ids))
+    return sparse.csc_array((weights, ids, np.arange(len(ids) + 1)), shape=shape) @ values
 
 
 def effective_clusters(cluster_ids: Ints) -> float:
@@ -85,7 +96,7 @@ def p_value_of_largest(z_scores: Floats, freedom: float, *, sides: int = 2) -> f
     return float(np.clip(tail, _SMALLEST_P_VALUE, 1.0))
 
 
-def standardised(gaps: Floats, variances: Floats) -> Floats:
+def standardised(gaps: Any, variances: Any) -> Floats:
     """Gaps in standard errors, and 0 where nothing varies."""
     return gaps / np.sqrt(variances + 1e-20)
 

@@ -11,25 +11,26 @@ import numpy as np
 import pandas as pd
 
 from shiftguard._core.options import Options
-from shiftguard._core.results.features import Shift
 from shiftguard._core.results.labels import METRICS
+from shiftguard._core.threads import thread_count
 from shiftguard._labels.classes import NULL, Classes, numbers
 from shiftguard._labels.inference import (
     Floats,
     Ints,
-    Keys,
     Mask,
     Numbers,
+    degrees_of_freedom,
     effective_clusters,
     normalised,
     thinned,
+    trimmed,
     variance,
 )
-from shiftguard._labels.learners.features import Features
+from shiftguard._labels.learners.features import Features, encoded
 from shiftguard._labels.shares.matching import Sample
 from shiftguard._labels.target import Target, read_probabilities
 from shiftguard._shift.classifier.domain import Domain
-from shiftguard._table.columns.binned import BinnedTable, fold_of
+from shiftguard._shift.classifier.ranking import best_first
 from shiftguard._table.kinds.text import joined_texts, text_columns
 from shiftguard._weights.weights import clipped_weights, ratio_from_log
 
@@ -39,58 +40,11 @@ _MAX_CELLS = 10_000_000
 LEAST_ROWS, LEAST_CLUSTERS = 30, 5
 #: The column of predictions that a `model` is given, by folds of whole periods.
 CROSS_FITTED = "(prediction)"
-#: Each fold costs several fits of the user's model. With many rows, two thirds of them train a
-#: model about as well as four fifths.
-_FOLDS, _FOLDS_OF_MANY_ROWS, _MANY_ROWS = 5, 3, 5_000
-
-
-@dataclass(frozen=True, eq=False, kw_only=True)
-class FeatureFindings:
-    """What the steps on features hand to the steps on labels. Arrays are in the table's order."""
-
-    table: BinnedTable
-    shift: Shift
-    #: Cross-fitted log p(x)/q(x).
-    log_ratio: Floats
-    #: Clipped p(x)/q(x) for reference rows, and 0 for incoming rows.
-    covariate_weights: Floats
-    #: True for incoming rows that the reference does not cover.
-    unsupported: Mask
-    #: The weights that the rows carry, of mean 1 on each side.
-    weights: Floats
-    #: Each reference row's past period, and -1 for other rows. None without `time`.
-    periods: Ints | None = None
-    #: Each row's text columns as one string.
-    texts: Numbers | None = None
-
-    @classmethod
-    def of(
-        cls,
-        domain: Domain,
-        shift: Shift,
-        samples: tuple[pd.DataFrame, pd.DataFrame],
-        unsupported: Sequence[Mask],
-        periods: Ints | None,
-    ) -> FeatureFindings:
-        """`unsupported` flags rows of both samples, and `periods` is in the reference's order."""
-        table = domain.design.table
-        is_reference, ratios, texts = ~table.is_incoming, np.zeros(table.rows), None
-        ratios[is_reference] = clipped_weights(ratio_from_log(domain.log_ratio[is_reference]))
-        is_flagged = np.logical_or.reduce([np.zeros(table.rows, dtype=bool), *unsupported])
-        if periods is not None:
-            periods = np.append(periods, np.full(table.incoming_rows, -1))[table.positions]
-        if names := list(text_columns(table.columns)):
-            texts = np.concatenate([joined_texts(side, names) for side in samples])[table.positions]
-        return cls(
-            table=table,
-            shift=shift,
-            log_ratio=domain.log_ratio,
-            covariate_weights=ratios,
-            unsupported=is_flagged[table.positions] & table.is_incoming,
-            weights=np.ones(table.rows) if domain.weights is None else domain.weights,
-            periods=periods,
-            texts=texts,
-        )
+#: A test reads at most so many rows a side: more would only find changes too small to act on. Ten
+#: reference rows for each of the batch's leave its standard error within 5% of the least.
+_MOST_TESTED, _FEW_TESTED, _TESTED_PER_ROW = 20_000, 5_000, 10
+#: Models that are fitted many times learn the commonest classes only, which bounds the time.
+_MOST_CLASSES = 5
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -106,16 +60,19 @@ class LabelledRows:
     cluster_ids: Ints
     #: Class numbers or NULL. Classes that the reference lacks are numbered after its own.
     codes: Ints
-    #: A continuous target's values, NaN where unlabelled.
-    outcomes: Floats | None
-    #: The user's model: predicted class numbers or values, and probabilities.
-    predictions: Numbers | None
-    probabilities: Floats | None
+    #: Cross-fitted log p(x)/q(x).
     log_ratio: Floats
-    covariate_weights: Floats
+    #: True for incoming rows that the reference does not cover.
     unsupported: Mask
-    periods: Ints | None
-    texts: Numbers | None
+    #: Each reference row's past period. It is -1 for other rows, and for all without `time`.
+    periods: Ints
+    #: A continuous target's values, NaN where unlabelled.
+    outcomes: Floats | None = None
+    #: The user's model: predicted class numbers or values, and probabilities.
+    predictions: Numbers | None = None
+    probabilities: Floats | None = None
+    #: Each row's text columns as one string.
+    texts: Numbers | None = None
     #: Rows left out because the user's model gave no output for them.
     unscored_rows: int
     #: The judged model may have learnt from the neighbours in time of the rows that it scored.
@@ -143,8 +100,39 @@ class LabelledRows:
         return self.is_labelled_incoming & (self.codes < self.classes) & ~self.unsupported
 
     @cached_property
+    def is_class(self) -> Mask:
+        """Rows by the reference's classes."""
+        return self.codes[:, None] == np.arange(self.classes)
+
+    @cached_property
+    def covariate_weights(self) -> Floats:
+        """Clipped p(x)/q(x) for reference rows, and 0 for incoming rows."""
+        weights = np.zeros(len(self.codes))
+        weights[self.is_reference] = clipped_weights(
+            ratio_from_log(self.log_ratio[self.is_reference])
+        )
+        return weights
+
+    @cached_property
     def sample(self) -> Sample:
         return Sample(self.codes, self.classes, self.is_incoming, self.cluster_ids, self.weights)
+
+    @cached_property
+    def freedom(self) -> float:
+        return degrees_of_freedom(self.cluster_ids, self.is_incoming)
+
+    def as_numbers(self, by_class: Numbers, values: Any) -> Floats:
+        """Labels or predictions in a few columns: the commonest classes, or one standard score."""
+        if self.outcomes is None:
+            common = best_first(self.sample.masses)[: min(self.classes - 1, _MOST_CLASSES)]
+            return by_class[:, common].astype(float)
+        known = trimmed(self.outcomes[self.is_reference])
+        within_reach = np.clip(values, known.min(), known.max())
+        return np.nan_to_num((within_reach[:, None] - known.mean()) / (known.std() or 1.0))
+
+    @cached_property
+    def truth(self) -> Floats:
+        return self.as_numbers(self.is_class, self.outcomes)
 
     def are_enough(self, chosen: Mask) -> bool:
         return (
@@ -152,9 +140,9 @@ class LabelledRows:
             and effective_clusters(self.cluster_ids[chosen]) >= LEAST_CLUSTERS
         )
 
-    def mean(self, values: Numbers, chosen: Mask) -> Floats:
-        """The weighted mean over the chosen rows."""
-        return normalised(self.weights[chosen]) @ values[chosen]
+    def mean(self, values: Numbers, rows: Mask | Ints) -> Any:
+        """The weighted mean over these rows, of values that are given for all rows."""
+        return normalised(self.weights[rows]) @ values[rows]
 
     def luck(self, rows: Ints) -> float:
         """The variance of a mean over these rows, if one row's is 1.
@@ -166,86 +154,92 @@ class LabelledRows:
 
     def value_losses(self, predictions: Floats) -> Floats:
         """Each row's absolute or squared error on a continuous target."""
-        assert self.outcomes is not None
-        return np.abs(self.outcomes - predictions) ** METRICS[self.target.metric].power
+        return np.abs(np.asarray(self.outcomes) - predictions) ** METRICS[self.target.metric].power
 
-    def take(self, chosen: Mask) -> LabelledRows:
-        rows = np.flatnonzero(chosen)
+    def tested(self, batch: Mask) -> tuple[LabelledRows, Ints]:
+        """The rows for a test of these incoming ones against the reference, and their places."""
+        most = int(np.clip(_TESTED_PER_ROW * batch.sum(), _FEW_TESTED, _MOST_TESTED))
+        reference = _with_every_class(self.is_reference, self.codes, most)
+        rows = np.flatnonzero(reference | thinned(batch, _MOST_TESTED))
         every = {field.name: getattr(self, field.name) for field in fields(self)}
-        per_row: dict[str, Any] = {
-            name: a[rows] for name, a in every.items() if isinstance(a, np.ndarray)
-        }
-        return replace(self, features=self.features.take(rows), **per_row)
+        per_row: Any = {name: a[rows] for name, a in every.items() if isinstance(a, np.ndarray)}
+        return replace(self, features=self.features.take(rows), **per_row), rows
 
 
 def labelled_rows(
-    found: FeatureFindings,
+    domain: Domain,
     frames: tuple[pd.DataFrame, pd.DataFrame],
     target: Target,
     all_classes: Classes,
     options: Options,
+    unsupported: Sequence[Mask],
+    periods: Ints | None,
 ) -> LabelledRows:
-    """`all_classes` holds the target's classes, then those met only in the incoming batch."""
-    table = found.table
+    """`all_classes` holds the target's classes, then those met only in the incoming batch.
+
+    `unsupported` flags rows of both frames, and `periods` is in the reference's order.
+    """
+    table = domain.design.table
     labels = [frame.get(target.name, pd.Series(np.nan, frame.index)) for frame in frames]
-    codes = np.concatenate([all_classes.codes(side) for side in labels])
-    outcomes = np.concatenate([numbers(side) for side in labels]) if target.is_continuous else None
-    predictions = probabilities = None
-    is_scored = np.ones(len(codes), dtype=bool)
+    given: dict[str, Numbers] = {
+        "codes": np.concatenate([all_classes.codes(side) for side in labels])
+    }
+    given["periods"] = periods_of_rows(periods, table.rows)
+    given["unsupported"] = np.logical_or.reduce([np.zeros(table.rows, dtype=bool), *unsupported])
+    is_scored = np.ones(table.rows, dtype=bool)
+    if target.is_continuous:
+        given["outcomes"] = np.concatenate([numbers(side) for side in labels])
     if options.prediction is not None:
         read = numbers if target.is_continuous else all_classes.codes
-        predictions = np.concatenate([read(frame[options.prediction]) for frame in frames])
-        is_scored &= ~np.isnan(predictions) if target.is_continuous else predictions != NULL
+        predicted = np.concatenate([read(frame[options.prediction]) for frame in frames])
+        given["predictions"] = predicted
+        is_scored &= ~np.isnan(predicted) if target.is_continuous else predicted != NULL
     if options.proba:
-        probabilities = np.vstack([read_probabilities(frame, target, options) for frame in frames])
-        is_scored &= ~np.isnan(probabilities[:, 0])
+        given["probabilities"] = np.vstack([read_probabilities(f, target, options) for f in frames])
+        is_scored &= ~np.isnan(given["probabilities"][:, 0])
+    names = list(text_columns(table.columns))
+    if names:
+        given["texts"] = np.concatenate([joined_texts(frame, names) for frame in frames])
 
+    weights = np.ones(table.rows) if domain.weights is None else domain.weights
+    codes, is_usable = given["codes"][table.positions], is_scored[table.positions] & (weights > 0)
     most = max(_MAX_CELLS // max(len(table.columns), len(target.classes)) // 2, 2_000)
-    is_usable = is_scored[table.positions] & (found.weights > 0)
-    rows = _usable_rows(table.is_incoming, codes[table.positions], is_usable, most)
-    in_input = table.positions[rows]
-    features = Features.of_table(table, rows, found.weights[rows], options)
-    periods = None if found.periods is None else found.periods[rows]
-    if options.group is None:
-        features = replace(features, periods=periods)
+    reference = _with_every_class(is_usable & ~table.is_incoming & (codes != NULL), codes, most)
+    rows = np.flatnonzero(reference | thinned(is_usable & table.is_incoming, most))
+
+    per_row: Any = {name: values[table.positions[rows]] for name, values in given.items()}
+    per_row["unsupported"] &= table.is_incoming[rows]
+    # A group may span periods, and it is the group that a fold must keep whole.
+    apart = np.full(len(rows), -1) if options.group else per_row["periods"]
+    values, ranks, is_category = encoded(table, rows)
+    keys, threads = table.keys[rows], thread_count(options.n_jobs)
+    has_outputs = len(options.label_columns) > 1 and options.prediction != CROSS_FITTED
     return LabelledRows(
         target=target,
-        features=features,
-        positions=in_input,
+        features=Features(
+            values, ranks, is_category, keys, weights[rows], apart, options.seed, threads
+        ),
+        positions=table.positions[rows],
         is_incoming=table.is_incoming[rows],
         cluster_ids=pd.factorize(table.cluster_ids[rows])[0],
-        codes=codes[in_input],
-        outcomes=None if outcomes is None else outcomes[in_input],
-        predictions=None if predictions is None else predictions[in_input],
-        probabilities=None if probabilities is None else probabilities[in_input],
-        log_ratio=found.log_ratio[rows],
-        covariate_weights=found.covariate_weights[rows],
-        unsupported=found.unsupported[rows],
-        periods=periods,
-        texts=None if found.texts is None else found.texts[rows],
-        knows_neighbours=options.group is not None
-        or (len(options.label_columns) > 1 and options.prediction != CROSS_FITTED),
+        log_ratio=domain.log_ratio[rows],
+        knows_neighbours=options.group is not None or has_outputs,
         unscored_rows=int((~is_scored).sum()),
+        **per_row,
     )
 
 
-def folds_of(keys: Keys, periods: Ints | None, labelled: int) -> Ints:
-    """Folds of whole periods, if any: neighbours in time would flatter a model."""
-    count = _FOLDS if labelled < _MANY_ROWS else _FOLDS_OF_MANY_ROWS
-    folds = fold_of(keys, count)
-    return folds if periods is None else np.where(periods < 0, folds, periods % count)
+def periods_of_rows(of_reference: Ints | None, rows: int) -> Ints:
+    """Each row's past period or -1, for the reference's sample followed by the batch's."""
+    periods = np.full(rows, -1)
+    if of_reference is not None:
+        periods[: len(of_reference)] = of_reference
+    return periods
 
 
-def with_every_class(kept: Mask, candidates: Mask, codes: Ints) -> Mask:
-    """The kept rows, with a candidate of each class that they lack."""
-    rows = np.flatnonzero(candidates & ~np.isin(codes, codes[kept]))
-    whole = kept.copy()
-    whole[rows[np.unique(codes[rows], return_index=True)[1]]] = True
-    return whole
-
-
-def _usable_rows(is_incoming: Mask, codes: Ints, is_usable: Mask, most: int) -> Ints:
-    """About `most` rows of each side at most, with a reference row of every class."""
-    is_reference = is_usable & ~is_incoming & (codes != NULL)
-    reference = with_every_class(thinned(is_reference, most), is_reference, codes)
-    return np.flatnonzero(reference | thinned(is_usable & is_incoming, most))
+def _with_every_class(candidates: Mask, codes: Ints, most: int) -> Mask:
+    """About `most` of the candidates, with one at least of each class among them."""
+    kept = thinned(candidates, most)
+    lacking = np.flatnonzero(candidates & ~np.isin(codes, codes[kept]))
+    kept[lacking[np.unique(codes[lacking], return_index=True)[1]]] = True
+    return kept

@@ -2,28 +2,25 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
+from scipy import special
 
-from shiftguard._labels.inference import Floats, Ints, Mask, Numbers
+from shiftguard._labels.inference import Floats, trimmed
 from shiftguard._labels.labelled import LabelledRows
-from shiftguard._labels.learners.base_models import discriminant, forest
 from shiftguard._labels.learners.features import mid_ranks
-from shiftguard._labels.learners.stacking import calibrated, conditional_mean, softmax_blend
-from shiftguard._labels.learners.text_scores import text_means, text_probabilities
-from shiftguard._table.values.hashing import mix
+from shiftguard._labels.learners.stacking import (
+    calibrated,
+    class_members,
+    conditional_mean,
+    softmax_blend,
+)
+from shiftguard._labels.learners.text_scores import text_means
+from shiftguard._labels.steps.metrics import Scores
 
-
-@dataclass(frozen=True, eq=False)
-class Scores:
-    #: Of each class, or of each bin of a continuous target.
-    probabilities: Floats
-    #: The class number or the value that is predicted.
-    predictions: Numbers
-
-    def take(self, chosen: Mask) -> Scores:
-        return Scores(self.probabilities[chosen], self.predictions[chosen])
+#: Turns a text model's scores between 0 and 1 into rough logits, which the blend then calibrates.
+_SHARPNESS = 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,23 +29,16 @@ class Models:
     stand_in: Scores
     #: Calibrated probabilities that also draw on the user's model, where there is one.
     posteriors: Floats
-    #: The model whose performance is reported.
+    #: The model whose performance is reported: the user's, or else the stand-in itself.
     judged: Scores
     #: For a continuous target, the judged model's loss that x leads one to expect.
     expected_losses: Floats | None = None
-    is_users: bool = False
     #: The user's model fits the reference far better than a cross-fitted one can.
     looks_memorised: bool = False
 
-    def take(self, chosen: Mask) -> Models:
-        losses = self.expected_losses
-        return replace(
-            self,
-            stand_in=self.stand_in.take(chosen),
-            posteriors=self.posteriors[chosen],
-            judged=self.judged.take(chosen),
-            expected_losses=None if losses is None else losses[chosen],
-        )
+    @property
+    def is_users(self) -> bool:
+        return self.judged is not self.stand_in
 
 
 def fit_models(data: LabelledRows) -> Models:
@@ -57,11 +47,10 @@ def fit_models(data: LabelledRows) -> Models:
 
 def _of_classes(data: LabelledRows) -> Models:
     features, codes, learn = data.features, data.codes, data.is_reference
-    members = [fit(features, codes, learn, data.classes) for fit in (forest, discriminant)]
+    members = class_members(features, codes, learn, data.classes)
     if data.texts is not None:
-        members.append(
-            text_probabilities(data.texts, codes, learn, _text_folds(data), data.classes)
-        )
+        by_text = text_means(data.texts, data.is_class, learn, features.keys)
+        members.append(special.softmax(_SHARPNESS * by_text, axis=1))
     blend = calibrated(features, members, codes, learn)
     stand_in = Scores(blend, blend.argmax(axis=1))
     predictions, probabilities = data.predictions, data.probabilities
@@ -71,30 +60,23 @@ def _of_classes(data: LabelledRows) -> Models:
         probabilities = (predictions[:, None] == np.arange(data.classes)).astype(float)
     judged = Scores(probabilities, probabilities.argmax(1) if predictions is None else predictions)
     posteriors = calibrated(features, [*members, probabilities], codes, learn)
-    theirs, ours = ((m.predictions != codes)[learn].sum() for m in (judged, stand_in))
-    is_memorised = bool(ours >= 20 and theirs < ours / 4)
-    return Models(stand_in, posteriors, judged, is_users=True, looks_memorised=is_memorised)
+    theirs, ours = ((model.predictions != codes)[learn].sum() for model in (judged, stand_in))
+    return Models(stand_in, posteriors, judged, looks_memorised=ours >= 20 and theirs < ours / 4)
 
 
 def _of_values(data: LabelledRows, outcomes: Floats) -> Models:
     learn, predictions = data.is_reference, data.predictions
     taught, given = trimmed(np.where(learn, outcomes, np.nan)), []
     if data.texts is not None:
-        given.append(text_means(data.texts, taught[:, None], learn, _text_folds(data))[:, 0])
+        given.append(text_means(data.texts, taught[:, None], learn, data.features.keys)[:, 0])
     means = conditional_mean(data.features, taught, learn, given)
     stand_in = Scores(_bin_probabilities(data, [means]), means)
     if predictions is None:
         return Models(stand_in, stand_in.probabilities, stand_in, _expected_losses(data, [means]))
     posteriors = _bin_probabilities(data, [means, predictions])
     losses = _expected_losses(data, [predictions, np.abs(predictions - means)])
-    theirs, ours = (np.abs(m - outcomes)[learn].mean() for m in (predictions, means))
-    judged, is_memorised = Scores(posteriors, predictions), bool(theirs < ours / 2)
-    return Models(stand_in, posteriors, judged, losses, is_users=True, looks_memorised=is_memorised)
-
-
-def _text_folds(data: LabelledRows) -> Ints:
-    """Folds that are spread over the rows, since a text model learns from the first rows only."""
-    return (mix(data.features.keys, 1) % np.uint64(5)).astype(np.intp)
+    theirs, ours = (np.abs(model - outcomes)[learn].mean() for model in (predictions, means))
+    return Models(stand_in, posteriors, Scores(posteriors, predictions), losses, theirs < ours / 2)
 
 
 def _expected_losses(data: LabelledRows, hints: list[Floats]) -> Floats:
@@ -102,24 +84,15 @@ def _expected_losses(data: LabelledRows, hints: list[Floats]) -> Floats:
     losses = trimmed(np.where(data.is_reference, data.value_losses(hints[0]), np.nan))
     features = data.features.with_columns(np.column_stack(hints))
     # Only the mean over many rows is used, so half of the trees are enough.
-    features = replace(features, effort=features.effort / 2)
-    return np.maximum(conditional_mean(features, losses, data.is_reference), 0)
-
-
-def trimmed(values: Floats) -> Floats:
-    """Wild values pulled in, so that a few rows cannot decide a fit."""
-    low, high = np.nanquantile(values, [0.005, 0.995])
-    return np.clip(values, low - (high - low), high + (high - low)) if high > low else values
+    return np.maximum(conditional_mean(features, losses, data.is_reference, effort=0.5), 0)
 
 
 def _bin_probabilities(data: LabelledRows, predictions: list[Floats]) -> Floats:
-    """A bin is the likelier, the nearer its middle is to a predicted value."""
-    sample, terms = data.sample, []
-    shares = sample.reference_shares
+    """A bin is the likelier, the nearer its middle is to a predicted value, in rank and in size."""
+    shares, terms = data.sample.reference_shares, []
     for values in predictions:
-        ranks = mid_ranks(values)
-        standard = trimmed((values - np.median(values)) / (trimmed(values).std() or 1.0))
-        distances = np.abs(ranks[:, None] - (np.cumsum(shares) - shares / 2))
-        apart = np.abs(standard[:, None] - sample.class_means(standard[:, None]).T)
-        terms += [10 * distances, 10 * distances**2, 3 * apart, apart**2]
+        standard = trimmed((values - np.median(values)) / (trimmed(values).std() or 1.0))[:, None]
+        in_rank = np.abs(mid_ranks(values)[:, None] - (np.cumsum(shares) - shares / 2))
+        in_size = np.abs(standard - data.sample.class_means(standard).T)
+        terms += [10 * in_rank, 10 * in_rank**2, 3 * in_size, in_size**2]
     return softmax_blend(data.features, terms, data.codes, data.is_reference)

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 from threadpoolctl import threadpool_limits
 
 from shiftguard._core.errors import InputError
@@ -14,17 +13,14 @@ from shiftguard._core.options import Options
 from shiftguard._core.results.labels import Priors
 from shiftguard._core.results.verdict import Estimate
 from shiftguard._labels.classes import NULL, UNSEEN, Classes, numbers
-from shiftguard._labels.inference import (
-    Floats,
-    critical_value,
-    effective_clusters,
-    normalised,
-    p_value_of_equal_means,
-)
+from shiftguard._labels.inference import Floats
 from shiftguard._labels.learners.features import Features
-from shiftguard._labels.learners.stacking import bends, calibrated, class_probabilities
+from shiftguard._labels.learners.stacking import bends, calibrated, class_members
 from shiftguard._labels.scores import by_class
 from shiftguard._labels.shares.matching import Sample, Shares, by_confusion, by_em
+
+#: Intervals this wide leave a class anywhere from rare to the majority.
+_USELESS_WIDTH = 0.6
 
 
 def estimate_priors(
@@ -85,70 +81,36 @@ def estimate_priors(
     with threadpool_limits(1):
         if method == "bbse" or ((scores > 1e-200).sum(axis=1) == 1).all():
             return as_priors(classes, sample, by_confusion(sample, scores.argmax(axis=1)), "bbse")
-        features = Features.empty(
-            np.sort(random.integers(2**64, size=len(codes), dtype="u8")), seed
-        )
+        keys, learn = random.integers(2**64, size=len(codes), dtype="u8"), ~sample.is_incoming
+        none = np.zeros((0, len(codes)), dtype=np.float32)
+        undated = np.full(len(codes), -1)
+        features = Features(none, none, np.zeros(0, bool), keys, sample.weights, undated, seed)
         # With two classes a rising curve is all there is to learn. With more, the other classes'
         # scores say something too, which a second model picks up.
-        if len(classes) == 2:
-            recalibrated = calibrated(features, [scores], codes, codes != NULL)
-        else:
+        members = [scores]
+        if len(classes) > 2:
             features = features.with_columns(np.hstack(bends(scores)[1::2]))
-            recalibrated = class_probabilities(
-                features, codes, codes != NULL, len(classes), [scores]
-            )
+            members += class_members(features, codes, learn, len(classes))
+        recalibrated = calibrated(features, members, codes, learn)
         return as_priors(classes, sample, by_em(sample, recalibrated), "em")
 
 
 def as_priors(classes: Classes, sample: Sample, shares: Shares, method: str) -> Priors:
-    incoming = shares.values, shares.low, shares.high
-    reference = sample.reference_shares
-    return _priors(classes, reference, incoming, method, shares.p_value, shares.identifiable)
+    """`classes` and `shares` may end with some that the reference lacks.
 
-
-def counted_priors(classes: Classes, sample: Sample) -> Priors:
-    """Priors from incoming labels. `classes` may end with some that the reference lacks."""
-    is_incoming, reference = sample.is_incoming, sample.reference_shares
-    codes, cluster_ids = sample.codes[is_incoming], sample.cluster_ids[is_incoming]
-    weights = len(codes) * normalised(sample.weights[is_incoming])
-    shares = normalised(np.bincount(codes, weights, len(classes)))
-    by_cluster = sparse.csr_array(
-        (weights, (codes, cluster_ids)), (len(classes), cluster_ids.max() + 1)
-    )
-    sizes = by_cluster.sum(axis=0)
-    spread = (
-        (by_cluster**2).sum(axis=1)
-        - 2 * shares * (by_cluster @ sizes)
-        + shares**2 * (sizes @ sizes)
-    )
-    # Wilson's interval, on as many independent rows as the clusters are worth.
-    worth = len(codes) / np.maximum(spread / (len(codes) * shares * (1 - shares) + 1e-9), 1)
-    pull = critical_value(effective_clusters(cluster_ids) - 1) ** 2 / worth
-    centres = (shares + pull / 2) / (1 + pull)
-    reach = np.sqrt(pull * shares * (1 - shares) + pull**2 / 4) / (1 + pull)
-    ends = np.clip(centres - reach, 0, shares), np.clip(centres + reach, shares, 1)
-    indicators = np.eye(sample.classes + 1)[np.minimum(sample.codes, sample.classes)]
-    indicators = indicators[:, indicators.any(axis=0)]
-    p_value = p_value_of_equal_means(indicators, is_incoming, sample.cluster_ids, sample.weights)
-    return _priors(classes, reference, (shares, *ends), "observed", p_value, identifiable=True)
-
-
-def _priors(
-    classes: Classes,
-    reference: Floats,
-    incoming: tuple[Floats, Floats, Floats],
-    method: str,
-    p_value: float,
-    identifiable: bool,
-) -> Priors:
-    known, weights = classes.labels[: len(reference)], incoming[0][: len(reference)] / reference
-    estimates = map(Estimate, *(column.tolist() for column in incoming))
+    Shares that the data cannot fix give class weights of 1, so that applying them changes nothing.
+    """
+    known, reference = classes.labels[: sample.classes], sample.reference_shares
+    width = np.average(shares.high - shares.low, weights=shares.values)
+    identifiable = shares.identifiable and bool(width < _USELESS_WIDTH)
+    weights = shares.values[: sample.classes] / reference if identifiable else np.ones(len(known))
+    estimates = map(Estimate, shares.values.tolist(), shares.low.tolist(), shares.high.tolist())
     return Priors(
         reference=dict(zip(known, reference.tolist(), strict=True)),
         incoming=dict(zip(classes.labels, estimates, strict=True)),
         class_weight=dict(zip(known, weights.tolist(), strict=True)),
         method=method,
-        p_value=p_value,
+        p_value=shares.p_value,
         identifiable=identifiable,
     )
 

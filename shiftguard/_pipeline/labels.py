@@ -8,15 +8,15 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from shiftguard._core.options import Options
 from shiftguard._core.results.features import Shift
 from shiftguard._core.results.findings import Findings
 from shiftguard._shift.classifier.domain import Domain
 from shiftguard._support.support import Holes
+from shiftguard._table.time.past import shown_time
+from shiftguard._table.time.timing import Timing
 
 if TYPE_CHECKING:
     from shiftguard._labels.analysis import LabelFindings
@@ -39,18 +39,19 @@ def study_labels(
     *,
     shift: Shift,
     holes: Holes,
-    periods: NDArray[np.intp] | None,
+    timing: Timing,
     alpha: float,
 ) -> LabelFindings | None:
-    """`periods` holds the past period of each row of the reference's sample, or -1."""
     if options.target is None:
         return None
     from shiftguard._labels.analysis import analyse
-    from shiftguard._labels.labelled import FeatureFindings
 
     options.announce("Studying the labels")
-    found = FeatureFindings.of(domain, shift, samples, holes.masks, periods)
-    return analyse(found, *samples, options, alpha=alpha)
+    periods, starts = None, []
+    if timing.past and timing.periods and timing.dates:
+        periods, are_dates = timing.past.period_of_sample, timing.dates.are_timestamps
+        starts = [shown_time(start, is_timestamp=are_dates) for start in timing.periods.starts]
+    return analyse(samples, domain, options, shift, holes.masks, periods, starts, alpha)
 
 
 def with_labels(

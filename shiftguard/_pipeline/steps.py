@@ -113,7 +113,7 @@ def measure(fitted: Fitted, policy: Limits, *, is_segment: bool = False) -> tupl
         scored.options,
         shift=shift,
         holes=holes,
-        periods=periods,
+        timing=fitted.timing,
         alpha=alpha,
     )
     findings = with_labels(so_far, labels, shift, alpha)

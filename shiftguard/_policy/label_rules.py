@@ -18,6 +18,10 @@ LABEL_NEXT_STEPS = {
     ),
     "concept_shift": _UPDATE,
     "relation_loss": _UPDATE,
+    "lasting_loss": (
+        "Retrain or update the model on the labelled rows of these periods. `compare_models` says "
+        "whether the new one is better."
+    ),
     "worse_model": (
         "Weights cannot mend this. Update the model on labelled rows of this batch: those that it "
         "has, or else a random sample of a few hundred, labelled for the purpose."
@@ -40,28 +44,24 @@ class Limits(Protocol):
 
 def reweight_next_step(findings: Findings) -> str:
     """What to do about a real shift. It promises a correction only where one is advised."""
-    strength = findings.weights and findings.weights.training_strength
-    if strength is None:  # A report from before there were training weights.
-        return "Train on the reference with `sample_weight`."
-    if strength == 0:
-        return (
-            "Train as usual: no weights are expected to help, so `training_weight` changes "
-            "nothing. To evaluate a model for this batch, weight the reference by `sample_weight`."
-        )
-    return "Train on the reference with `training_weight`."
+    if findings.weights and findings.weights.training_strength:
+        return "Train on the reference with `training_weight`."
+    return (
+        "Weight the reference by `sample_weight` to test how a model will do on this batch. No "
+        "weights are expected to improve training, so `training_weight` changes nothing."
+    )
 
 
 def label_reasons(policy: Limits, findings: Findings) -> Iterator[Reason]:
     """Every reason that the labels give. One whose action is `pass` overrides the shift's size."""
-    priors, weights = findings.priors, findings.weights
+    priors, weights, performance = findings.priors, findings.weights, findings.performance
     by_label = weights is not None and weights.basis == "label"
     priors_moved = by_label and priors is not None and priors.p_value < policy.alpha
-    is_shifted = priors_moved or (
-        findings.shift is not None and findings.shift.p_value < policy.alpha
-    )
+    x_moved = findings.shift is not None and findings.shift.p_value < policy.alpha
     yield from _concept_shift(policy, findings)
-    if findings.performance is not None:
-        reason = _judge_model(policy, findings, findings.performance, is_shifted=is_shifted)
+    if performance is not None:
+        yield from _lasting_loss(policy, performance)
+        reason = _judge_model(policy, findings, performance, is_shifted=priors_moved or x_moved)
         if reason is not None:
             yield reason
             if reason.action == Action.PASS:
@@ -70,51 +70,70 @@ def label_reasons(policy: Limits, findings: Findings) -> Iterator[Reason]:
         yield from _prior_change(policy, findings, priors)
 
 
+def _lasting_loss(policy: Limits, performance: Performance) -> Iterator[Reason]:
+    """What one period may ordinarily lose is no limit here: the test has allowed for that."""
+    pooled, limit = performance.pooled, policy.max_expected_loss
+    if pooled is None or pooled.p_value >= policy.alpha:
+        return
+    facts = METRICS[performance.metric]
+    limit = facts.least_loss(pooled.before) if limit is None else limit
+    loss = abs(pooled.observed - pooled.before)
+    if loss > limit:
+        before, after = numbers(pooled.before, pooled.observed)
+        message = (
+            f"Your model's {facts.title} was {after} over the {pooled.periods} periods from "
+            f"{pooled.since} to this one ({pooled.labelled_rows:,} labelled rows), against "
+            f"{before} before them ({p_value(pooled.p_value)})."
+        )
+        yield Reason("lasting_loss", message, loss, limit, Action.UPDATE)
+
+
 def _judge_model(
     policy: Limits, findings: Findings, performance: Performance, *, is_shifted: bool
 ) -> Reason | None:
-    is_set = policy.max_expected_loss is not None
-    limit = policy.max_expected_loss if is_set else performance.ordinary_loss
+    facts, expected = METRICS[performance.metric], performance.expected
+    limit, bound = policy.max_expected_loss, "the limit is a worsening of"
+    is_set = limit is not None
     if limit is None:
-        return None
-    expected, observed = performance.expected.value, performance.observed
+        limit = max(performance.ordinary_loss, facts.least_loss(performance.reference))
+        bound = "it may ordinarily worsen by"
     weights_are_useless = findings.weights is not None and findings.weights.helps_model is False
-    weights_may_help = is_shifted and not weights_are_useless
-    bound = f"{'the limit is' if is_set else 'what is ordinary is'} a loss of {number(limit)}"
 
-    is_clear = performance.observed_p_value < policy.alpha
-    if observed is not None and is_clear and (loss := performance.worsening(observed)) > limit:
-        message = f"{_metric(performance)} went {_course(performance, observed)}; {bound}."
-        if _blames_relation(performance, observed, findings.concept):
-            message += " The shift in the features and in the target explains less than half."
-            return Reason("relation_loss", message, loss, limit, Action.UPDATE)
-        if weights_may_help:
-            return Reason("observed_loss", message, loss, limit, Action.REWEIGHT)
-        return Reason("worse_model", message, loss, limit, Action.UPDATE)
+    # The batch's own labels overrule what was expected, if they show a clear loss or refute one.
+    value, is_observed = performance.observed, performance.observed_speaks_for_batch
+    if value is not None and performance.worsening(value) > limit:
+        is_observed = performance.observed_p_value < policy.alpha
+    if value is None or not is_observed:
+        value, is_observed = expected.value, False
+    loss, (before, after) = performance.worsening(value), numbers(performance.reference, value)
+    model = "Your model's" if performance.model == "user" else "A stand-in model's"
+    went = "went" if is_observed else "is expected to go"
+    course = f"{model} {facts.title} {went} from {before} to {after}; {bound} {number(limit)}."
 
-    # The batch's own labels overrule what was expected of it.
-    is_refuted = (
-        observed is not None
-        and performance.observed_speaks_for_batch
-        and performance.worsening(observed) <= limit
-    )
-    value, went = (
-        (observed, "went")
-        if is_refuted and observed is not None
-        else (expected, "is expected to go")
-    )
-    loss = performance.worsening(value)
-    message = f"{_metric(performance)} {went} {_course(performance, value)}; {bound}."
-    if loss > limit and (performance.expected_p_value < policy.alpha or (is_set and is_shifted)):
-        if weights_may_help:
-            return Reason("expected_loss", message, loss, limit, Action.REWEIGHT)
-        return Reason("worse_model", message, loss, limit, Action.UPDATE)
-    if is_shifted and is_set:
-        return Reason("harmless_shift", f"The data shifted. {message}", loss, limit, Action.PASS)
-    if is_shifted and weights_are_useless:
-        message = f"The data shifted, but no weighting helps your model, and it holds up. {message}"
-        return Reason("model_holds_up", message, loss, limit, Action.PASS)
-    return None
+    def reason(code: str, action: Action, lead: str = "", end: str = "") -> Reason:
+        return Reason(code, f"{lead}{course}{end}", loss, limit, action)
+
+    is_expected = performance.expected_p_value < policy.alpha or (is_set and is_shifted)
+    if loss > limit and (is_observed or is_expected):
+        if is_observed and _blames_relation(performance, value, findings.concept):
+            end = " The shift in the features and in the target explains less than half."
+            return reason("relation_loss", Action.UPDATE, end=end)
+        if is_shifted and not weights_are_useless:
+            return reason("observed_loss" if is_observed else "expected_loss", Action.REWEIGHT)
+        return reason("worse_model", Action.UPDATE)
+    if not (is_shifted and (is_set or weights_are_useless)):
+        return None
+    worst = max(expected.low, expected.high, key=performance.worsening)
+    if not is_observed and performance.worsening(worst) > limit:
+        lead = "The batch has shifted, and the data cannot tell what that costs the model. "
+        end = (
+            f" It could be as bad as {number(worst)}: a few hundred labelled rows would settle it."
+        )
+        return reason("cannot_tell", Action.REWEIGHT if loss > limit else Action.PASS, lead, end)
+    if is_set:
+        return reason("harmless_shift", Action.PASS, "The data shifted. ")
+    lead = "The data shifted, but no weighting helps your model, and it holds up. "
+    return reason("model_holds_up", Action.PASS, lead)
 
 
 def _blames_relation(performance: Performance, observed: float, concept: Concept | None) -> bool:
@@ -129,15 +148,6 @@ def _blames_relation(performance: Performance, observed: float, concept: Concept
     return not is_foreseen and explained < performance.worsening(observed) / 2
 
 
-def _metric(performance: Performance) -> str:
-    model = "Your model's" if performance.model == "user" else "A stand-in model's"
-    return f"{model} {METRICS[performance.metric].title}"
-
-
-def _course(performance: Performance, value: float) -> str:
-    return "from {} to {}".format(*numbers(performance.reference, value))
-
-
 def _concept_shift(policy: Limits, findings: Findings) -> Iterator[Reason]:
     concept, limit = findings.concept, policy.max_concept_size
     if concept is not None and concept.p_value < policy.alpha and concept.size > limit:
@@ -150,7 +160,7 @@ def _concept_shift(policy: Limits, findings: Findings) -> Iterator[Reason]:
 
 
 def _prior_change(policy: Limits, findings: Findings, priors: Priors) -> Iterator[Reason]:
-    if priors.largest_change > policy.max_prior_change:
+    if priors.identifiable and priors.largest_change > policy.max_prior_change:
         before = priors.reference
         label = max(
             priors.incoming, key=lambda y: _move(before.get(y, 0), priors.incoming[y].value)

@@ -23,6 +23,8 @@ def balance(domain: Domain, on_reference: Floats) -> tuple[Balance, ...]:
     masses /= masses.sum(axis=1, keepdims=True)
 
     # An embedding or a text is several features of one name.
+    means: np.ndarray
+    squares: np.ndarray
     by_name: dict[str, list[Floats]] = {}
     for column, values, codes in zip(table.columns, table.values, table.codes, strict=True):
         if column.is_category:

@@ -77,7 +77,7 @@ def test_a_shift_unlike_any_in_the_past_is_a_reweight_that_promises_no_more_than
     report = compare(frame, week, assume="covariate")
     assert report.verdict.action == "reweight"
     assert (report.weights.training_strength > 0) == bool(bend)
-    assert report.verdict.next_step.startswith("Train as usual") != bool(bend)
+    assert ("changes nothing" in report.verdict.next_step) != bool(bend)
     assert bend or not report.warnings
 
 

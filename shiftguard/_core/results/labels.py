@@ -30,6 +30,13 @@ class MetricFacts(NamedTuple):
         """The power to which a row's error is raised, where that is a number."""
         return 1 if self.loss == "absolute error" else 2
 
+    def least_loss(self, level: float) -> float:
+        """The least worsening from this value that is worth a new model.
+
+        It is a judgement: a tenth of the loss, or of a rate's way to its nearer end, and a point.
+        """
+        return max(0.1 * min(level, 1 - level), 0.01) if self.is_rate else 0.1 * level
+
 
 METRICS = {
     "accuracy": MetricFacts("accuracy", "classes", is_rate=True),
@@ -50,14 +57,14 @@ class Priors:
 
     reference: dict[Label, float]
     incoming: dict[Label, Estimate]
-    #: p(y) / q(y).
+    #: p(y) / q(y), or 1 for every class where the shares are not `identifiable`.
     class_weight: dict[Label, float]
     #: em or bbse under label shift, covariate under covariate shift, or observed where incoming
     #: labels were counted.
     method: str
     #: Of the test that the shares did not change.
     p_value: float = 1.0
-    #: False where the scores cannot tell the classes apart well enough to fix the shares.
+    #: False where the data cannot fix the shares: the scores are weak, or the intervals useless.
     identifiable: bool = True
     #: The data cannot tell label shift from covariate shift, so the intervals hold under either.
     spans_both: bool = False
@@ -69,6 +76,21 @@ class Priors:
     @property
     def largest_change(self) -> float:
         return max(abs(p.value - self.reference.get(y, 0.0)) for y, p in self.incoming.items())
+
+
+@dataclass(frozen=True)
+class Pooled:
+    """The model's metric on the batch and the periods just before it, taken together."""
+
+    #: How many periods, the batch among them, and when the first of them began.
+    periods: int
+    since: str
+    labelled_rows: int
+    #: The metric in the reference's earlier periods, and in these.
+    before: float
+    observed: float
+    #: Of the test that it is no worse. It allows for the search for where the loss began.
+    p_value: float
 
 
 @dataclass(frozen=True)
@@ -85,14 +107,16 @@ class Performance:
     #: Of the tests that the expected and the observed metric are no worse than the reference's.
     expected_p_value: float = 1.0
     observed_p_value: float = 1.0
-    #: How much worse than on the reference the metric may ordinarily be. None in older reports.
-    ordinary_loss: float | None = None
+    #: How much worse than on the reference the metric may ordinarily be.
+    ordinary_loss: float = 0.0
     #: How many past periods' errors the interval, and `ordinary_loss`, come from.
     past_periods: int = 0
     #: The share of the estimated change that is kept, by how such estimates fared in those periods.
     trust: float = 1.0
     #: False where the labelled incoming rows are no random part of the batch.
     observed_speaks_for_batch: bool = True
+    #: With `time=` and your model's outputs: the latest periods, where together they look worse.
+    pooled: Pooled | None = None
 
     def worsening(self, value: float) -> float:
         """How much worse than on the reference `value` is, in the metric's units."""

@@ -80,8 +80,8 @@ class Weights:
     #: What to hand to `fit`: `sample_weight` to the power `training_strength`, scaled to mean 1,
     #: times any weights that the rows carry. None in a summary, and in an older report.
     training_weight: Series = field(default=None, repr=False)
-    #: From 0, no correction, to 1, all of it. None in an older report.
-    training_strength: float | None = None
+    #: From 0, no correction, to 1, all of it.
+    training_strength: float = 0.0
     #: Why the training weights have that strength. Quotes no values.
     training_reason: str = field(default="", repr=False)
     #: Whether weights helped the estimator given as `model`. None where none was tried.

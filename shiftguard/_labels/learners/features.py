@@ -1,25 +1,45 @@
-"""The features of both batches in the two forms that the models of the target learn from.
+"""The features of both batches in the two forms that the stand-in model learns from.
 
-Rows keep the binned table's order. That order is random, and each fold is one run of rows.
+Trees read ranks, and the linear model reads terms. Rows keep the binned table's random order.
 """
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
-from shiftguard._core.options import Options
-from shiftguard._core.threads import thread_count
 from shiftguard._labels.inference import Floats, Ints, Keys, Mask, Singles, thinned
-from shiftguard._labels.learners.terms import NULL_RANK, Terms
 from shiftguard._table.columns.binned import BinnedTable, fold_of
 from shiftguard._table.kinds.column import BINS, NULL
 
+#: Stands for a null among ranks, which run from 0 to 1.
+NULL_RANK = -0.25
 #: Enough rows to place a column's centre, spread and quantiles to about a hundredth.
 _SCALING_ROWS = 5_000
+#: A table with more columns gets no bends and few categories, which bounds the time.
+_MOST_NARROW_COLUMNS = 100
+_CATEGORIES, _CATEGORIES_IF_WIDE = 40, 3
+_LEAST_CATEGORY_ROWS = 5
+#: A category is worth its share of the rows. A small model takes a bend before a rarer one.
+WORTH_OF_A_BEND = 0.0501
+#: Each fold costs a fit. With many rows, two thirds train a model about as well as four fifths.
+_FOLDS, _FOLDS_OF_MANY_ROWS, _MANY_ROWS = 5, 3, 5_000
+
+
+class Terms(NamedTuple):
+    """A constant, then each column's value and two bends, or a flag for each of its categories.
+
+    They come in the order of their worth, so a small model takes the first few.
+    """
+
+    #: Terms by rows.
+    values: Singles
+    columns: Ints
+    worth: Floats
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,55 +49,56 @@ class Features:
     #: Columns by rows: the mid-rank of each cell's bin, or NULL_RANK.
     ranks: Singles
     is_category: Mask
-    #: A sorted hash that is equal within a cluster. It alone decides folds.
+    #: A hash that is equal within a cluster.
     keys: Keys
     #: The weights that the rows carry, which are positive and about 1.
     weights: Floats
+    #: Each row's past period, where models are to be scored on periods that they never saw, or -1.
+    periods: Ints
     seed: int
     threads: int = 1
-    #: Scales the number of trees in a forest.
-    effort: float = 1.0
-    #: Each row's past period or -1, where models are to be scored on periods that they never saw.
-    periods: Ints | None = None
-
-    @classmethod
-    def of_table(
-        cls, table: BinnedTable, rows: Ints, weights: Floats, options: Options
-    ) -> Features:
-        is_category = np.array([column.is_category for column in table.columns])
-        values, ranks = np.zeros((2, len(is_category), len(rows)), dtype=np.float32)
-        for j, column in enumerate(table.columns):
-            sizes = np.bincount(column.distinct_bins, column.counts, BINS)
-            by_bin = (np.cumsum(sizes) - sizes / 2) / max(sizes.sum(), 1)
-            by_bin[NULL] = NULL_RANK
-            ranks[j] = by_bin.take(table.codes[j].take(rows))
-            if not column.is_category:
-                values[j] = standard_scores(table.values[j].take(rows))
-        threads = thread_count(options.n_jobs)
-        return cls(values, ranks, is_category, table.keys[rows], weights, options.seed, threads)
-
-    @classmethod
-    def empty(cls, keys: Keys, seed: int) -> Features:
-        none = np.zeros((0, len(keys)), dtype=np.float32)
-        return cls(none, none, np.zeros(0, dtype=bool), keys, np.ones(len(keys)), seed)
 
     def __len__(self) -> int:
         return len(self.keys)
 
     @cached_property
-    def terms(self) -> Terms:
-        return Terms.of(self.values, self.ranks, self.is_category)
+    def ranks_by_row(self) -> Singles:
+        return np.ascontiguousarray(self.ranks.T)
 
-    def folds(self, count: int) -> list[slice]:
-        bounds = np.searchsorted(fold_of(self.keys, count), np.arange(count + 1))
-        return [slice(start, stop) for start, stop in pairwise(bounds)]
+    @cached_property
+    def terms(self) -> Terms:
+        is_narrow = len(self.ranks) <= _MOST_NARROW_COLUMNS
+        terms: list[tuple[Singles | Mask, int, float]] = [(np.ones(len(self), dtype=bool), -1, 2.0)]
+        for column, ranks in enumerate(self.ranks):
+            is_null = ranks == NULL_RANK
+            if self.is_category[column]:
+                levels, counts = np.unique(ranks, return_counts=True)
+                order = np.argsort(-counts, kind="stable")
+                for level in order[: _CATEGORIES if is_narrow else _CATEGORIES_IF_WIDE]:
+                    if counts[level] >= _LEAST_CATEGORY_ROWS:
+                        terms.append((ranks == levels[level], column, counts[level] / len(self)))
+                continue
+            terms.append((self.values[column], column, 1.0))
+            centred = 2 * np.where(is_null, 0, ranks - 0.5)
+            bends = [centred, np.abs(centred)] * is_narrow + [is_null] * bool(is_null.any())
+            terms += [(bend, column, WORTH_OF_A_BEND) for bend in bends]
+        rows, columns, worth = zip(*sorted(terms, key=lambda term: -term[2]), strict=True)
+        return Terms(np.array(rows, dtype=np.float32), np.array(columns), np.array(worth))
+
+    def folds(self, learn: Mask) -> Iterator[tuple[Ints, Mask]]:
+        """Per fold, its rows and those of `learn` that lie in the other folds."""
+        folds = folds_of(self.keys, self.periods, learn.sum())
+        for fold in range(folds.max() + 1):
+            yield np.flatnonzero(folds == fold), learn & (folds != fold)
 
     def take(self, rows: Ints) -> Features:
-        values, ranks = self.values.take(rows, axis=1), self.ranks.take(rows, axis=1)
-        keys, weights = self.keys[rows], self.weights[rows]
-        periods = None if self.periods is None else self.periods[rows]
         return replace(
-            self, values=values, ranks=ranks, keys=keys, weights=weights, periods=periods
+            self,
+            values=self.values.take(rows, axis=1),
+            ranks=self.ranks.take(rows, axis=1),
+            keys=self.keys[rows],
+            weights=self.weights[rows],
+            periods=self.periods[rows],
         )
 
     def with_columns(self, extra: Floats) -> Features:
@@ -90,6 +111,24 @@ class Features:
         )
 
 
+def encoded(table: BinnedTable, rows: Ints) -> tuple[Singles, Singles, Mask]:
+    """The values, the ranks and `is_category` of these rows of the table."""
+    values, ranks = np.zeros((2, len(table.columns), len(rows)), dtype=np.float32)
+    for j, column in enumerate(table.columns):
+        by_bin = _middles(np.bincount(column.distinct_bins, column.counts, BINS))
+        by_bin[NULL] = NULL_RANK
+        ranks[j] = by_bin.take(table.codes[j].take(rows))
+        if not column.is_category:
+            values[j] = standard_scores(table.values[j].take(rows))
+    return values, ranks, np.array([column.is_category for column in table.columns])
+
+
+def folds_of(keys: Keys, periods: Ints, labelled: int) -> Ints:
+    """Folds of whole periods, if any: neighbours in time would flatter a model."""
+    count = _FOLDS if labelled < _MANY_ROWS else _FOLDS_OF_MANY_ROWS
+    return np.where(periods < 0, fold_of(keys, count), periods % count)
+
+
 def standard_scores(column: Floats) -> Floats:
     """Scaled without the outer half percent on each side, and held within 6. A null is 0."""
     sample = np.sort(column[thinned(np.isfinite(column), _SCALING_ROWS)]).astype(np.float64)
@@ -98,10 +137,9 @@ def standard_scores(column: Floats) -> Floats:
     outer = len(sample) // 200
     sample = np.clip(sample, sample[outer], sample[-1 - outer])
     spread = sample.std() if sample[0] < sample[-1] else 1.0
-    scores = np.subtract(column, sample.mean(), dtype=np.float64)
-    scores /= spread
+    scores = (column.astype(np.float64) - sample.mean()) / spread
     scores[np.isnan(scores)] = 0
-    return np.clip(scores, -6, 6, out=scores)
+    return scores.clip(-6, 6)
 
 
 def mid_ranks(scores: Floats) -> Floats:
@@ -111,5 +149,8 @@ def mid_ranks(scores: Floats) -> Floats:
     where otherwise their order would steer the trees.
     """
     cells = np.rint((standard_scores(scores) + 6) * 1024).astype(np.intp)
-    sizes = np.bincount(cells)
-    return ((np.cumsum(sizes) - sizes / 2) / len(cells)).take(cells)
+    return _middles(np.bincount(cells)).take(cells)
+
+
+def _middles(sizes: np.ndarray) -> Floats:
+    return (np.cumsum(sizes) - sizes / 2) / max(sizes.sum(), 1)

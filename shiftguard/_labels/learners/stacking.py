@@ -1,53 +1,62 @@
-"""Blend several models' scores into one calibrated prediction, cross-fitted by cluster."""
+"""Blend the stand-in's two parts, and any other model's scores, into one calibrated prediction.
+
+The blend is cross-fitted too.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 import numpy as np
+from scipy import special
 
-from shiftguard._core.linear import fit_ridge
-from shiftguard._labels.inference import Floats, Ints, Mask, normalised, thinned
-from shiftguard._labels.learners.base_models import discriminant, forest, ridge
+from shiftguard._core.linear import Reals, fit_by_newton, fit_ridge
+from shiftguard._labels.inference import Floats, Ints, Mask, thinned
 from shiftguard._labels.learners.features import Features
+from shiftguard._labels.learners.stand_in import StandIn
 
-_FOLDS = 3
-_FIT_CELLS = 60_000
+#: Rows times classes that one fit of the blend reads. It has few slopes, so that is plenty.
+_FIT_CELLS = 30_000
+#: Ridge penalties on a member's slope and on a class's bias.
+_SLOPE_PENALTY, _BIAS_PENALTY = 2.0, 0.2
+#: In nats: a fall in the whole log loss that is too small to pursue.
+_TOLERANCE = 0.1
 
 
-def class_probabilities(
-    features: Features, codes: Ints, learn: Mask, classes: int, given: Sequence[Floats] = ()
-) -> Floats:
-    """P(class given x) for every row, from a forest, a discriminant and any `given` models."""
-    members = [
-        forest(features, codes, learn, classes),
-        discriminant(features, codes, learn, classes),
-    ]
-    return calibrated(features, [*members, *given], codes, learn)
+def class_members(features: Features, codes: Ints, learn: Mask, classes: int) -> list[Floats]:
+    """P(class given x) for every row, from the forest and from the linear model."""
+    model = StandIn(features, codes, codes[:, None] == np.arange(classes))
+    # Cross-fitted scores that know nothing lean away from their own fold's labels. A blend would
+    # turn them round, and so read those labels.
+    centred = model.targets[learn] - model.targets[learn].mean(axis=0)
+    members = model.by_forest(learn), model.by_linear_model(learn)
+    return [scores * (np.vdot(centred, scores[learn]) > 0) for scores in members]
 
 
 def conditional_mean(
-    features: Features, target: Floats, learn: Mask, given: Sequence[Floats] = ()
+    features: Features, target: Floats, learn: Mask, given: Sequence[Floats] = (), effort: float = 1
 ) -> Floats:
-    """E[target given x] for every row, from a forest, an additive model and any `given` ones."""
+    """E[target given x] for every row. `effort` scales the number of trees."""
     level, spread = target[learn].mean(), target[learn].std() or 1.0
     standard = (target - level) / spread
-    members = [forest(features, standard, learn), ridge(features, standard, learn)]
-    blend = np.column_stack([*members, *((model - level) / spread for model in given)])
-    # With few rows the blend stays near the given model, or else near the plain average.
-    start = np.eye(blend.shape[1])[-1] if given else np.full(2, 0.5)
-    terms, fitted = np.column_stack([blend, np.ones(len(blend))]), blend @ start
+    model = StandIn(features, standard, standard[:, None])
+    others = [(predictions - level) / spread for predictions in given]
+    members = np.column_stack(
+        [model.by_forest(learn, effort), model.by_linear_model(learn), *others]
+    )
+    # With few rows the blend stays near the last given model, or else near the plain average.
+    fitted = members[:, -1].copy() if given else members.mean(axis=1)
+    terms = np.column_stack([members, np.ones(len(members))])
     errors = np.where(learn, standard - fitted, 0)
-    for held, taught in _folds(features, learn):
+    for held, taught in features.folds(learn):
         fitted[held] += terms[held] @ fit_ridge(terms.T, errors, features.weights * taught, 1.0)
     return level + spread * fitted
 
 
 def calibrated(features: Features, members: Sequence[Floats], codes: Ints, learn: Mask) -> Floats:
     """Recalibrate probabilities: slopes that all classes share, and a bias for each."""
-    return softmax_blend(
-        features, [term for member in members for term in bends(member)], codes, learn
-    )
+    terms = [term for member in members for term in bends(member)]
+    return softmax_blend(features, terms, codes, learn)
 
 
 def bends(probabilities: Floats) -> list[Floats]:
@@ -58,63 +67,44 @@ def bends(probabilities: Floats) -> list[Floats]:
 
 def softmax_blend(features: Features, terms: Sequence[Floats], codes: Ints, learn: Mask) -> Floats:
     """Probabilities whose logits are a bias per class plus a weighted sum of `terms`."""
-    classes = terms[0].shape[1]
+    stacked, classes = np.array([term.T for term in terms]), terms[0].shape[1]
     log_shares = np.log(np.bincount(codes[learn], features.weights[learn], classes) + 0.5)
-    logits, fitted = np.tile(log_shares, (len(features), 1)), np.zeros(len(terms) + classes)
-    for held, others in _folds(features, learn):
-        chosen = np.flatnonzero(thinned(others, max(_FIT_CELLS // classes, 1_000)))
-        taught = np.array([term[chosen].T for term in terms], dtype=np.float64)
+    logits, slopes = np.zeros(stacked.shape[1:]), np.zeros(len(terms) + classes)
+    for held, taught in features.folds(learn):
+        rows = np.flatnonzero(thinned(taught, max(_FIT_CELLS // classes, 1_000)))
+        sample = stacked.take(rows, axis=2), codes[rows], features.weights[rows]
         # The last fold's answer is close, so Newton's method needs a step or two from there.
-        fitted = _fit_softmax(taught, codes[chosen], features.weights[chosen], log_shares, fitted)
-        slopes, biases = np.split(fitted, [len(terms)])
-        logits[held] += biases + sum(s * term[held] for s, term in zip(slopes, terms, strict=True))
-    return normalised(np.exp(logits - logits.max(axis=1, keepdims=True)))
+        slopes = _fit_softmax(*sample, log_shares, slopes)
+        logits[:, held] = _logits(stacked.take(held, axis=2), log_shares, slopes)
+    return np.ascontiguousarray(special.softmax(logits, axis=0).T)
 
 
-def _folds(features: Features, learn: Mask) -> Iterator[tuple[slice, Mask]]:
-    """Per fold, its rows and the rows to learn from."""
-    for held in features.folds(_FOLDS):
-        others = learn.copy()
-        others[held] = False
-        yield held, others
+def _logits(terms: Floats, offsets: Floats, slopes: Floats) -> Floats:
+    """`terms` is term by class by row. `slopes` holds one for each term, then each class's bias."""
+    count = len(terms)
+    return np.tensordot(slopes[:count], terms, 1) + (offsets + slopes[count:])[:, None]
 
 
 def _fit_softmax(
     terms: Floats, codes: Ints, weights: Floats, offsets: Floats, start: Floats
 ) -> Floats:
-    """Penalised maximum likelihood by Newton's method. `terms` is term by class by row."""
     count, classes, length = terms.shape
-    flat = terms.reshape(count, -1)
     own = (codes, np.arange(length))
     seen = np.concatenate([terms[:, *own] @ weights, np.bincount(codes, weights, classes)])
-    penalty = np.concatenate([np.full(count, 2.0), np.full(classes, 0.2)])
 
-    def evaluate(slopes: Floats) -> tuple[float, Floats]:
-        logits = (slopes[:count] @ flat).reshape(classes, -1)
-        logits += (offsets + slopes[count:])[:, None]
-        logits -= logits.max(axis=0)
-        masses = np.exp(logits)
-        totals = masses.sum(axis=0)
-        loss = weights @ (np.log(totals) - logits[own]) + penalty @ slopes**2 / 2
-        return float(loss), masses / totals
+    def loss_of(slopes: Floats) -> tuple[float, Reals]:
+        logs = special.log_softmax(_logits(terms, offsets, slopes), axis=0)
+        return -weights @ logs[own], np.exp(logs)
 
-    slopes = start
-    loss, fitted = evaluate(slopes)
-    for _ in range(30):
+    def derivatives_of(fitted: Reals) -> tuple[Reals, Reals]:
         masses = fitted * weights
         weighted = terms * masses
-        by_row = np.vstack([weighted.sum(axis=1), masses])
-        by_class = weighted.sum(axis=2)
+        by_row, by_class = np.vstack([weighted.sum(axis=1), masses]), weighted.sum(axis=2)
         second_moments = np.block([
-            [weighted.reshape(count, -1) @ flat.T, by_class],
+            [weighted.reshape(count, -1) @ terms.reshape(count, -1).T, by_class],
             [by_class.T, np.diag(masses.sum(axis=1))],
         ])  # fmt: skip
-        gradient = by_row.sum(axis=1) - seen + penalty * slopes
-        curvature = second_moments - (by_row / weights) @ by_row.T + np.diag(penalty)
-        step = np.linalg.solve(curvature, gradient)
-        if gradient @ step < 0.02:
-            break
-        while (trial := evaluate(slopes - step))[0] > loss and np.abs(step).max() > 1e-9:
-            step /= 2
-        slopes, (loss, fitted) = slopes - step, trial
-    return slopes
+        return seen - by_row.sum(axis=1), second_moments - (by_row / weights) @ by_row.T
+
+    penalty = np.repeat([_SLOPE_PENALTY, _BIAS_PENALTY], [count, classes])
+    return fit_by_newton(loss_of, derivatives_of, start, penalty, _TOLERANCE)

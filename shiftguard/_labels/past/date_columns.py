@@ -12,6 +12,7 @@ from scipy.stats import rankdata
 from shiftguard._labels.inference import Floats, sum_by
 from shiftguard._labels.labelled import LabelledRows
 from shiftguard._labels.past.forward import Turn
+from shiftguard._shift.classifier.ranking import best_first
 
 #: A trend: the rank correlation of a column's mean with the period, over at least so many periods.
 _STEADY, _LEAST_PERIODS = 0.9, 6
@@ -27,40 +28,36 @@ _IDLE = 0.03
 _MOST_TRIED = 5
 
 
-def date_columns(data: LabelledRows, turns: list[Turn], truth: Floats) -> list[int]:
-    """`truth` holds the labels as the last of the turns' targets."""
+def date_columns(data: LabelledRows, turns: list[Turn]) -> list[int]:
     moves, found = _trends(data), []
-    for column in np.argsort(-moves, kind="stable")[:_MOST_TRIED].tolist():
+    for column in best_first(moves)[:_MOST_TRIED].tolist():
         if moves[column] < _MOVED:
             break
-        (loss, level), (swapped_loss, swapped_level) = (
-            np.array([_errors(turn, truth, swapped) for turn in turns]).T
-            for swapped in (None, column)
-        )
+        loss, level = np.transpose([_errors(data, turn, turn.scores) for turn in turns])
+        swapped = [_errors(data, turn, turn.predict(turn.rows, swapped=column)) for turn in turns]
+        swapped_loss, swapped_level = np.transpose(swapped)
         rises = (swapped_loss - loss) / (loss.mean() + 1e-12)
         rise, doubt = rises.mean(), 2 * rises.std(ddof=1) / np.sqrt(len(rises))
         misleads = rise < doubt and swapped_level.mean() < _MISLEADS * level.mean()
-        if misleads or (moves[column] >= _MOSTLY_DATE and rise + doubt < _IDLE):
+        is_idle = moves[column] >= _MOSTLY_DATE and rise + doubt < _IDLE
+        if misleads or is_idle:
             found.append(column)
     return sorted(found)
 
 
 def _trends(data: LabelledRows) -> Floats:
     """How far each column's mean rank moved, or 0 where it did not move steadily."""
-    assert data.periods is not None
-    ranks, rows = data.features.ranks, np.flatnonzero(data.periods >= 0)
-    present, places = np.unique(data.periods[rows], return_inverse=True)
-    if len(present) < _LEAST_PERIODS:
-        return np.zeros(len(ranks))
-    means = sum_by(places, ranks.T[rows]) / np.bincount(places)[:, None]
-    order = rankdata(means.round(9), axis=0) - (len(present) + 1) / 2
-    time = np.arange(len(present)) - (len(present) - 1) / 2
-    third = len(present) // 3
+    # Rows of no period are counted first, and left out.
+    places = data.periods + 1
+    sums, sizes = sum_by(places, data.features.ranks_by_row)[1:], np.bincount(places)[1:]
+    means = sums[sizes > 0] / sizes[sizes > 0, None]
+    time, third = np.arange(len(means)) - (len(means) - 1) / 2, len(means) // 3
+    correlation = time @ rankdata(means.round(9), axis=0) / (time @ time)
     moves = np.abs(means[-third:].mean(axis=0) - means[:third].mean(axis=0))
-    return moves * (np.abs(time @ order) >= _STEADY * (time @ time))
+    return moves * (np.abs(correlation) >= _STEADY) * (len(means) >= _LEAST_PERIODS)
 
 
-def _errors(turn: Turn, truth: Floats, swapped: int | None) -> tuple[float, float]:
+def _errors(data: LabelledRows, turn: Turn, scores: Floats) -> tuple[float, float]:
     """The mean squared error of the rows, and the squared error of their mean."""
-    errors = turn.predict(turn.rows, swapped=swapped)[:, -truth.shape[1] :] - truth[turn.rows]
-    return float((errors**2).mean()), float((errors.mean(axis=0) ** 2).mean())
+    errors = scores[:, data.classes :] - data.truth[turn.rows]
+    return (errors**2).mean(), (errors.mean(axis=0) ** 2).mean()

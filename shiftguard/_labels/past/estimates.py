@@ -16,7 +16,7 @@ from shiftguard._labels.past.record import LOSS, METRIC_QUANTILE, NEWS, SHARE, R
 from shiftguard._labels.shares.matching import Shares
 from shiftguard._labels.steps.kind import LabelShift
 from shiftguard._labels.steps.metrics import as_loss, as_metric
-from shiftguard._labels.steps.performance import period_losses
+from shiftguard._labels.steps.performance import row_losses
 
 #: The estimate under label shift strays far more than the other, so its news must be clearer. It
 #: must be clearer still where label shift fails its test, and only fits as well as usual. No
@@ -24,8 +24,6 @@ from shiftguard._labels.steps.performance import period_losses
 _LABEL_NEWS, _LOOSE_LABEL_NEWS = 3.5, 5.0
 #: Short of news, that estimate is used if it had at most this share of the other's squared error.
 _FAVOURED = 0.5
-#: An interval this wide leaves a class anywhere from rare to the majority.
-_USELESS_WIDTH = 0.5
 #: A full model recalls more of its rows' neighbours than the quick one does, and so loses more
 #: without them. This power is from boosted trees on the tuning streams.
 _FASTER_AGEING = 1.5
@@ -59,17 +57,9 @@ def followed_shares(
         estimate = em.values
     values = reference + record.trust * (estimate - reference)
     low, high = record.interval(values)
-    if is_news:
-        # The past holds no change like this one to judge its error by.
-        low, high = np.minimum(low, em.low), np.maximum(high, em.high)
-    return reaching(replace(em, values=values, low=low, high=high), values)
-
-
-def reaching(shares: Shares, values: Floats) -> Shares:
-    """With intervals that hold these values too: a record can doubt a shift, not rule it out."""
-    low, high = np.minimum(shares.low, values), np.maximum(shares.high, values)
-    identifiable = bool((high - low).max() < _USELESS_WIDTH)
-    return replace(shares, low=low, high=high, identifiable=identifiable)
+    followed = replace(em, values=values, low=low, high=high, identifiable=True)
+    # The past holds no change like this one to judge its error by.
+    return followed.reaching(em.low, em.high) if is_news else followed
 
 
 def followed_performance(
@@ -77,14 +67,21 @@ def followed_performance(
 ) -> Performance:
     """With the past's errors as its interval, and the past's losses as what is ordinary."""
     metric, unaided = performance.metric, performance.expected
-    figures = period_losses(data, models, [(turn.earlier, turn.rows) for turn in past.turns])
-    before, estimated, actual, chance = figures.T[..., None]
+    losses, figures = row_losses(data, models, data.is_class & data.is_reference[:, None]), []
+    for turn in past.turns:
+        loss, foreseen = (data.mean(each, turn.earlier) for each in losses[:2])
+        came, expected, noise = (data.mean(each, turn.rows) for each in losses)
+        figures.append(
+            [loss, max(expected + loss - foreseen, 0), came, noise * data.luck(turn.rows)]
+        )
+    before, estimated, actual, chance = np.transpose(figures)[..., None]
     before[-1] = as_loss(performance.reference, metric)
     if by_label:
         estimated[-1] = as_loss(unaided.value, metric)
     is_rate = METRICS[metric].is_rate
     scale = SHARE if is_rate else LOSS
     record = Record(before, estimated, actual[:-1], chance, scale, METRIC_QUANTILE)
+
     value = before[-1] + record.trust * (estimated[-1] - before[-1])
     best, worst = record.interval(value)
     aged = record.actual * past.ageing[:, None] ** (_FASTER_AGEING if data.knows_neighbours else 1)
@@ -94,21 +91,21 @@ def followed_performance(
     if record.news > NEWS:  # The past holds no change like this one to judge its error by.
         ends += [unaided.low, unaided.high]
 
-    usual = []
-    for losses in (record.actual, aged):
-        then, came = (
-            np.array([as_metric(v, metric) for v in s[:, 0]]) for s in (before[:-1], losses)
-        )
-        if is_rate:
-            usual.append(ordinary(then - came))
-        else:
-            # A loss grows in proportion to its level, which changes with the season.
-            growth = np.log((came + 1e-300) / (then + 1e-300)).clip(-3, 3)
-            usual.append(performance.reference * np.expm1(ordinary(growth)))
+    usual = [_ordinary_rise(performance, before[:-1], came) for came in (record.actual, aged)]
     return replace(
         performance,
         expected=Estimate(expected, min(ends), max(ends)),
-        ordinary_loss=float(max(*usual, performance.ordinary_loss or 0.0)),
+        ordinary_loss=float(max(*usual, performance.ordinary_loss)),
         past_periods=record.periods,
         trust=record.trust,
     )
+
+
+def _ordinary_rise(performance: Performance, before: Floats, after: Floats) -> float:
+    """In the metric's units, from the mean losses before and in each period."""
+    facts = METRICS[performance.metric]
+    if facts.is_rate:
+        return ordinary(np.minimum(after, 1) - before)
+    # A loss grows in proportion to its level, which changes with the season.
+    growth = np.log((after + 1e-300) / (before + 1e-300)) / (2 if facts.is_root else 1)
+    return performance.reference * np.expm1(ordinary(growth.clip(-3, 3)))

@@ -73,13 +73,16 @@ class Record:
         slope = (foreseen * came).sum() / total
         pulls = (foreseen * (came - slope * foreseen)).sum(axis=1) / total
         doubt = pulls @ pulls * self.periods / (self.periods - 1)
-        return float(np.clip(slope**3 / (slope**2 + doubt + 1e-12), 0, 1))
+        sureness = slope**2 / (slope**2 + doubt + 1e-12)
+        return float(np.clip(slope * sureness, 0, 1))
 
     @cached_property
     def news(self) -> float:
         """The batch's estimated change, in multiples of the error that such estimates make."""
         squares = ((self.estimated[:-1] - self.actual) ** 2).mean(axis=0)
-        smaller = max(self.chance[-1].sum() / (self.chance[:-1].sum(axis=1).mean() + 1e-300), 1)
+        # A batch that is smaller than past periods errs by more.
+        chance = self.chance.sum(axis=1)
+        smaller = max(chance[-1] / (chance[:-1].mean() + 1e-300), 1)
         usual = np.maximum(smaller * squares, self.chance[-1]).sum() + 1e-300
         return float(np.sqrt((self._changes[-1] ** 2).sum() / usual))
 
@@ -93,9 +96,8 @@ class Record:
         return (self.before + trust * self._changes)[:-1]
 
     def errors(self, trust: float, actual: Floats | None = None) -> Floats:
-        return self.scale.to(self.actual if actual is None else actual) - self.scale.to(
-            self.followed(trust)
-        )
+        actual = self.actual if actual is None else actual
+        return self.scale.to(actual) - self.scale.to(self.followed(trust))
 
     def interval(self, values: Floats, actual: Floats | None = None) -> tuple[Floats, Floats]:
         """About the batch's `values`: the past's errors beyond chance, and the batch's chance."""

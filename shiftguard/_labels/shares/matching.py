@@ -7,7 +7,7 @@ calibration only makes them more precise.
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -69,10 +69,6 @@ class Sample:
     def reference_shares(self) -> Floats:
         return self.masses / self.masses.sum()
 
-    def take(self, chosen: Mask) -> Sample:
-        per_row = self.is_incoming[chosen], self.cluster_ids[chosen], self.weights[chosen]
-        return Sample(self.codes[chosen], self.classes, *per_row)
-
     def means(self, values: Floats) -> Floats:
         """By column, each class's mean on the reference, and last the incoming mean."""
         parts = self.weights / self._masses[self._groups]
@@ -101,16 +97,17 @@ class Shares:
     #: How the shares answer to a change in the scores' mean: classes by scores.
     gain: Floats
 
+    def reaching(self, low: Floats, high: Floats) -> Shares:
+        """With intervals that hold these too."""
+        return replace(self, low=np.minimum(self.low, low), high=np.maximum(self.high, high))
+
 
 def by_em(sample: Sample, probabilities: Floats) -> Shares:
     """Shares from calibrated probabilities: EM, a moment step, then the posterior median."""
     reference, incoming = sample.reference_shares, sample.is_incoming
     likelihoods = probabilities / reference
-    shares, in_batch, weights = (
-        reference,
-        likelihoods[incoming],
-        normalised(sample.weights[incoming]),
-    )
+    shares, in_batch = reference, likelihoods[incoming]
+    weights = normalised(sample.weights[incoming])
     for _ in range(30):
         shares = shares * ((weights / (in_batch @ shares)) @ in_batch)
     # Posteriors at these priors give the least variance, counting both sides' sampling error.

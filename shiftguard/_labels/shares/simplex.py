@@ -16,7 +16,8 @@ _SHAPES = (4.0, 1.0)
 #: Imagined classes of each sort: one per shape, then those with a fresh share.
 _IMAGINED = np.array([0.3, 0.7, 1.5])
 _GRID = np.linspace(0, 1, 65)
-_ROUNDS = 20
+#: Each round halves what is left to settle.
+_ROUNDS = 12
 
 
 def posterior(reference: Floats, precision: Floats, pull: Floats) -> tuple[Floats, Floats, Floats]:

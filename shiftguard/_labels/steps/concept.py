@@ -16,22 +16,19 @@ from scipy import special
 from shiftguard._core.linear import fit_logistic, fit_ridge
 from shiftguard._labels.inference import (
     Floats,
-    Ints,
-    degrees_of_freedom,
     normalised,
     p_value_of_largest,
     standardised,
-    thinned,
+    trimmed,
     variance,
 )
 from shiftguard._labels.labelled import LEAST_CLUSTERS, LEAST_ROWS, LabelledRows
 from shiftguard._labels.learners.features import mid_ranks
-from shiftguard._labels.learners.stacking import class_probabilities, conditional_mean
-from shiftguard._labels.models import Scores, trimmed
+from shiftguard._labels.learners.stacking import calibrated, class_members, conditional_mean
+from shiftguard._labels.steps.metrics import Scores
+from shiftguard._shift.classifier.ranking import best_first
 
 _MAX_TERMS = 30
-#: Per side. More rows would only find changes far too small to act on.
-_MAX_ROWS = 20_000
 #: The test fits each class's new prior, which fewer rows cannot do.
 _ROWS_PER_CLASS = 6
 
@@ -88,48 +85,38 @@ def concept_obstacle(data: LabelledRows) -> str | None:
 
 
 def compare_relation(
-    data: LabelledRows,
-    stand_in: Scores,
-    label_shift_fits: bool,
-    shift_auc: float,
-    alpha: float,
-    most_rows: int = _MAX_ROWS,
+    data: LabelledRows, stand_in: Scores, label_shift_fits: bool, shift_auc: float, alpha: float
 ) -> Relation:
     """Compare the reference with the labelled incoming rows on the shared support."""
     rows, labelled = int(data.is_comparable.sum()), int(data.is_labelled_incoming.sum())
-    tested = thinned(data.is_reference, most_rows) | thinned(data.is_comparable, most_rows)
-    data, probabilities = data.take(tested), stand_in.probabilities[tested]
-    is_incoming, codes = data.is_incoming, data.codes
-    tilt = _fitted_tilt(probabilities[is_incoming], codes[is_incoming], data.weights[is_incoming])
+    data, tested = data.tested(data.is_comparable)
+    probabilities = stand_in.probabilities[tested]
+    tilt, commonest = _fitted_tilt(data, probabilities), best_first(data.sample.masses)[:_MAX_TERMS]
     if data.outcomes is None:
-        fit = _relearn_classes(data, probabilities, tilt)
+        fit = _relearn_classes(data, probabilities, tilt, probabilities[:, commonest])
     else:
         values = trimmed(data.outcomes), stand_in.predictions[tested]
         fit = _relearn_values(data, probabilities, tilt, *values)
-    freedom = degrees_of_freedom(data.cluster_ids, is_incoming)
 
+    # First, whether the labels tell the sides apart at all, given x.
     x_terms = np.hstack([_shift_terms(data), fit.score_terms])
     chance_by_x = _chance_of_incoming(data, x_terms)
-    lean = chance_by_x[:, None] * (fit.after - fit.before)
-    levels = (fit.truth - fit.before - lean)[
-        :, _commonest(codes) if fit.truth.shape[1] > 2 else [0]
-    ]
-    tilt_p_value = p_value_of_largest(_z_scores(data, x_terms, chance_by_x, levels), freedom)
-
-    # Scaled up, so that the penalty all but spares the priors.
-    terms = np.hstack([x_terms, 3 * fit.label_terms])
-    chance = _chance_of_incoming(data, terms)
     # Where the sides overlap, the mean label leans to the side that is rarer there.
-    residuals = fit.truth - fit.after + lean
+    lean = chance_by_x[:, None] * (fit.after - fit.before)
+    levels = (fit.truth - fit.before - lean)[:, commonest if fit.truth.shape[1] > 2 else [0]]
+    tilt_p_value = p_value_of_largest(_z_scores(data, x_terms, chance_by_x, levels), data.freedom)
+
+    # Then, whether an interaction does. The labels are scaled up, so that the penalty spares them.
+    terms = np.hstack([x_terms, 3 * fit.label_terms])
+    chance, residuals = _chance_of_incoming(data, terms), fit.truth - fit.after + lean
     interactions = np.column_stack([(change * residuals).sum(axis=1) for change in fit.directions])
-    learnt, weakened = _z_scores(data, terms, chance, interactions)
     # Rows teach each other the learnt direction, which can double the variance of its sum. The
     # other needs no learning, and so few labels: it asks whether the old relation has weakened.
-    p_values = [p_value_of_largest(z, freedom, sides=1) for z in (learnt / np.sqrt(2), weakened)]
+    z_scores = _z_scores(data, terms, chance, interactions) / np.sqrt([2, 1])
+    p_values = [p_value_of_largest(z_score, data.freedom, sides=1) for z_score in z_scores]
 
-    baseline = fit.tilted
-    trace, is_tilted = np.log(probabilities @ tilt), tilt_p_value < alpha and not label_shift_fits
-    if is_tilted and _left_no_trace(data, trace, tilt[codes], shift_auc):
+    baseline, is_tilted = fit.tilted, tilt_p_value < alpha and not label_shift_fits
+    if is_tilted and _left_no_trace(data, probabilities, tilt, shift_auc):
         p_values.append(tilt_p_value)
         tilt, baseline, chance = np.ones(data.classes), fit.before, chance_by_x
     return Relation(
@@ -142,14 +129,17 @@ def compare_relation(
     )
 
 
-def _relearn_classes(data: LabelledRows, probabilities: Floats, tilt: Floats) -> _Relearnt:
-    truth, tilted = np.eye(len(tilt))[data.codes], normalised(probabilities * tilt)
-    leading = probabilities[:, _commonest(data.codes)]
-    learner = data.features.with_columns(leading[:, : min(len(tilt) - 1, 10)])
-    after = class_probabilities(learner, data.codes, data.is_incoming, len(tilt), [tilted])
+def _relearn_classes(
+    data: LabelledRows, before: Floats, tilt: Floats, leading: Floats
+) -> _Relearnt:
+    """`leading` holds the commonest classes' columns of `before`."""
+    truth, tilted = data.is_class.astype(float), normalised(before * tilt)
+    learner = data.features.with_columns(leading[:, : min(data.classes - 1, 10)])
+    members = class_members(learner, data.codes, data.is_incoming, data.classes)
+    after = calibrated(learner, [*members, tilted], data.codes, data.is_incoming)
     return _Relearnt(
         truth=truth,
-        before=probabilities,
+        before=before,
         tilted=tilted,
         after=after,
         directions=(_log(after) - _log(tilted), -_log(tilted)),
@@ -162,11 +152,8 @@ def _relearn_values(
     data: LabelledRows, bins: Floats, tilt: Floats, values: Floats, predictions: Floats
 ) -> _Relearnt:
     """`bins` holds the probability of each quantile bin, which is what new priors move."""
-    truth, before = (
-        (side - values.mean()) / (values.std() or 1.0) for side in (values, predictions)
-    )
-    in_bin = np.eye(len(tilt))[data.codes]
-    middles = truth @ in_bin / (in_bin.sum(axis=0) + 1e-9)
+    truth, before = (np.stack([values, predictions]) - values.mean()) / (values.std() or 1.0)
+    middles = truth @ data.is_class / (data.is_class.sum(axis=0) + 1e-9)
     tilted = before + (normalised(bins * tilt) - bins) @ middles
     learner = data.features.with_columns(before[:, None])
     after = conditional_mean(learner, truth, data.is_incoming, [tilted])
@@ -176,13 +163,9 @@ def _relearn_values(
         tilted=tilted[:, None],
         after=after[:, None],
         directions=((after - tilted)[:, None], -np.clip(tilted, -2, 2)[:, None]),
-        label_terms=np.hstack([in_bin, _bent(truth)]),
+        label_terms=np.hstack([data.is_class, _bent(truth)]),
         score_terms=np.hstack([_log(bins) / 2, bins, _bent(before)]),
     )
-
-
-def _commonest(codes: Ints) -> Ints:
-    return np.argsort(-np.bincount(codes), kind="stable")[:_MAX_TERMS]
 
 
 def _size(data: LabelledRows, old_losses: Floats, new_losses: Floats, chance: Floats) -> float:
@@ -197,13 +180,16 @@ def _size(data: LabelledRows, old_losses: Floats, new_losses: Floats, chance: Fl
     return float(np.clip(gain / max(float(data.mean(old_losses, data.is_incoming)), 1e-12), 0, 1))
 
 
-def _left_no_trace(data: LabelledRows, trace: Floats, factors: Floats, shift_auc: float) -> bool:
+def _left_no_trace(
+    data: LabelledRows, probabilities: Floats, tilt: Floats, shift_auc: float
+) -> bool:
     """Whether the labels' odds moved without the change in x that new priors would bring.
 
     A constant added to a regression's target is such a move. Calling it new priors would take a
     covariate shift that cancels their trace, larger than all the shift that is seen.
     """
-    weights = (data.is_reference, data.is_reference * factors, data.is_incoming)
+    trace = np.log(probabilities @ tilt)
+    weights = (data.is_reference, data.is_reference * tilt[data.codes], data.is_incoming)
     plain, tilted, in_batch = (normalised(side * data.weights) for side in weights)
     before, foreseen, after = plain @ trace, tilted @ trace, in_batch @ trace
     influence = in_batch * (trace - after) - tilted * (trace - foreseen)
@@ -213,45 +199,44 @@ def _left_no_trace(data: LabelledRows, trace: Floats, factors: Floats, shift_auc
     return bool((foreseen - after) ** 2 > least)
 
 
-def _fitted_tilt(probabilities: Floats, codes: Ints, weights: Floats) -> Floats:
-    """The factor per class that makes the probabilities add up to the counts."""
-    counts = np.bincount(codes, weights, probabilities.shape[1]) + 0.5
+def _fitted_tilt(data: LabelledRows, probabilities: Floats) -> Floats:
+    """The factor per class that makes the incoming probabilities add up to the counts."""
+    probabilities, weights = probabilities[data.is_incoming], data.weights[data.is_incoming]
+    counts = weights @ data.is_class[data.is_incoming] + 0.5
     tilt = np.ones(len(counts))
     for _ in range(50):
-        tilt = counts / ((weights / (probabilities @ tilt)) @ probabilities + 0.5 / tilt.mean())
+        expected = (weights / (probabilities @ tilt)) @ probabilities
+        tilt = counts / (expected + 0.5 / tilt.mean())
     return tilt / tilt.mean()
 
 
 def _shift_terms(data: LabelledRows) -> Floats:
-    """The log ratio, and the columns that moved most, in case it falls short along them."""
+    """A constant, the log ratio, and the columns that moved most, in case it falls short."""
     features, sides = data.features, (data.is_reference, data.is_incoming)
     before, after = (features.ranks[:, side].mean(axis=1, dtype=np.float64) for side in sides)
     count = min(_MAX_TERMS, min(side.sum() for side in sides) // 20)
-    columns = np.argsort(-np.abs(after - before).round(9), kind="stable")[:count]
+    columns = best_first(np.abs(after - before))[:count]
     values = features.values[columns[~features.is_category[columns]]]
-    log_ratio = data.log_ratio
-    return np.vstack([log_ratio, np.tanh(log_ratio), 2 * features.ranks[columns], values]).T
+    ratios = data.log_ratio, np.tanh(data.log_ratio)
+    return np.vstack([np.ones(len(features)), *ratios, 2 * features.ranks[columns], values]).T
 
 
 def _chance_of_incoming(data: LabelledRows, terms: Floats) -> Floats:
-    design = np.vstack([terms.T, np.ones(len(terms))])
-    penalty, start = np.append(np.full(terms.shape[1], 1 / 3), 1e-9), np.zeros(len(design))
-    start[-1] = special.logit(np.average(data.is_incoming, weights=data.weights))
+    penalty, start = np.full(terms.shape[1], 1 / 3), np.zeros(terms.shape[1])
+    penalty[0], start[0] = 1e-9, special.logit(np.average(data.is_incoming, weights=data.weights))
     # The score test takes one more Newton step itself, so the fit may stop early.
-    slopes = fit_logistic(design, data.is_incoming.astype(float), data.weights, penalty, start)
-    return special.expit(slopes @ design)
+    slopes = fit_logistic(terms.T, data.is_incoming.astype(float), data.weights, penalty, start)
+    return special.expit(terms @ slopes)
 
 
 def _z_scores(data: LabelledRows, terms: Floats, chance: Floats, candidates: Floats) -> Floats:
     """Score tests for adding each candidate to the model of the side, with variance by cluster."""
-    design = np.column_stack([terms, np.ones(len(terms))])
     curvature = data.weights * chance * (1 - chance)
-    fresh = candidates - design @ fit_ridge(design.T, candidates, curvature, 1e-3)
+    fresh = candidates - terms @ fit_ridge(terms.T, candidates, curvature, 1e-3)
     influence = (data.weights * (data.is_incoming - chance))[:, None] * fresh
     # The model's own variance is a floor where a few rows carry the sum.
-    spread = np.maximum(
-        variance(influence, data.cluster_ids), (data.weights * curvature) @ fresh**2
-    )
+    floor = (data.weights * curvature) @ fresh**2
+    spread = np.maximum(variance(influence, data.cluster_ids), floor)
     return standardised(influence.sum(axis=0), spread)
 
 

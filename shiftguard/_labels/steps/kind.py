@@ -8,18 +8,10 @@ import numpy as np
 
 from shiftguard._core.phrases import p_value, percent
 from shiftguard._core.results.labels import Kind
-from shiftguard._labels.inference import (
-    Floats,
-    degrees_of_freedom,
-    p_value_of_largest,
-    standardised,
-    thinned,
-    variance,
-)
-from shiftguard._labels.labelled import LabelledRows, with_every_class
-from shiftguard._labels.learners.features import mid_ranks
-from shiftguard._labels.learners.terms import NULL_RANK
-from shiftguard._labels.shares.matching import Sample, Shares, by_confusion, by_em
+from shiftguard._labels.inference import Floats, p_value_of_largest, standardised, variance
+from shiftguard._labels.labelled import LabelledRows
+from shiftguard._labels.learners.features import NULL_RANK, mid_ranks
+from shiftguard._labels.shares.matching import Shares, by_confusion, by_em
 from shiftguard._labels.steps.concept import Relation
 from shiftguard._labels.target import Target
 
@@ -29,8 +21,6 @@ _LEAST_CONCEPT_SIZE = 0.02
 _LEAST_MISFIT = 0.04
 #: Bins miss what moved within them, which is up to this share of the whole move.
 _WITHIN_BINS = 0.2
-#: With this many rows a side, every misfit that matters is significant already.
-_MAX_ROWS = 25_000
 _BLIND = " Concept shift cannot be seen without enough incoming labels on the shared support."
 
 
@@ -54,45 +44,41 @@ def judge_label_shift(
     The shares were fitted to match some scores. Under label shift they match all else as well.
     Without `shares`, the labelled incoming rows are counted.
     """
-    batch = data.is_comparable if shares is None else data.is_incoming
-    kept = with_every_class(thinned(data.is_reference, _MAX_ROWS), data.is_reference, data.codes)
-    tested = kept | thinned(batch, _MAX_ROWS)
-    data, posteriors = data.take(tested), posteriors[tested]
-    sample, summaries = data.sample, _summaries(data, posteriors)
-    if shares is None:
-        shares = by_confusion(sample, data.codes)
+    data, rows = data.tested(data.is_comparable if shares is None else data.is_incoming)
+    sample, summaries = data.sample, _summaries(data, posteriors[rows])
+    shares = shares or by_confusion(sample, data.codes)
     shares_p_value = shares.p_value
-    if len(shares.scores) > len(posteriors):
-        shares = by_em(sample, posteriors)
-    means, incoming = sample.class_means(summaries), sample.means(summaries)[-1]
-    misfit = incoming - shares.values @ means
+    if len(shares.scores) > len(rows):
+        shares = by_em(sample, posteriors[rows])
+    means, incoming = np.split(sample.means(summaries), [-1])
+    misfit, move = (
+        incoming[0] - shares.values @ means,
+        incoming[0] - sample.reference_shares @ means,
+    )
+
+    # The misfit's variance: from the rows, and from changes that the scores cannot see.
     unexplained = summaries - shares.scores @ (shares.gain.T @ means)
     spread = variance(sample.influence(unexplained, shares.values), sample.cluster_ids)
-    spread += _unresolved(sample, shares, means)
+    unseen = np.eye(sample.classes) - shares.gain @ sample.class_means(shares.scores).T
+    effects = unseen.T @ means
+    spread += shares.values**2 @ (effects - shares.values @ effects) ** 2
     # Keeps a summary that is constant within classes, or set in a few rows, from deciding.
     spread += np.ptp(summaries, axis=0) ** 2 / sample.sizes[-1] ** 2
-    freedom = degrees_of_freedom(sample.cluster_ids, sample.is_incoming)
     z_scores = standardised(misfit, spread)
 
-    reference = summaries[~sample.is_incoming]
+    reference = summaries[data.is_reference]
+    scale, least = (reference - means[data.codes[data.is_reference]]).var(axis=0), _LEAST_MISFIT
     if data.target.is_continuous:
         scale = reference.var(axis=0)
-        least = (
-            _WITHIN_BINS
-            * np.abs(standardised(incoming - sample.reference_shares @ means, scale)).max()
-        )
-    else:
-        scale, least = (reference - means[sample.codes[~sample.is_incoming]]).var(axis=0), 0.0
-    matters = np.abs(standardised(misfit, scale)) > max(least, _LEAST_MISFIT)
+        least = max(least, _WITHIN_BINS * np.abs(standardised(move, scale)).max())
+    matters = np.abs(standardised(misfit, scale)) > least
     plain_spread = reference.var(axis=0) * (1 / sample.sizes[-1] + 1 / sample.sizes[:-1].sum())
-    moves = standardised(
-        incoming - sample.reference_shares @ means, np.maximum(spread, plain_spread)
-    )
+    clearest_move = np.max(move**2 / np.maximum(spread, plain_spread).clip(1e-20), initial=1e-12)
     return LabelShift(
         shares_p_value=shares_p_value,
-        misfit_p_value=p_value_of_largest(z_scores, freedom),
-        fits=p_value_of_largest(z_scores * matters, freedom) >= alpha,
-        explained=float(max(1 - (z_scores**2).max() / max((moves**2).max(), 1e-12), 0)),
+        misfit_p_value=p_value_of_largest(z_scores, data.freedom),
+        fits=p_value_of_largest(z_scores * matters, data.freedom) >= alpha,
+        explained=float(max(1 - (z_scores**2).max() / clearest_move, 0)),
     )
 
 
@@ -157,10 +143,3 @@ def _summaries(data: LabelledRows, posteriors: Floats) -> Floats:
     spread = np.where(numeric == NULL_RANK, 0, np.abs(numeric - 0.5))
     scores = [data.log_ratio, posteriors.max(axis=1), posteriors[:, 0], posteriors[:, -1]]
     return np.column_stack([ranks, spread, *map(mid_ranks, scores), data.log_ratio])
-
-
-def _unresolved(sample: Sample, shares: Shares, means: Floats) -> Floats:
-    """Variance from changes in the shares that the scores cannot see."""
-    unseen = np.eye(sample.classes) - shares.gain @ sample.class_means(shares.scores).T
-    effects = unseen.T @ means
-    return shares.values**2 @ (effects - shares.values @ effects) ** 2

@@ -7,15 +7,52 @@ whose mean is the metric itself, and whose spread gives the metric's standard er
 from __future__ import annotations
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
 from shiftguard._core.results.labels import METRICS, Metric
-from shiftguard._labels.inference import Floats, Ints, normalised, sum_by
+from shiftguard._labels.inference import Floats, Ints, Numbers, normalised, sum_by
 
 #: A metric of one class against the rest, from the positive and negative mass at each score, in
 #: rising order. It comes with its slopes along both masses.
 _OneClass = Callable[[Floats, Floats], tuple[float, Floats, Floats]]
+_LEAST_PROBABILITY = np.finfo(float).eps
+
+
+class Scores(NamedTuple):
+    """A model's outputs."""
+
+    #: Of each class, or of each bin of a continuous target.
+    probabilities: Floats
+    #: The class number or the value that is predicted.
+    predictions: Numbers
+
+
+def class_losses(
+    metric: str, scores: Scores, codes: Ints, masses: Floats, positive: int = 1
+) -> tuple[Floats, Floats]:
+    """Each row's loss for each class that it might be, and for the class that it is.
+
+    `masses` holds each row's weight in each class, which is where a metric is expanded. A row has
+    the loss NaN if it has no label, or if the metric has no place for its class.
+    """
+    classes = masses.shape[1]
+    is_predicted = scores.predictions[:, None] == np.arange(classes)
+    unknown: Numbers | float = np.nan
+    if metric == "accuracy":
+        table, unknown = 1.0 - is_predicted, scores.predictions != codes
+    elif metric == "log_loss":
+        table = -np.log(np.maximum(scores.probabilities, _LEAST_PROBABILITY))
+        unknown = -np.log(_LEAST_PROBABILITY)
+    else:
+        is_counted, outputs = masses.any(axis=0), scores.probabilities
+        if metric == "f1":
+            is_counted, outputs = is_counted | is_predicted[masses.any(axis=1)].any(0), is_predicted
+        labels = np.array([positive]) if classes == 2 else np.flatnonzero(is_counted)
+        table = expanded_losses(metric, outputs, masses, labels)
+    own = table[np.arange(len(codes)), np.clip(codes, 0, classes - 1)]
+    return table, np.where(codes < 0, np.nan, np.where(codes < classes, own, unknown))
 
 
 def as_metric(loss: float, metric: Metric) -> float:
@@ -31,7 +68,7 @@ def as_loss(value: float, metric: Metric) -> float:
     return value**2 if METRICS[metric].is_root else value
 
 
-def expanded_losses(metric: Metric, scores: Floats, masses: Floats, labels: Ints) -> Floats:
+def expanded_losses(metric: str, scores: Numbers, masses: Floats, labels: Ints) -> Floats:
     """1 less the metric, as a loss per row and per class that the row might be.
 
     The expansion is about `masses`, each row's weight in each class. The metric is the mean over

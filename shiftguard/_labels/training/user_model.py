@@ -14,7 +14,8 @@ from shiftguard._core.phrases import cell
 from shiftguard._core.results.verdict import Reason
 from shiftguard._labels.classes import numbers
 from shiftguard._labels.inference import Floats, Ints, Numbers
-from shiftguard._labels.labelled import CROSS_FITTED, LEAST_ROWS, folds_of
+from shiftguard._labels.labelled import CROSS_FITTED, LEAST_ROWS, periods_of_rows
+from shiftguard._labels.learners.features import folds_of
 from shiftguard._labels.target import Target, read_target
 from shiftguard._table.columns.binned import BinnedTable
 from shiftguard._weights.carried import own_weights
@@ -42,7 +43,7 @@ class UserModel:
             return False
         return True
 
-    def fit(self, rows: Ints, weights: Floats | None = None) -> Any:
+    def fit(self, rows: Ints, weights: Any = None) -> Any:
         scaled = own = None if self.own is None else self.own[rows]
         if weights is not None:
             # The total stays as in the plain fit, and so does the strength of a penalty.
@@ -82,8 +83,7 @@ def cross_fit(
     # In the table's order, which owes nothing to the input's.
     rows = table.positions[~table.is_incoming]
     rows = rows[codes[rows] >= 0]
-    if periods is not None:
-        periods = None if options.group else np.append(periods, np.full(len(incoming), -1))
+    periods = periods_of_rows(None if options.group else periods, table.rows)
     folds = folds_of(table.in_input_order(table.keys), periods, len(rows))
     if len(rows) < LEAST_ROWS or len(target.classes) < 2 or len(np.unique(folds[rows])) < 2:
         return CrossFitted(samples, options)
