@@ -17,7 +17,7 @@ from shiftguard._labels.learners.stacking import (
     softmax_blend,
 )
 from shiftguard._labels.learners.text_scores import text_means
-from shiftguard._labels.steps.metrics import Scores
+from shiftguard._labels.metrics import Scores
 
 #: Turns a text model's scores between 0 and 1 into rough logits, which the blend then calibrates.
 _SHARPNESS = 8

@@ -121,7 +121,9 @@ def _judge_model(
         if is_shifted and not weights_are_useless:
             return reason("observed_loss" if is_observed else "expected_loss", Action.REWEIGHT)
         return reason("worse_model", Action.UPDATE)
-    if not (is_shifted and (is_set or weights_are_useless)):
+    if is_shifted and is_set:
+        return reason("harmless_shift", Action.PASS, "The data shifted. ")
+    if not (is_shifted and weights_are_useless):
         return None
     worst = max(expected.low, expected.high, key=performance.worsening)
     if not is_observed and performance.worsening(worst) > limit:
@@ -130,8 +132,6 @@ def _judge_model(
             f" It could be as bad as {number(worst)}: a few hundred labelled rows would settle it."
         )
         return reason("cannot_tell", Action.REWEIGHT if loss > limit else Action.PASS, lead, end)
-    if is_set:
-        return reason("harmless_shift", Action.PASS, "The data shifted. ")
     lead = "The data shifted, but no weighting helps your model, and it holds up. "
     return reason("model_holds_up", Action.PASS, lead)
 

@@ -139,3 +139,26 @@ def test_observed_labels_overrule_an_expected_loss():
     assert "expected_loss" not in reasons()
     assert "expected_loss" in reasons(observed=None)
     assert "expected_loss" in reasons(observed_speaks_for_batch=False)
+
+
+def test_a_model_is_not_said_to_hold_up_where_the_data_cannot_tell():
+    report = sg.compare(*scored("covariate", "regression", strength=1.5), **GUESSES)
+    useless = replace(report.weights, helps_model=False, training_strength=0.0)
+
+    def verdict(*expected):
+        figures = {"reference": 1.0, "expected": sg.Estimate(*expected), "expected_p_value": 0.2}
+        performance = replace(report.performance, **figures, observed=None, ordinary_loss=0.1)
+        found = sg.Policy().decide(replace(report, weights=useless, performance=performance))
+        return found.action, found.reasons[0].code
+
+    assert verdict(1.02, 0.96, 1.08) == ("pass", "model_holds_up")
+    assert verdict(1.02, 0.8, 1.9) == ("pass", "cannot_tell")
+    assert verdict(1.2, 0.8, 1.9) == ("reweight", "cannot_tell")
+
+
+def test_a_report_that_holds_no_strength_and_no_ordinary_loss_opens_and_is_judged():
+    stored = sg.compare(*scored("concept"), **CALLS).to_dict()
+    stored["weights"]["training_strength"] = stored["performance"]["ordinary_loss"] = None
+    report = sg.Report.from_dict(stored)
+    assert report.weights.training_strength == 0
+    assert sg.Policy().decide(report).action == "update"

@@ -3,7 +3,7 @@ import pytest
 from sklearn import metrics
 
 import shiftguard as sg
-from shiftguard._labels.steps.metrics import EXPANDED, expanded_losses
+from shiftguard._labels.metrics import EXPANDED, expanded_losses
 from tests.labels.worlds import batches, scored_classes, with_model
 
 CLASSES = {"proba": {"yes": "p_yes"}, "ignore": ["call", "guess"]}

@@ -39,6 +39,7 @@ def findings(*, names=("age", "plan"), value="Mobile", classes=(0, 1), rows=200,
             0.52,
             0.3,
             pd.Series(weights / weights.mean(), name="sample_weight"),
+            training_strength=1.0,
         ),
         priors=Priors(
             dict.fromkeys(classes, share),

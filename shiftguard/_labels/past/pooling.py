@@ -18,7 +18,7 @@ from shiftguard._core.results.labels import Pooled
 from shiftguard._labels.inference import Floats, p_value_of_largest, standardised, sum_by
 from shiftguard._labels.labelled import LEAST_ROWS, LabelledRows
 from shiftguard._labels.models import Models
-from shiftguard._labels.steps.metrics import as_metric
+from shiftguard._labels.metrics import as_metric
 from shiftguard._labels.steps.performance import measured
 
 #: A pool holds at most four weeks of days, and at most half of the periods.
@@ -26,42 +26,51 @@ _MOST_PERIODS = 28
 
 
 def pooled_loss(data: LabelledRows, models: Models, starts: Sequence[str]) -> Pooled | None:
-    """None unless several periods are worse together than the batch is alone, up to the batch."""
+    """None unless the batch is labelled, and the clearest loss spans several periods up to it."""
+    if not (starts and data.is_labelled_incoming.any()):
+        return None
     periods = np.where(data.is_labelled_incoming, len(starts), data.periods)
     is_dated = periods >= 0
-    whole = measured(data, models, is_dated) if data.is_labelled_incoming.any() else None
+    whole = measured(data, models, is_dated)
+    if whole is None:
+        return None
     # Periods are numbered back from the batch, leaving out those with no labels.
     present, ages = np.unique(-periods[is_dated], return_inverse=True)
-    if whole is None or len(present) < 4:
+    influence, clusters = whole[1][is_dated], data.cluster_ids[is_dated]
+    cells, cell_of_row = np.unique(clusters * len(present) + ages, return_inverse=True)
+    by_chance = sum_by(cells % len(present), sum_by(cell_of_row, influence) ** 2)
+    masses = sum_by(ages, data.weights[is_dated])
+    size, p_value = clearest_pool(sum_by(ages, influence), masses, by_chance)
+
+    first = -present[size - 1]
+    is_pooled = periods >= first
+    if size == 1 or is_pooled.sum() < LEAST_ROWS:
         return None
+    sides = [measured(data, models, rows) for rows in (is_dated & ~is_pooled, is_pooled)]
+    losses = [side[0] for side in sides if side]
+    if len(losses) < 2 or losses[1] <= losses[0]:
+        return None
+    before, after = (as_metric(loss, data.target.metric) for loss in losses)
+    return Pooled(size, starts[first], int(is_pooled.sum()), before, after, p_value)
 
-    # Each period's part in the mean loss, its share of the rows, and that part's chance variance.
-    influence, weights = whole[1][is_dated], data.weights[is_dated]
-    sums, masses = sum_by(ages, influence), sum_by(ages, weights) / weights.sum()
-    cells, cell_of_row = np.unique([ages, data.cluster_ids[is_dated]], axis=1, return_inverse=True)
-    by_chance = sum_by(cells[0], sum_by(cell_of_row.ravel(), influence) ** 2)
 
-    sizes = range(1, min(len(present) // 2, _MOST_PERIODS) + 1)
+def clearest_pool(sums: Floats, masses: Floats, by_chance: Floats) -> tuple[int, float]:
+    """How many periods it holds, and its p-value. A pool of 1 means that there is none.
+
+    Each period, the batch first, gives its rows' summed loss, their weight, and the variance that
+    chance alone gives that sum.
+    """
+    sizes = range(1, min(len(sums) // 2, _MOST_PERIODS) + 1)
+    if len(sizes) < 2:
+        return 1, 1.0
     z_scores = np.array([_z_score(sums, masses, by_chance, size) for size in sizes])
     size = sizes[z_scores.argmax()]
-    is_pooled = periods >= -present[size - 1]
-    before, after = (measured(data, models, rows) for rows in (is_dated & ~is_pooled, is_pooled))
-    if size == 1 or before is None or after is None or is_pooled.sum() < LEAST_ROWS:
-        return None
     # A loss that has ended, as when the model was replaced, leaves the very latest periods better.
-    rises = (
-        np.cumsum(sums[:size]) / np.cumsum(masses[:size]) - sums[size:].sum() / masses[size:].sum()
-    )
-    if rises[-1] <= 0 or rises.min() < rises[-1] / 2:
-        return None
-    return Pooled(
-        periods=size,
-        since=starts[-present[size - 1]],
-        labelled_rows=int(is_pooled.sum()),
-        before=as_metric(before[0], data.target.metric),
-        observed=as_metric(after[0], data.target.metric),
-        p_value=p_value_of_largest(z_scores, len(present) - size - 1, sides=1),
-    )
+    level = sums[size:].sum() / masses[size:].sum()
+    rises = np.cumsum(sums[:size]) / np.cumsum(masses[:size]) - level
+    if rises.min() < rises[-1] / 2:
+        return 1, 1.0
+    return size, p_value_of_largest(z_scores, len(sums) - size - 1, sides=1)
 
 
 def _z_score(sums: Floats, masses: Floats, by_chance: Floats, size: int) -> float:

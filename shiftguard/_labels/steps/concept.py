@@ -25,7 +25,7 @@ from shiftguard._labels.inference import (
 from shiftguard._labels.labelled import LEAST_CLUSTERS, LEAST_ROWS, LabelledRows
 from shiftguard._labels.learners.features import mid_ranks
 from shiftguard._labels.learners.stacking import calibrated, class_members, conditional_mean
-from shiftguard._labels.steps.metrics import Scores
+from shiftguard._labels.metrics import Scores
 from shiftguard._shift.classifier.ranking import best_first
 
 _MAX_TERMS = 30

@@ -25,7 +25,7 @@ from shiftguard._core.sql import rule_of
 from shiftguard._policy.policy import Policy
 from shiftguard._report.classes import classes_by_change, classes_of
 from shiftguard._report.data import AnyFindings, AnyReport, ReportData
-from shiftguard._report.store.migration import migrated
+from shiftguard._report.store.migration import migrated, without_unknown_figures
 
 FORMAT_VERSION = 1
 
@@ -65,7 +65,7 @@ def decode(content: Mapping[str, Any], kind: type[AnyReport]) -> AnyReport:
         stored = content.get("by_segment", ())
         given = {**content, "policy": Policy.from_dict(content["policy"]), "priors": None}
         given["by_segment"] = [{**each, "priors": None} for each in stored]
-        report = _adapter(cast(type, kind)).validate_python(given)
+        report = _adapter(cast(type, kind)).validate_python(without_unknown_figures(given))
         segments = tuple(map(_restored, report.by_segment, stored))
         report = replace(_restored(report, content), by_segment=segments)
         return migrated(report, has_marks="faulty_rows" in content)

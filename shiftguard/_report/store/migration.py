@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import Any
 
 from shiftguard._core.phrases import percent
 from shiftguard._core.results.evidence import Condition, Evidence
@@ -35,6 +36,14 @@ def migrated(report: AnyReport, *, has_marks: bool) -> AnyReport:
         verdict=replace(report.verdict, reasons=reasons),
         dates=dates,
     )
+
+
+def without_unknown_figures(content: dict[str, Any]) -> dict[str, Any]:
+    """A report from before these figures, once saved again, holds them as nulls."""
+    for part, figure in (("weights", "training_strength"), ("performance", "ordinary_loss")):
+        if content.get(part) and content[part].get(figure) is None:
+            content = {**content, part: {**content[part], figure: 0.0}}
+    return content
 
 
 def _with_marks(findings: AnyFindings) -> AnyFindings:

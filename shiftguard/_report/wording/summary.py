@@ -44,6 +44,8 @@ _HEADLINES = {
 }
 _HEADLINES_BY_CODE = {
     "harmless_shift": "The data has shifted, at little cost to the model",
+    "cannot_tell": "The data has shifted, at an unknown cost to your model",
+    "lasting_loss": "The model has been worse for several periods",
     "model_holds_up": "The data has shifted, and your model holds up",
     "concept_shift": "The label now depends on the features in another way",
 }

@@ -82,8 +82,7 @@ def record_notice(report: ReportData) -> str:
 
 
 def _for_training(weights: Weights) -> list[str]:
-    if (strength := weights.training_strength) is None:
-        return []
+    strength = weights.training_strength
     share = {0.0: "none", 1.0: "all"}.get(strength, "part")
     lead = f"The training weights apply {share} of this correction (strength {strength:.2g} of 1)."
     return [lead, weights.training_reason]
