@@ -10,12 +10,12 @@ from shiftguard._core.results.labels import METRICS, Performance
 from shiftguard._core.results.verdict import Estimate
 from shiftguard._labels.inference import Floats
 from shiftguard._labels.labelled import LabelledRows
+from shiftguard._labels.metrics import as_loss, as_metric
 from shiftguard._labels.models import Models
 from shiftguard._labels.past.periods import Past
 from shiftguard._labels.past.record import LOSS, METRIC_QUANTILE, NEWS, SHARE, Record, ordinary
 from shiftguard._labels.shares.matching import Shares
 from shiftguard._labels.steps.kind import LabelShift
-from shiftguard._labels.metrics import as_loss, as_metric
 from shiftguard._labels.steps.performance import row_losses
 
 #: The estimate under label shift strays far more than the other, so its news must be clearer. It

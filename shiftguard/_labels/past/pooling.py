@@ -17,8 +17,8 @@ import numpy as np
 from shiftguard._core.results.labels import Pooled
 from shiftguard._labels.inference import Floats, p_value_of_largest, standardised, sum_by
 from shiftguard._labels.labelled import LEAST_ROWS, LabelledRows
-from shiftguard._labels.models import Models
 from shiftguard._labels.metrics import as_metric
+from shiftguard._labels.models import Models
 from shiftguard._labels.steps.performance import measured
 
 #: A pool holds at most four weeks of days, and at most half of the periods.

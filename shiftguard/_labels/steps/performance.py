@@ -24,9 +24,9 @@ from shiftguard._labels.inference import (
     variance,
 )
 from shiftguard._labels.labelled import LabelledRows
+from shiftguard._labels.metrics import EXPANDED, as_metric, class_losses
 from shiftguard._labels.models import Models
 from shiftguard._labels.shares.matching import Shares
-from shiftguard._labels.metrics import EXPANDED, as_metric, class_losses
 
 #: Outputs with less than this share of the stand-in's loss all but repeat the reference's labels.
 _REPEATS_LABELS = 0.05
