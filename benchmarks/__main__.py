@@ -17,6 +17,7 @@ SECTIONS = (
     *("false_alarms", "power", "weights", "support", "airfoil", "explanations"),
     *("priors", "kinds", "performance", "learners"),
     *("daily_check", "speed", "scale", "history_length", "warehouses", "overview", "dag_import"),
+    "rules",
 )
 RESULTS = Path(__file__).with_name("results")
 

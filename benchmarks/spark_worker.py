@@ -17,11 +17,11 @@ from tests.services import running_spark
 _PARTITION_ROWS = 2_500_000
 
 
-def _peak(pid: object) -> int:
+def peak_memory(pid: object) -> int:
     return 1024 * int(re.search(r"VmHWM:\s+(\d+) kB", Path(f"/proc/{pid}/status").read_text())[1])
 
 
-def _cpu() -> float:
+def cpu_seconds() -> float:
     """Of the driver, the executors and their workers, with those that have ended."""
     driver = psutil.Process()
     return sum(sum(each.cpu_times()[:4]) for each in (driver, *driver.children(recursive=True)))
@@ -35,9 +35,9 @@ def main(rows: int) -> None:
         reference = numbers.selectExpr("id", "randn(1000) AS x", "randn(2000) AS y")
         places = sg.compare(reference, batch, key="id").save(folder, parts=True)
         figures = {
-            "Python": _peak("self"),
-            "JVM": _peak(spark._jvm.ProcessHandle.current().pid()),
-            "cpu": _cpu(),
+            "Python": peak_memory("self"),
+            "JVM": peak_memory(spark._jvm.ProcessHandle.current().pid()),
+            "cpu": cpu_seconds(),
             "written": pyarrow.dataset.dataset(places["weights"]).count_rows(),
         }
     print(json.dumps(figures))

@@ -52,10 +52,10 @@ def postgres(rows: int) -> list[list[str]]:
                     f"AS y, chr(97 + mod(id, 7)) AS word FROM generate_series(1, {size}) AS id"
                 )
         batch = sg.Table(engine, table="batch")
-        with _counted(engine) as whole, open_source(sg.Table(engine, table="history")) as source:
+        with counted(engine) as whole, open_source(sg.Table(engine, table="history")) as source:
             expected = sg.compare(source, batch, key="id")
             spooled = source.spool.size
-        with _counted(engine) as drawn:
+        with counted(engine) as drawn:
             report = sg.compare(sg.Table(engine, table="history", sample=True), batch, key="id")
     share = (drawn["rows"] - report.incoming_rows) / rows
     actions = report.verdict.action, expected.verdict.action
@@ -77,7 +77,7 @@ def postgres(rows: int) -> list[list[str]]:
 
 
 @contextmanager
-def _counted(engine: Any) -> Iterator[dict[str, int]]:
+def counted(engine: Any) -> Iterator[dict[str, int]]:
     """How often the block queried each table, and how many rows the database sent in all."""
     counts: dict[str, int] = {}
     with engine.begin() as connection:
@@ -89,7 +89,7 @@ def _counted(engine: Any) -> Iterator[dict[str, int]]:
         ).all()
     for name in ("history", "batch"):
         counts[name] = sum(calls for query, calls, _ in found if f"FROM {name}" in query)
-    counts["rows"] = sum(rows for query, _, rows in found if query.startswith("FETCH"))
+    counts["rows"] = sum(rows for query, _, rows in found if query.startswith(("FETCH", "SELECT")))
 
 
 def spark(rows: int) -> list[list[str]]:

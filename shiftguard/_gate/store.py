@@ -1,23 +1,21 @@
 """Rows that are read once and kept, so that any of them can be had again.
 
 A table can come in any order, and a database gives no two passes the same rows. What does not fit
-in a small budget of memory goes to a temporary file, which has no name and ends with the store.
+in a small budget of memory goes to a spool, which ends with the store.
 """
 
 from __future__ import annotations
 
-import pickle
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from tempfile import TemporaryFile, gettempdir
-from typing import IO, Self
+from typing import Self
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from shiftguard._core.errors import SourceError
 from shiftguard._sources.base import Chunks, Source, chunk_rows, joined
+from shiftguard._sources.spool import Spool
 
 #: Rows' numbers in a store.
 Numbers = NDArray[np.intp]
@@ -30,7 +28,7 @@ _ROWS_MEASURED = 100
 
 @dataclass(frozen=True, eq=False)
 class _Piece:
-    #: The rows themselves, or their place in the file.
+    #: The rows themselves, or their number in the spool.
     content: pd.DataFrame | int
     rows: Numbers
 
@@ -39,7 +37,7 @@ class RowStore:
     """Rows are numbered in the order in which they are added. Use it in a `with` block."""
 
     def __init__(self) -> None:
-        self._file: IO[bytes] | None = None
+        self._spool = Spool("the table")
         self._pieces: list[_Piece] = []
         self._bytes = 0.0
         self.rows = 0
@@ -48,15 +46,14 @@ class RowStore:
         return self
 
     def __exit__(self, *error: object) -> None:
-        if self._file is not None:
-            self._file.close()
+        self._spool.close()
 
     def add(self, chunk: pd.DataFrame) -> Numbers:
         rows = self.rows + np.arange(len(chunk))
         self.rows += len(chunk)
         self._bytes += _row_bytes(chunk) * len(chunk)
         is_in_memory = self._bytes <= _BYTES_IN_MEMORY
-        self._pieces.append(_Piece(chunk, rows) if is_in_memory else self._write(chunk, rows))
+        self._pieces.append(_Piece(chunk if is_in_memory else self._spool.add(chunk), rows))
         return rows
 
     def regroup(self, groups: NDArray[np.int64], since: int = 0) -> None:
@@ -71,7 +68,9 @@ class RowStore:
                 pieces.append(piece)
                 continue
             frame = self._read(piece)
-            pieces += [self._write(frame.iloc[rows], piece.rows[rows]) for rows in members.values()]
+            pieces += [
+                _Piece(self._spool.add(frame.iloc[x]), piece.rows[x]) for x in members.values()
+            ]
         self._pieces = pieces
 
     def select(
@@ -88,25 +87,8 @@ class RowStore:
             self, [part for part in parts if part[1].any()], like.head(0), blanks or {}
         )
 
-    def _write(self, frame: pd.DataFrame, rows: Numbers) -> _Piece:
-        try:
-            self._file = self._file or TemporaryFile()  # noqa: SIM115
-            offset = self._file.seek(0, 2)
-            # Pickle keeps every dtype as it is, and only this process can reach the file.
-            pickle.dump(frame, self._file, pickle.HIGHEST_PROTOCOL)
-        except OSError as error:
-            raise SourceError(
-                f"Cannot keep the table's rows in {gettempdir()}: {error.strerror}. Point TMPDIR "
-                "at a disk with more room."
-            ) from None
-        return _Piece(offset, rows)
-
     def _read(self, piece: _Piece) -> pd.DataFrame:
-        if not isinstance(piece.content, int):
-            return piece.content
-        assert self._file is not None
-        self._file.seek(piece.content)
-        return pickle.load(self._file)
+        return self._spool.read(piece.content) if isinstance(piece.content, int) else piece.content
 
 
 @dataclass(eq=False, repr=False)

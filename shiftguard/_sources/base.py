@@ -105,11 +105,7 @@ def to_frame(rows: pa.Table | pa.RecordBatch) -> pd.DataFrame:
     if any(kind.num_fields and "_view" in str(kind) for kind in rows.schema.types):
         rows = rows.cast(pa.schema(map(_without_views, rows.schema), rows.schema.metadata))
     frame = rows.to_pandas(date_as_object=False, use_threads=False, split_blocks=True)
-    return with_exact_integers(frame, rows)
-
-
-def with_exact_integers(frame: pd.DataFrame, rows: pa.Table | pa.RecordBatch) -> pd.DataFrame:
-    """pandas makes floats of integers that have nulls among them, which rounds long ids."""
+    # pandas makes floats of integers that have nulls among them, which rounds long ids.
     for name, cells in zip(rows.schema.names, rows.columns, strict=True):
         if not (cells.null_count and cells.type in _NULLABLE and name in frame.columns):
             continue

@@ -240,10 +240,10 @@ class _Scanned(Source):
         self._predicate = predicate
         self.name, self.version = name, str(table.version())
         self.pinned = f"#version={self.version}"
-        self._table, self._spool = table, Spool(self._scan, name)
+        self._table, self._spool = table, Spool(name)
 
     def chunks(self) -> Chunks:
-        return self._spool.chunks()
+        return self._spool.chunks(self._scan)
 
     def narrowed(self, span: TimeRange) -> Source:
         if not hasattr(self._table, "scan"):

@@ -1,7 +1,7 @@
-"""Keep rows that can be fetched only once, so that every pass reads the same ones.
+"""Keep chunks of rows for later passes, in a temporary file with no name.
 
-They lie in a temporary file with no name. No other user can open it, and the system frees it
-however the process ends.
+No other user can open it, and the system frees it however the process ends. A chunk comes back as
+it went in: each column is kept in Arrow's form or as JSON, or else stays in memory.
 """
 
 from __future__ import annotations
@@ -11,7 +11,6 @@ import tempfile
 import weakref
 from collections.abc import Callable
 from contextlib import closing, suppress
-from decimal import Decimal
 from typing import IO, Any
 
 import pandas as pd
@@ -19,102 +18,99 @@ import pyarrow as pa
 from pandas.api.types import infer_dtype
 
 from shiftguard._core.errors import SourceError
-from shiftguard._sources.base import Chunks, numbered, with_exact_integers
+from shiftguard._sources.base import Chunks, numbered
 
-#: A result this small never touches the disk.
+#: Rows that take less than this, once compressed, never touch the disk.
 _MEMORY_BYTES = 16 << 20
-#: Kinds of Python objects that come back from Arrow as they went in.
-_ARROW_KINDS = {"string", "bytes", "boolean", "decimal", "date", "datetime", "time", "timedelta"}
 _AS_JSON = {b"json": b""}
 
 
 class Spool:
-    def __init__(self, fetch: Callable[[], Chunks], name: str) -> None:
-        self._fetch, self._name = fetch, name
+    def __init__(self, name: str) -> None:
+        self._name = name
         self._file: IO[bytes] | None = None
-        #: Where each chunk starts in the file, and its size.
-        self._places: list[tuple[int, int]] = []
+        #: For each chunk: its start and size in the file, its types, and what stays in memory.
+        self._chunks: list[tuple[int, int, pd.Series, pd.DataFrame]] = []
 
     @property
     def size(self) -> int:
-        return sum(size for _, size in self._places)
+        return sum(size for _, size, *_ in self._chunks)
 
-    def chunks(self) -> Chunks:
+    def chunks(self, fetch: Callable[[], Chunks]) -> Chunks:
         """The first call fetches every row, so that no connection is left waiting."""
-        file = self._file or self._fill()
-        yield from numbered(_unpacked(_read(file, *place)) for place in self._places)
+        if self._file is None:
+            try:
+                with closing(fetch()) as chunks:
+                    for chunk in chunks:
+                        self.add(chunk)
+            except BaseException:
+                self.close()
+                raise
+        yield from numbered(map(self.read, range(len(self._chunks))))
 
-    def close(self) -> None:
-        if self._file is not None:
-            self._file.close()
-        self._file, self._places = None, []
-
-    def _fill(self) -> IO[bytes]:
-        file = self._file = tempfile.SpooledTemporaryFile(_MEMORY_BYTES)  # noqa: SIM115
-        weakref.finalize(self, file.close)
+    def add(self, chunk: pd.DataFrame) -> int:
+        """Gives the number by which it is read."""
+        if self._file is None:
+            self._file = tempfile.SpooledTemporaryFile(_MEMORY_BYTES)  # noqa: SIM115
+            weakref.finalize(self, self._file.close)
+        numbered_columns = chunk.set_axis(range(chunk.shape[1]), axis="columns")
+        packed = {place: _packed(str(place), cells) for place, cells in numbered_columns.items()}
+        stored = dict(filter(None, packed.values()))
+        table, sink = (
+            pa.table(list(stored.values()), schema=pa.schema(stored.keys())),
+            pa.BufferOutputStream(),
+        )
+        options = pa.ipc.IpcWriteOptions(compression="lz4", use_threads=False)
+        with pa.ipc.new_stream(sink, table.schema, options=options) as stream:
+            stream.write_table(table)
         try:
-            with closing(self._fetch()) as chunks:
-                for chunk in chunks:
-                    self._append(file, _packed(chunk))
-        except BaseException:
-            with suppress(OSError):  # Closing flushes, which fails again on a full disk.
-                file.close()
-            self._file, self._places = None, []
-            raise
-        return file
-
-    def _append(self, file: IO[bytes], data: pa.Buffer) -> None:
-        try:
-            self._places.append((file.tell(), len(data)))
-            file.write(data)
-            file.flush()
+            start = self._file.seek(0, 2)
+            size = self._file.write(sink.getvalue())
+            self._file.flush()
         except OSError as error:
             raise SourceError(
                 f"Cannot keep the rows of {self._name} in {tempfile.gettempdir()}: "
                 f"{error.strerror}. Point TMPDIR at a disk with more room, or read fewer rows."
             ) from None
+        others = numbered_columns[[place for place in packed if not packed[place]]].copy()
+        self._chunks.append((start, size, chunk.dtypes, others))
+        return len(self._chunks) - 1
+
+    def read(self, number: int) -> pd.DataFrame:
+        assert self._file is not None
+        start, size, types, others = self._chunks[number]
+        self._file.seek(start)
+        table = pa.ipc.open_stream(self._file.read(size)).read_all()
+        columns = dict(others.items())
+        for field, cells in zip(table.schema, table.columns, strict=True):
+            kind = types.iloc[int(field.name)]
+            if field.metadata == _AS_JSON:
+                values: Any = pd.Series(list(map(json.loads, cells.to_pylist())), dtype=object)
+            elif cells.type == "string" and kind == "object":
+                values = pd.Series(cells.to_numpy(), dtype=object)
+            elif hasattr(kind, "__from_arrow__"):
+                values = pd.Series(kind.__from_arrow__(cells))
+            else:
+                values = cells.to_pandas().astype(kind)
+            columns[int(field.name)] = values.set_axis(others.index)
+        frame = pd.DataFrame(dict(sorted(columns.items())), others.index, copy=False)
+        return frame.set_axis(types.index, axis="columns")
+
+    def close(self) -> None:
+        if self._file is not None:
+            with suppress(OSError):  # Closing flushes, which fails again on a full disk.
+                self._file.close()
+        self._file, self._chunks = None, []
 
 
-def _read(file: IO[bytes], start: int, size: int) -> bytes:
-    file.seek(start)
-    return file.read(size)
-
-
-def _packed(chunk: pd.DataFrame) -> pa.Buffer:
-    """Each chunk has a schema of its own: a column may be null at first, or change its type."""
-    fields, arrays = [], []
-    for name, column in chunk.items():
-        array, note = _as_arrow(column), None
-        if array is None:
-            array, note = pa.array([json.dumps(cell, default=_plain) for cell in column]), _AS_JSON
-        fields.append(pa.field(name, array.type, metadata=note))
-        arrays.append(array)
-    table, sink = pa.table(arrays, schema=pa.schema(fields)), pa.BufferOutputStream()
-    options = pa.ipc.IpcWriteOptions(compression="lz4", use_threads=False)
-    with pa.ipc.new_stream(sink, table.schema, options=options) as stream:
-        stream.write_table(table)
-    return sink.getvalue()
-
-
-def _as_arrow(column: pd.Series) -> Any:
-    """None for lists, JSON values and mixed types, which Arrow would refuse or reshape."""
-    if column.dtype != object or infer_dtype(column) in _ARROW_KINDS:
-        with suppress(pa.ArrowException, ValueError, TypeError, OverflowError):
-            return pa.array(column, from_pandas=True)
+def _packed(name: str, cells: pd.Series) -> tuple[pa.Field, Any] | None:
+    """Arrow would reshape lists, dicts and mixed types, so JSON gets those if it can hold them."""
+    if cells.dtype == object and infer_dtype(cells) != "string":
+        with suppress(TypeError, ValueError):
+            return pa.field(name, "string", metadata=_AS_JSON), pa.array(
+                map(json.dumps, cells), "string"
+            )
+    with suppress(pa.ArrowException, ValueError, TypeError, OverflowError):
+        array = pa.array(cells, from_pandas=True)
+        return pa.field(name, array.type), array
     return None
-
-
-def _plain(cell: object) -> object:
-    if isinstance(cell, Decimal):
-        return float(cell)
-    return cell.tolist() if hasattr(cell, "tolist") else str(cell)
-
-
-def _unpacked(data: bytes) -> pd.DataFrame:
-    table = pa.ipc.open_stream(data).read_all()
-    frame = with_exact_integers(table.to_pandas(use_threads=False, split_blocks=True), table)
-    for field in table.schema:
-        if field.metadata == _AS_JSON:
-            cells = [json.loads(text) for text in table[field.name].to_pylist()]
-            frame[field.name] = pd.Series(cells, dtype=object)
-    return frame

@@ -52,10 +52,10 @@ class SqlSource(Source):
         self._password: str | None = None
         self._time_columns: dict[str, tuple[str, object]] = {}
         self._samples: dict[int, SqlSource] = {}
-        self.spool = Spool(partial(self._run, self._read), self.name)
+        self.spool = Spool(self.name)
 
     def chunks(self) -> Chunks:
-        return self.spool.chunks()
+        return self.spool.chunks(partial(self._run, self._read))
 
     def sampled(self, most: int) -> Source:
         if not self.is_sampled or self._most is not None:

@@ -1,15 +1,12 @@
 """A rule runs on the engine that its table came from, and selects the faulty rows."""
 
-import itertools
-
 import numpy as np
 import pandas as pd
 import pytest
-import sqlalchemy
 
 import shiftguard as sg
-from shiftguard._sources.spark import backticked
 from tests.checks.shops import last, orders, some, where
+from tests.sources.engines import Database, Spark
 
 TABLE = orders(8 * 7).assign(row=lambda rows: np.arange(len(rows)))
 TABLE["company"] = np.where(TABLE.row % 9, (TABLE.row * 7919 % 400).astype(str), "NULL")
@@ -28,68 +25,6 @@ FAULTS = {
     "misdated": where(BATCH, IN_CA, time=BATCH.time - pd.Timedelta(days=400)),
     "codes as text": some(BATCH, 0.2, company=(BATCH.row % 90 + 960).astype(str)),
 }
-_TABLES = itertools.count()
-
-
-class Database:
-    def __init__(self, url):
-        self.engine = sqlalchemy.create_engine(url, poolclass=sqlalchemy.pool.NullPool)
-
-    def store(self, rows):
-        name, dialect = f"rules_{next(_TABLES)}", self.engine.dialect.name
-        rows = rows.astype({"weight": "float32"}) if dialect == "sqlite" else rows
-        single = sqlalchemy.FLOAT if dialect == "mysql" else sqlalchemy.REAL
-        double = sqlalchemy.dialects.postgresql.DOUBLE_PRECISION
-        kinds = {"f": double, "i": sqlalchemy.Integer, "M": sqlalchemy.DateTime}
-        types = {n: kinds.get(kind.kind, sqlalchemy.Text) for n, kind in rows.dtypes.items()}
-        columns = [sqlalchemy.Column(*each) for each in (types | {"weight": single}).items()]
-        table = sqlalchemy.Table(name, sqlalchemy.MetaData(), *columns)
-        cells = rows.astype(object).where(rows.notna(), None)
-        if dialect in ("postgresql", "duckdb"):  # Every other null is a NaN.
-            numbers = rows.select_dtypes("float").columns
-            cells.loc[rows.row % 2 == 0, numbers] = rows[numbers]
-        with self.engine.begin() as connection:
-            table.create(connection)
-            connection.execute(table.insert(), cells.to_dict("records"))
-        return sg.Table(self.engine, table=name)
-
-    def selected(self, table, rule):
-        name = self.engine.dialect.identifier_preparer.quote_identifier("row")
-        with self.engine.connect() as connection:
-            cursor = connection.connection.cursor()
-            cursor.execute(f"SELECT {name} FROM {table.table} WHERE {rule}")
-            return {row for (row,) in cursor.fetchall()}
-
-    def marked(self, report, mask):
-        return set(report.incoming_keys[mask.to_numpy()])
-
-
-class Spark:
-    def __init__(self, session):
-        self.session = session
-
-    def store(self, rows):
-        rows = rows.astype({"weight": "float32"})
-        kinds = {"f": "double", "i": "long", "M": "timestamp_ntz"}
-        types = {n: kinds.get(kind.kind, "string") for n, kind in rows.dtypes.items()}
-        schema = ", ".join(
-            f"{backticked(n)} {kind}" for n, kind in (types | {"weight": "float"}).items()
-        )
-        cells = rows.astype(object).assign(time=rows.time.astype(object))
-        records = [
-            [cell.to_pydatetime() if isinstance(cell, pd.Timestamp) else cell for cell in row]
-            for row in cells.itertuples(index=False)
-        ]
-        return self.session.createDataFrame(records, schema).coalesce(1).cache()
-
-    def selected(self, table, rule):
-        table.createOrReplaceTempView("batch")
-        return {
-            row[0] for row in self.session.sql(f"SELECT `row` FROM batch WHERE {rule}").collect()
-        }
-
-    def marked(self, report, mask):
-        return {row[0] for row in mask.where(mask.columns[-1]).select("row").collect()}
 
 
 @pytest.fixture(
@@ -100,8 +35,6 @@ class Spark:
     ]
 )
 def engine(request, tmp_path):
-    import sqlalchemy.dialects.postgresql  # noqa: F401
-
     if request.param == "spark":
         return Spark(request.getfixturevalue("spark"))
     if request.param == "duckdb":

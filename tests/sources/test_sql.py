@@ -227,9 +227,9 @@ CELLS = {
 
 def test_kept_rows_come_back_as_they_were_fetched():
     frame = pd.DataFrame(CELLS)
-    kept = spool.Spool(lambda: (part for part in (frame[:0], frame[1:2], frame)), "the query")
+    kept, parts = spool.Spool("the query"), (part for part in (frame[:0], frame[1:2], frame))
     for _ in range(2):
-        *_, last = kept.chunks()
+        *_, last = kept.chunks(lambda: parts)
         assert_same_values(last, frame)
         assert last.index.tolist() == [1, 2, 3]
 
