@@ -17,7 +17,7 @@ from sklearn.datasets import load_breast_cancer
 
 import shiftguard as sg
 from shiftguard._core.files import write_json
-from shiftguard._monitoring.events import run_key, stamp
+from shiftguard._gate.log import run_key, stamp
 
 _WEB_PAGE = """
 import sys

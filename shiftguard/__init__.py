@@ -16,9 +16,9 @@ if TYPE_CHECKING:
     from shiftguard._core.results.findings import Segment as Segment
     from shiftguard._core.results.verdict import Action as Action
     from shiftguard._core.results.verdict import Estimate as Estimate
+    from shiftguard._gate.gate import Gate as Gate
+    from shiftguard._gate.recording import record_run as record_run
     from shiftguard._labels.priors import estimate_priors as estimate_priors
-    from shiftguard._monitoring.gate import Gate as Gate
-    from shiftguard._monitoring.history import record_run as record_run
     from shiftguard._monitoring.promotion import promote as promote
     from shiftguard._monitoring.replay import Replay as Replay
     from shiftguard._monitoring.replay import replay as replay
@@ -51,8 +51,8 @@ _EXPORTS = {
     "_policy.policy": ("Policy",),
     "_core.results.findings": ("Segment",),
     "_core.results.verdict": ("Action", "Estimate"),
-    "_monitoring.gate": ("Gate",),
-    "_monitoring.history": ("record_run",),
+    "_gate.gate": ("Gate",),
+    "_gate.recording": ("record_run",),
     "_monitoring.promotion": ("promote",),
     "_sources.table": ("Table",),
     "_monitoring.replay": ("Replay", "replay"),

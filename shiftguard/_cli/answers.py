@@ -4,48 +4,47 @@ from __future__ import annotations
 
 from argparse import Namespace
 from contextlib import suppress
-from dataclasses import replace
-from datetime import datetime, timedelta
-from typing import Literal
+from typing import Any
 
-import shiftguard as sg
+import pandas as pd
+
 from shiftguard._cli import screen
-from shiftguard._core import files
-from shiftguard._core.errors import InputError, ShiftguardError
+from shiftguard._core.errors import InputError
 from shiftguard._core.files import Location, join, shown
 from shiftguard._core.phrases import counted, listed
-from shiftguard._monitoring import saved_runs
-from shiftguard._monitoring.events import as_utc, list_events
-from shiftguard._monitoring.gate_status import Gate, read_gate
-from shiftguard._monitoring.history import read_run, record_answer, record_event
-from shiftguard._monitoring.runs import DECISIONS, Run, as_override
+from shiftguard._gate import saved_runs
+from shiftguard._gate.items import Case, open_items
+from shiftguard._gate.ledger import Ledger, leaves_old_rows, read_run
+from shiftguard._gate.log import as_utc, list_events
+from shiftguard._gate.markers import read_whole_ledger
+from shiftguard._gate.recording import Decision, is_blind, record_answer, record_event
 from shiftguard._report.report import Report
 from shiftguard._report.signing import signed
 from shiftguard._report.store.storage import is_saved
 
-Decision = Literal["allowed", "rejected"]
-
 
 def allow(arguments: Namespace) -> None:
-    if (history := history_in(arguments.folder)) is not None:
-        _answer_named(history, "allowed", arguments)
-    else:
+    history, said = history_in(arguments.folder), "Later runs are not affected."
+    if history is None:
         _allow_saved_report(arguments)
-    later = (
-        "Later periods that show the same will pass."
-        if arguments.lasting
-        else "Later runs are not affected."
-    )
-    screen.write(f"Allowed. The verdict stays on record with your reason. {later}")
+    elif is_blind(read_whole_ledger(history)):
+        _record(history, "allowed", arguments)
+        screen.write("The gate goes on without what it lost. Its next check audits the window.")
+        return
+    else:
+        _answer_named(history, "allowed", arguments)
+    if arguments.lasting:
+        said = "Later periods that show the same will pass."
+    screen.write(f"Allowed. The verdict stays on record with your reason. {said}")
 
 
 def reject(arguments: Namespace) -> None:
     if (history := history_in(arguments.folder)) is None:
-        history, run = _run_of(arguments.folder, _saved_report(arguments))
-        _record(history, run, "rejected", arguments)
+        history, run_id = _run_of(arguments.folder, _saved_report(arguments))
+        _record(history, "rejected", arguments, run_id=run_id)
         closed = 1
     elif arguments.all:
-        closed = _reject_all(read_gate(history, runs=0), arguments)
+        closed = _reject_all(history, arguments)
     else:
         _answer_named(history, "rejected", arguments)
         closed = len(arguments.runs)
@@ -59,44 +58,29 @@ def history_in(folder: str) -> Location | None:
     return next(filter(list_events, (join(folder, "history"), folder)), None)
 
 
-def _record(history: Location, run: Run, decision: Decision, arguments: Namespace) -> None:
-    lasting, verdict = vars(arguments).get("lasting", False), run.verdict
-    # Only a gate on one table has a memory, in which a period that passed may be held back too.
-    if decision == "allowed" and verdict is not None and not verdict.details:
-        _check_plain_allow(verdict.report, lasting=lasting)
-    reason, by = arguments.reason, arguments.by
-    record_answer(history, decision, run_id=run.run_id, reason=reason, by=by, lasting=lasting)
-
-
-def _check_plain_allow(report: Report, *, lasting: bool) -> None:
-    if lasting:
-        raise InputError(
-            "--lasting is for a gate on one table, as `shiftguard check` makes. This run was "
-            "compared with a fixed reference: to make its change normal, `promote` its batch."
+def _record(history: Location, decision: Decision, arguments: Namespace, **which: Any) -> None:
+    answer = {name: vars(arguments).get(name) for name in ("reason", "by", "old_rows")}
+    lasting = vars(arguments).get("lasting", False)
+    ledger = record_answer(history, decision, lasting=lasting, **answer, **which)  # type: ignore[arg-type]
+    undecided = [each.finding for each in ledger.changes if each.answer.old_rows is None]
+    if lasting and not arguments.old_rows and any(map(leaves_old_rows, undecided)):
+        screen.note(
+            "shiftguard: warning: earlier rows are in the old unit, type or code. Convert them in "
+            "the table, or repeat this with --old-rows drop or --old-rows keep."
         )
-    if report.verdict.action == "pass" and report.quarantine is None:
-        raise InputError("That run is a pass: there is nothing to allow.")
 
 
 def _allow_saved_report(arguments: Namespace) -> None:
     folder, report = arguments.folder, _saved_report(arguments)
-    allowed = report.allow(arguments.reason, by=arguments.by)
-    # A gate on one table obeys its history alone. Any other obeys the saved report.
-    needs_history = "period_start" in report.metadata
-    if not needs_history:
-        _check_plain_allow(report, lasting=arguments.lasting)
-    try:
-        if needs_history or saved_runs.history_of(folder, report):
-            history, run = _run_of(folder, report)
-            _record(history, run, "allowed", arguments)
-            if (answered := read_run(history, run.run_id)) and answered.answer:
-                allowed = replace(report, override=as_override(answered.answer))
-    except ShiftguardError as error:
-        if needs_history:
-            raise
-        screen.note(f"shiftguard: warning: the timeline will not show this. {error}")
-    if Report.load(folder, rows=False).override != allowed.override:
-        allowed.save(folder)
+    if saved_runs.history_of(folder, report):
+        history, run_id = _run_of(folder, report)
+        _record(history, "allowed", arguments, run_id=run_id)
+    elif arguments.lasting:
+        raise InputError("--lasting is for a gate on one table. Here, `promote` the batch.")
+    elif report.verdict.action == "pass" and report.quarantine is None:
+        raise InputError("That run is a pass: there is nothing to allow.")
+    else:
+        report.allow(arguments.reason, by=arguments.by).save(folder)
 
 
 def _saved_report(arguments: Namespace) -> Report:
@@ -112,78 +96,62 @@ def _saved_report(arguments: Namespace) -> Report:
     return report
 
 
-def _run_of(folder: Location, report: Report) -> tuple[Location, Run]:
-    """The history that records a saved report, and its run there."""
+def _run_of(folder: Location, report: Report) -> tuple[Location, str]:
+    """The history that records a saved report, and the id of its run there."""
     if (recorded_in := saved_runs.history_of(folder, report)) is None:
         raise InputError(
             f"The report in {shown(folder)} is in no history, so nothing lists it as open. "
             "If it was recorded in one, give that folder and --run."
         )
-    history, run_id = recorded_in
-    run = read_run(history, run_id)
+    run = read_run(*recorded_in)
     if run is None or run.verdict is None or not saved_runs.is_report_of(run.verdict, report):
         raise InputError(
-            f"The report in {shown(folder)} is not the last try of a run in {shown(history)}."
+            f"The report in {shown(folder)} is not the last try of a run in "
+            f"{shown(recorded_in[0])}."
         )
-    return history, run
+    return recorded_in
 
 
 def _answer_named(history: Location, decision: Decision, arguments: Namespace) -> None:
     """Each name is the start of a period, for a gate on one table, or a run's id or time."""
-    status = read_gate(history, runs=0)
-    unanswered = listed((run.run_id for run in reversed(_open_runs(status))), most=10)
+    ledger = read_whole_ledger(history)
+    names = listed(dict.fromkeys(each.name for each in _open_cases(ledger) if each.name), most=10)
     if not arguments.runs:
-        raise InputError(f"Name the run with --run. The open ones are: {unanswered}.")
-    gate = _reopened(history) if any(run.last_try.details for run in status.runs) else None
-    answer = {"reason": arguments.reason, "by": arguments.by}
+        raise InputError(f"Name the run with --run. The open ones are: {names}.")
     for name in arguments.runs:
-        time = _as_time(name)
-        runs = [run for run in status.runs if run.run_id == name]
-        runs = runs or [run for run in status.runs if run.time == time]
-        if gate is not None and time is not None:  # A period may be held back and have no run.
-            if decision == "allowed":
-                gate.allow(name, **answer, lasting=arguments.lasting)
-            else:
-                gate.reject(name, **answer)
+        time, run = None, ledger.by_id.get(name)
+        with suppress(InputError):
+            time = as_utc(name)
+        runs = [run] if run else [each for each in ledger.runs if each.time == time]
+        has_failed = run is not None and run.last_try.kind == "error" and decision == "rejected"
+        if ledger.calendar is not None and time is not None and not has_failed:
+            _record(history, decision, arguments, start=pd.Timestamp(name))
         elif runs:
-            _record(history, max(runs, key=lambda run: run.last_try.recorded), decision, arguments)
+            latest = max(runs, key=lambda run: run.last_try.recorded)
+            _record(history, decision, arguments, run_id=latest.run_id)
         else:
-            damage = "".join(f" {problem}" for problem in status.problems[:1])
+            damage = "".join(f" {each}" for each in list(ledger.damage.values())[:1])
             raise InputError(
                 f"No run in {shown(history)} has the id or the time {name!r}. "
-                f"The open ones are: {unanswered}.{damage}"
+                f"The open ones are: {names}.{damage}"
             )
 
 
-def _as_time(name: str) -> datetime | None:
-    with suppress(InputError):
-        return as_utc(name)
-    return None
+def _open_cases(ledger: Ledger) -> list[Case]:
+    """Those that stopped a run or hold a period back, the latest first."""
+    items = [each for each in open_items(ledger) if each.state not in ("notice", "quarantine")]
+    return [case for item in items for case in reversed(item.open)]
 
 
-def _reopened(history: Location) -> sg.Gate | None:
-    """The gate on one table that wrote this history, as far as an answer needs it."""
-    from shiftguard._monitoring.gate_records import read_records
-
-    records = read_records(history)
-    if records.calendar is None:
-        return None
-    count, unit = records.calendar.grid.step
-    every = timedelta(seconds=count) if unit == "s" else f"{count}{unit}"
-    return sg.Gate(files.follow(history, ".."), time=records.time, every=every, window=every)
-
-
-def _open_runs(gate: Gate) -> list[Run]:
-    """The unanswered runs that stopped a pipeline."""
-    stopped = (run for run in gate.runs if run.last_try.flag == "stopped")
-    return [run for run in stopped if run.status not in DECISIONS]
-
-
-def _reject_all(gate: Gate, arguments: Namespace) -> int:
+def _reject_all(history: Location, arguments: Namespace) -> int:
     reason, by, _ = signed(arguments.reason, arguments.by)
-    runs = _open_runs(gate)
-    for run in runs:
-        _record(gate.history, run, "rejected", arguments)
-    if failures := sum(item.unanswered for item in gate.open if item.run is None):
-        record_event(gate.history, "rejected", run_id=None, reason=reason, by=by)
-    return len(runs) + failures
+    ledger = read_whole_ledger(history)
+    cases = _open_cases(ledger)
+    for case in cases:
+        if case.state in ("held back", "broken labels"):
+            _record(history, "rejected", arguments, start=case.time)
+        elif case.run is not None:
+            _record(history, "rejected", arguments, run_id=case.run.run_id)
+    if ledger.failures:
+        record_event(history, "rejected", run_id=None, reason=reason, by=by)
+    return len(cases)

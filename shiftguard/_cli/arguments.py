@@ -126,6 +126,9 @@ def _replay(command: argparse.ArgumentParser) -> None:
     command.add_argument(
         "--window", metavar="PERIOD", help="roll the reference forward, keeping this much of it"
     )
+    command.add_argument(
+        "--label-delay", metavar="PERIOD", help="how long a label takes to be final"
+    )
     _comparison_options(command, but=("time", "every"))
     _timeline_options(command)
 
@@ -167,6 +170,11 @@ def _allow(command: argparse.ArgumentParser) -> None:
     _answered_runs(command, command)
     command.add_argument(
         "--lasting", action="store_true", help="and take its findings as normal from now on"
+    )
+    command.add_argument(
+        "--old-rows",
+        choices=("keep", "drop"),
+        help="with --lasting: whether to train on earlier rows that are in another unit or type",
     )
 
 
@@ -268,6 +276,7 @@ def _answered_runs(command: argparse.ArgumentParser, group: Any) -> None:
     group.add_argument(
         "--run",
         "--start",
+        "--period",
         dest="runs",
         metavar="RUN",
         action="append",

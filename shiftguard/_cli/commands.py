@@ -16,18 +16,14 @@ from shiftguard._core.errors import InputError, SourceError
 from shiftguard._core.files import filesystem, is_local, join, shown, write_bytes
 from shiftguard._core.options import OPTIONS, Options
 from shiftguard._core.phrases import counted
-from shiftguard._monitoring.history import (
-    as_utc,
-    previous_run,
-    read_run,
-    record_verdict,
-    recording_errors,
-    save_run,
-)
-from shiftguard._policy.freshness import as_of_run
+from shiftguard._gate.findings import findings_of
+from shiftguard._gate.ledger import read_run
+from shiftguard._gate.log import as_utc
+from shiftguard._gate.recording import among_runs, record_verdict, recording_errors
+from shiftguard._gate.saved_runs import keep_override
 from shiftguard._policy.policy import Policy
 from shiftguard._report.report import Report
-from shiftguard._report.reruns import keep_override, promoted_since
+from shiftguard._report.reruns import promoted_since
 from shiftguard._report.signing import signed
 from shiftguard._report.store.attachments import PAGE
 from shiftguard._report.store.encoding import plain
@@ -75,6 +71,7 @@ def compare(arguments: Namespace) -> int:
         if arguments.out is not None:
             announce("writing the outputs")
         _keep(report, arguments, time)
+    report = report if arguments.values else report.without_values()
     code = _gate(report, arguments)
     if arguments.out is not None and not arguments.quiet:
         screen.note(f"Full report: {shown(join(arguments.out, PAGE))}")
@@ -110,14 +107,14 @@ def demo(arguments: Namespace) -> int:
 
 def replay(arguments: Namespace) -> int:
     options = _comparison_options(arguments, but=("time", "every"))
-    if arguments.window is not None:
-        options["window"] = arguments.window
     with screen.progress(quiet=arguments.quiet, values=arguments.values) as announce:
         replayed = sg.replay(
             arguments.reference,
             arguments.history,
             time=arguments.time,
             every=arguments.every,
+            window=arguments.window,
+            label_delay=arguments.label_delay,
             progress=announce,
             **options,
         )
@@ -241,27 +238,26 @@ def _compared(arguments: Namespace, time: datetime, announce: Callable[[str], No
     report = sg.compare(arguments.reference, arguments.incoming, **options, progress=announce)
     report = report.with_metadata(**_facts(arguments, time))
     if arguments.history is not None:
-        report = _unless_repeated(report, arguments.history, time)
+        run = {"run_id": report.metadata["run_id"], "time": time, "fail_on": arguments.fail_on}
+        report = among_runs(arguments.history, report, folder=arguments.out, **run)
+    elif arguments.out is not None:
+        report = keep_override(report, arguments.out, arguments.fail_on)
     if arguments.out is not None and (earlier := promoted_since(report, arguments.out)):
         screen.note("This run's batch has been promoted since, so its first report stands.")
         report = earlier
-    if not report.holds(arguments.fail_on):
-        if arguments.allow is not None:
-            report = report.allow(arguments.allow, by=arguments.by)
-        elif arguments.out is not None:
-            report = keep_override(report, arguments.out)
-    return report if arguments.values else report.without_values()
+    if arguments.allow is not None and not report.holds(arguments.fail_on):
+        return report.allow(arguments.allow, by=arguments.by)
+    return report
 
 
 def _keep(report: Report, arguments: Namespace, time: datetime) -> None:
-    history, out = arguments.history, arguments.out
-    run = {"run_id": report.metadata.get("run_id"), "time": time, "fail_on": arguments.fail_on}
-    if history is not None and out is not None:
-        save_run(history, report, out, **run)
-    elif history is not None:
-        record_verdict(history, report, **run)
+    history, out, values = arguments.history, arguments.out, arguments.values
+    if history is not None:
+        run = {"run_id": report.metadata["run_id"], "time": time, "values": values}
+        findings = findings_of(report, arguments.fail_on, values=values)
+        record_verdict(history, report, folder=out, save=True, findings=findings, **run)
     elif out is not None:
-        report.save(out)
+        report.save(out, values=values)
 
 
 def _facts(arguments: Namespace, time: datetime) -> dict[str, Any]:
@@ -278,15 +274,6 @@ def _facts(arguments: Namespace, time: datetime) -> dict[str, Any]:
     if facts and (promotion := last_promotion(arguments.reference)):
         return {**facts, "promotion": promotion}
     return facts
-
-
-def _unless_repeated(report: Report, history: str, time: datetime) -> Report:
-    """The report, blocked if its batch is the one that the previous run was given."""
-    previous = previous_run(history, before=time, run_id=report.metadata["run_id"])
-    if previous is None:
-        return report
-    findings = as_of_run(report, previous_fingerprint=previous.report.batch_fingerprint)
-    return Report.from_findings(findings, report.policy)
 
 
 def _absolute(folder: str) -> str:

@@ -1,1 +1,1 @@
-"""The rules of a gate on one growing table. `Gate` and the backtest both run them."""
+"""A gate: its log of events, the ledger that is made of that log, and the checks that add to it."""

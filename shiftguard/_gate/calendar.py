@@ -47,10 +47,14 @@ class Calendar:
     def period_at(self, moment: pd.Timestamp) -> int:
         return self.grid.number(self._clock(moment))
 
+    def is_start(self, moment: pd.Timestamp) -> bool:
+        period = self.period_at(moment)
+        # Where the clocks skip the usual start, the period begins when they resume.
+        return self._clock(moment) in (self.grid.start(period), self._clock(self.start(period)))
+
     def period_starting(self, start: pd.Timestamp) -> int:
         period = self.period_at(start)
-        # Where the clocks skip the usual start, the period begins when they resume.
-        if self._clock(start) not in (self.grid.start(period), self._clock(self.start(period))):
+        if not self.is_start(start):
             zone = f" ({self.zone})" if self.zone else ""
             raise InputError(
                 f"No period of this gate starts at {start}. The nearest start at "
@@ -80,7 +84,9 @@ class Calendar:
         found = zone_of(times)
         # A file of text gives times in UTC where a database or Parquet gives them with no zone.
         alike = {None, "UTC"} if self.zone in (None, "UTC") else set()
-        if found != self.column_zone and not {found, self.column_zone} <= alike:
+        # Times that have any zone are the same instants.
+        is_fit = (found is None) == (self.column_zone is None)
+        if not is_fit and not {found, self.column_zone} <= alike:
             raise InputError(
                 f"{quoted(column)} had {_in_words(self.column_zone)} at this gate's first check, "
                 f"and now has {_in_words(found)}. Convert it back, or give the gate a new folder."

@@ -1,304 +1,377 @@
-"""Check one period: first any that were missed, then the labels that matured, then its own rows."""
+"""A gate in memory: check one period, after whatever in its window has not been judged as it is.
+
+It reads a table and a ledger, and writes nothing. `Gate` gives it a way to record each run.
+"""
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
-from functools import partial
+from dataclasses import replace
+from functools import cache, partial
 from typing import Any
 
-import numpy as np
-import pandas as pd
-
-from shiftguard._api import compare_with
 from shiftguard._core.errors import InputError
-from shiftguard._core.options import LEAST_ROWS, Options
+from shiftguard._core.options import LEAST_ROWS
+from shiftguard._core.results.faults import FEWEST_PERIODS
 from shiftguard._core.results.verdict import Action, Reason
-from shiftguard._gate import notes
-from shiftguard._gate.memory import UNJUDGED, Check, Judgement, LabelCheck, Outcome, findings_of
+from shiftguard._gate import figures, notes
+from shiftguard._gate.findings import Finding, findings_of, places_of, unanswered
+from shiftguard._gate.judge import Judge
+from shiftguard._gate.ledger import Change, Ledger, Standing, leaves_old_rows
+from shiftguard._gate.memory import Judgement, changed_columns
 from shiftguard._gate.notes import Notes
-from shiftguard._gate.periods import Periods, together
-from shiftguard._gate.quarantine import with_quarantine
 from shiftguard._gate.sound import SoundRows
-from shiftguard._gate.store import Numbers, Selection
+from shiftguard._gate.table import Stretch, TableView
 from shiftguard._policy.policy import Policy
 from shiftguard._report.report import Report
 from shiftguard._sources.names import folded
-from shiftguard._table.reading.matching import settle
-from shiftguard._table.reading.names import is_unnamed
-from shiftguard._table.reading.side import Side
-from shiftguard._table.values.hashing import fingerprints, mix
 
-#: Keeps a period's report with what was learned on the way to it, and returns it as it was kept.
-Record = Callable[[int, Report, Sequence[Judgement]], Report]
+#: Keeps a period's report, with what it shows and what was judged on the way to it. The last
+#: argument says whether that changed how a period with findings stands. Gives the report as kept.
+Record = Callable[[int, Report, Sequence[Finding], Sequence[Judgement], bool], Report]
+Audited = Callable[[], dict[int, list[Reason]]]
 
-#: After such a lasting change, a column's old values cannot be compared with its new ones.
-_NEW_FORM = frozenset({"missing_column", "all_null", "type_changed"})
+#: A report lists this many of the latest periods, and as many earlier ones that are out.
+_LISTED_PERIODS = 60
 
 
-@dataclass(eq=False)
 class Checker:
-    sound: SoundRows
-    policy: Policy
-    #: Whether what is remembered may quote the data.
-    values: bool = True
+    def __init__(
+        self,
+        table: TableView,
+        ledger: Ledger,
+        policy: Policy,
+        *,
+        values: bool = True,
+        fail_on: str | None = None,
+        record: Record | None = None,
+    ) -> None:
+        self.table, self.schedule, self.ledger, self.policy = table, table.schedule, ledger, policy
+        self.sound = SoundRows(table, ledger, int(max(policy.min_rows, LEAST_ROWS)))
+        self.judge = Judge(self.sound, policy, values)
+        self._fail_on, self._record = fail_on, record
+        self._unrecorded: list[Judgement] = []
+        self._has_revised = False
 
-    @property
-    def periods(self) -> Periods:
-        return self.sound.periods
-
-    def check(self, number: int, record: Record) -> Report:
-        self.sound.memory.begin(number)
-        self.periods.prepare(self.periods.first_in_window(number))
-        said, actions = Notes(), {}
-        # A fault that one of these checks finds may call for a new check of a later period.
-        earlier = range(min(self.sound.unchecked_before(number), default=number), number)
-        for missed in filter(self.sound.needs_check, earlier):
-            name = self.periods.name(missed)
-            self.periods.options.announce(f"Checking {name} first")
-            try:
-                report = self._check_rows(missed, Notes(), ())
-            except InputError as error:
-                raise InputError(
-                    f"The earlier period {name} has unchecked rows, and its check failed: {error} "
-                    "To leave that period out, reject it."
-                ) from None
-            actions[name] = str(self._record(missed, report, record).verdict.action)
-        if actions:
-            said.warnings.append(notes.caught_up(actions))
-        due = (each for each in self.sound.reference(number, number) if self._is_due(each, number))
-        broken = [each for each in due if self._judge(each, number, said)]
-        return self._record(number, self._check_rows(number, said, broken, judge=True), record)
+    def check(self, number: int) -> Report:
+        said, is_first = Notes(), not any(x.rows.judged for x in self.ledger.periods.values())
+        self.ledger.begin(number)
+        problems = self._altered_columns(number)
+        self.ledger.watch(self.ledger.figures, [x for each in problems for x in each.columns])
+        self._settle(number, said, problems)
+        if is_first and self._record:
+            said.warnings.insert(0, notes.FIRST_CHECK)
+        return self._run(number, said, problems, is_asked=True)
 
     def is_current(self, number: int) -> bool:
-        """Whether the period's verdict still covers all that would be trained on as of then."""
-        sound, period = self.sound, self.sound.memory[number]
-        self.periods.prepare(self.periods.first_in_window(number))
-        check = period.check
-        assert check is not None
-        if check.digest != self._digest(number) or sound.needs_check(number):
+        """Whether the period's latest run still covers all that would be trained on as of then."""
+        sound, period = self.sound, self.ledger[number]
+        altered = {name for each in self._altered_columns(number) for name in each.columns}
+        if altered != self.ledger.altered or sound.changed(number) or self._due(number):
             return False
-        is_stopped_by_others = check.broken_labels and period.allowed is None
-        if is_stopped_by_others and not any(map(self._is_unanswered, check.broken_labels)):
+        if period.run is None or period.run.last_try.kind == "error":
             return False
-        if sound.unchecked_before(number):
-            return False
-        used = [*sound.reference(number, number), *([number] if len(sound.rows(number)) else [])]
-        return not any(sound.needs_label_check(each, number) for each in used)
-
-    def training_set(self, number: int) -> Selection:
-        """The sound, labelled rows of the period and of its reference."""
-        rows = self.sound.reference(number, number) | {number: self.sound.rows(number)}
-        return self.periods.select(self.sound.labelled(rows, number), self._old_forms(number, rows))
-
-    def compare(self, number: int, said: Notes) -> tuple[Report, Numbers]:
-        """The period's comparison with its window, and the batch's rows in their order."""
-        reference = self.sound.reference(number, number)
-        oldest = min(reference, default=number)
-        if oldest < self.periods.first_in_window(number):
-            said.warnings.append(notes.reached_back(self.periods.name(oldest)))
-        said.warnings += self._change_warnings(number, reference)
-        rows, with_labels = self.periods.rows_in(number), not self.periods.has_label_delay
-        return self._compare(number, number, reference, rows, said, with_labels=with_labels)
-
-    def _record(self, number: int, report: Report, record: Record) -> Report:
-        learned, self.sound.unrecorded = self.sound.unrecorded, []
-        return record(number, report, learned)
-
-    def _check_rows(
-        self, number: int, said: Notes, broken: Sequence[int], *, judge: bool = False
-    ) -> Report:
-        """With `judge`, those of its own labels that are final already are judged too."""
-        memory, periods = self.sound.memory, self.periods
-        report, rows = self.compare(number, said)
-        own = Notes(problems=self._lost_columns(number)).added_to(report, self.policy)
-        reasons = _deciding(own)
-        check = Check(
-            period=number,
-            outcome=self._outcome(own, reasons),
-            rows=len(rows),
-            digest=self._digest(number),
-            findings=findings_of(reasons),
-            blocked=own.verdict.action == Action.BLOCK,
-            broken_labels=tuple(broken),
-            columns=tuple(name for name in periods.columns if not is_unnamed(name)),
-        )
-        check = with_quarantine(check, own, periods, rows, values=self.values)
-        if check.quarantined and not (check.selectors or check.keys):
-            said.warnings.append(notes.WHOLE_PERIOD_OUT)
-        if check.outcome == "held":
-            self._say_since(check, said)
-            said.next_steps[reasons[0]] = notes.held_next_step(own.verdict.next_step)
-        self.sound.learn(replace(check, blocked=check.blocked or bool(broken)))
-        if periods.options.target is not None and not periods.has_label_delay:
-            self.sound.learn(self._label_check(number, number, "sound"))
-        elif judge and self._is_due(number, number) and self._judge(number, number, said):
-            self.sound.learn(replace(check, blocked=True, broken_labels=(*broken, number)))
-        if memory[number].is_rejected and not check.blocked:
-            said.add(*notes.rejected())
-        return said.added_to(own, self.policy)
-
-    def _is_due(self, number: int, as_of: int) -> bool:
-        if not len(self.sound.rows(number)):
-            return False
-        # A retry of the run that found them broken must not pass for having asked once.
-        return self.sound.needs_label_check(number, as_of) or self._was_found_by(number, as_of)
-
-    def _was_found_by(self, number: int, run: int) -> bool:
-        check = self.sound.memory[run].check
-        return check is not None and number in check.broken_labels and self._is_unanswered(number)
-
-    def _is_unanswered(self, number: int) -> bool:
-        period = self.sound.memory[number]
-        return period.are_labels_held and not period.is_rejected
-
-    def _judge(self, number: int, as_of: int, said: Notes) -> bool:
-        """Judge the period's final labels. True if the run of `as_of` is blocked for them."""
-        periods, period = self.periods, self.sound.memory[number]
-        name, target = periods.name(number), str(periods.options.target)
-        periods.options.announce(f"Judging the labels of {name}")
-        is_news = not period.are_labels_held or self._was_found_by(number, as_of)
-        reference = self.sound.reference(number, as_of)
-        final = periods.final(self.sound.rows(number), as_of)
-        report, rows = self._compare(number, as_of, reference, final, Notes(), with_labels=True)
-
-        blocking = [each for each in report.verdict.reasons if each.action == Action.BLOCK]
-        faults = [each for each in blocking if target in each.columns]
-        is_expected = periods.has_label_delay and periods.has_matured(number, as_of)
-        if is_expected and len(rows) >= LEAST_ROWS and not len(periods.labelled(rows)):
-            faults = [notes.no_labels(target)]
-        outcome: Outcome = "held" if faults else "sound" if report.performance else "unjudged"
-        labels = replace(self._label_check(number, as_of, outcome), findings=findings_of(faults))
-        if report.quarantine and any(target in each.columns for each in report.quarantine.reasons):
-            labels = with_quarantine(labels, report, periods, rows, values=self.values)
-            said.warnings.append(notes.labels_set_aside(name, report.quarantine.rows))
-        self.sound.learn(labels)
-
-        updates = [each for each in report.verdict.reasons if each.action == Action.UPDATE]
-        action = "block" if faults else "update" if updates else "pass"
-        row = notes.matured_row(name, report, "not judged" if outcome == "unjudged" else action)
-        said.metadata.setdefault("matured_labels", []).append(row)
-        if not faults:
-            said.problems += [notes.of_matured_labels(each, name) for each in updates]
-        if not (faults and is_news and period.are_labels_held):
-            return False
-        next_step = notes.labels_next_step(name, is_own=number == as_of)
-        for fault in faults:
-            said.add(notes.of_matured_labels(fault, name), next_step)
-        self._say_since(labels, said)
-        return True
-
-    def _compare(
-        self,
-        number: int,
-        as_of: int,
-        reference: dict[int, Numbers],
-        batch: Numbers,
-        said: Notes,
-        *,
-        with_labels: bool,
-    ) -> tuple[Report, Numbers]:
-        periods, blanks = self.periods, self._old_forms(number, reference)
-        rows = periods.compared_with(together(reference.values()))
-        options = replace(periods.options, span=periods.span(number), since=self._since(number))
-        if options.target is not None:
-            labelled = self.sound.labelled(reference, as_of)
-            blanks[options.target] = np.setdiff1d(rows, labelled, assume_unique=True)
-            if len(labelled) < LEAST_ROWS:
-                options = _without_labels(options)
-                said.warnings.append(notes.NO_LABELS_YET)
-        table, order = periods.batch(batch, with_labels=with_labels)
-        return compare_with(periods.select(rows, blanks), table, options, self.policy), order
-
-    def _outcome(self, report: Report, reasons: Sequence[Reason]) -> Outcome:
-        if report.verdict.action != Action.BLOCK:
-            return "sound"
-        has_no_reference = report.reference_rows < max(LEAST_ROWS, self.policy.min_rows)
-        is_unjudged = has_no_reference or all(each.code in UNJUDGED for each in reasons)
-        return "unjudged" if is_unjudged and report.incoming_rows else "held"
-
-    def _label_check(self, number: int, as_of: int, outcome: Outcome) -> LabelCheck:
-        final = self.periods.final(self.periods.rows_in(number), as_of)
-        digest = self.periods.label_digest(final)
-        return LabelCheck(
-            period=number, outcome=outcome, rows=len(final), digest=digest, as_of=as_of
-        )
-
-    def _digest(self, number: int) -> str:
-        """Of what the period's own check sees, in any order and from any container."""
-        periods, total = self.periods, np.zeros(1, np.uint64)
-        hidden = [*periods.options.ignore]
-        if periods.has_label_delay:
-            hidden.append(str(periods.options.target))
-        side = Side(periods.select(periods.rows_in(number)))
-        settle(side)
-        for chunk in side.chunks():
-            total += mix(fingerprints(chunk, chunk.columns.difference(hidden))).sum()
-        return f"{int(total[0]):016x}"
-
-    def _lost_columns(self, number: int) -> list[Reason]:
-        """A column dropped from the table leaves the window too, and so goes unseen."""
-        memory = self.sound.memory
-        checks = [each.check for each in memory.periods.values() if each.check and not each.is_held]
-        last = max((each for each in checks if each.columns), key=lambda c: c.period, default=None)
-        present = set(map(folded, (*self.periods.columns, *self.periods.options.ignore)))
-        if last is None or not (lost := [n for n in last.columns if folded(n) not in present]):
-            return []
-        return [notes.lost_columns(lost, self.periods.name(last.period))]
-
-    def _say_since(self, judgement: Judgement, said: Notes) -> None:
-        if (began := self.sound.memory.began(judgement)) < judgement.period:
-            since, count = self.periods.name(began), judgement.period - began + 1
-            lasted = partial(notes.lasted, since, labels=isinstance(judgement, LabelCheck))
-            # One run may judge several periods of one fault. The last count is the one to keep.
-            said.warnings = [each for each in said.warnings if each != lasted(count - 1)]
-            said.warnings.append(lasted(count))
-            said.metadata["fault_since"] = since
-
-    def _since(self, number: int) -> dict[str, pd.Timestamp]:
-        """{column: when it last changed for good}. A change of the whole batch is the time's."""
-        time = str(self.periods.options.time)
-        since: dict[str, pd.Timestamp] = {}
-        for began, (_, columns) in self.sound.memory.changes_before(number):
-            span = self.periods.span(began)
-            if span is not None:
-                since |= dict.fromkeys(columns or (time,), span[0])
-        known = self.periods.columns
-        return {column: start for column, start in since.items() if column in known}
-
-    def _old_forms(self, number: int, rows: dict[int, Numbers]) -> dict[str, Numbers]:
-        """{column: the rows from before it was emptied or changed its type for good}."""
-        named = self.periods.options.columns - set(self.periods.options.categorical)
-        return {
-            column: together(each for period, each in rows.items() if period < began)
-            for began, (code, columns) in self.sound.memory.changes_before(number + 1)
-            for column in columns
-            if code in _NEW_FORM and column not in named
+        # What stopped the run may lie in other periods, and have been answered there.
+        others = {each.code for each in unanswered(period.run.findings, period.allowed)}
+        others -= {each.code for each in period.faults}
+        standing = {each.code for each in self._about_window(number, Notes()).problems}
+        standing |= {
+            x.code for n in sound.window(number + 1) for x in self._broken_labels(n, number)
         }
+        is_blocked = period.run.last_try.action == Action.BLOCK
+        return not (is_blocked and others and others.isdisjoint(standing | {"too_few_rows"}))
 
-    def _change_warnings(self, number: int, reference: dict[int, Numbers]) -> list[str]:
-        changed: dict[int, dict[str, None]] = {}
-        for began, (code, columns) in self.sound.memory.changes_before(number):
-            names = [name for name in columns if name != self.periods.options.time]
-            if code not in _NEW_FORM and names and min(reference, default=began) < began:
-                changed.setdefault(began, {}).update(dict.fromkeys(names))
+    def training(self, number: int) -> list[Stretch]:
+        """The rows to train on as of a period that was checked. Raises if two units would mix."""
+        for change in self._mixed(number):
+            if change.answer.old_rows is None:
+                raise InputError(
+                    notes.mixed_units(change, self.schedule.name(change.period)).message
+                )
+        return [each for parts in self.sound.training(number, number).values() for each in parts]
+
+    def _due(self, number: int) -> list[int]:
+        sound = self.sound
+        due = [
+            x for x in sound.window(number) if sound.is_due(x) or sound.are_labels_due(x, number)
+        ]
+        is_judged = self.ledger[number].rows.judged and not sound.changed(number)
+        return due + [number] * bool(is_judged and sound.are_labels_due(number, number))
+
+    def _settle(self, number: int, said: Notes, problems: Sequence[Reason]) -> None:
+        """Judge all that is due in the window, in time order. That may make older periods due."""
+        sound, actions, changed = self.sound, {}, []
+        # Every try of a run judges the labels that become final with it, to come to its action.
+        again = {each for each in sound.window(number) if self._matures(each, number)}
+        while due := sorted({*self._due(number), *again} - {number}):
+            audited = cache(partial(self.judge.audit, due, number))
+            for each in due:
+                judged = self.ledger[each].rows.judged
+                if sound.is_due(each):
+                    if judged and changed_columns(judged.digests, sound.digests(each)):
+                        changed += [self.schedule.name(each)] if judged.digests else []
+                    if self._needs_run(each):
+                        actions[self.schedule.name(each)] = self._catch_up(each, problems)
+                    else:
+                        found = self.judge.audited_rows(each, number, audited()[each])
+                        self._learn(_merged(self.ledger[each].rows, found, sound.changed(each)))
+                if sound.are_labels_due(each, number) or each in again:
+                    self._judge_labels(each, number, said, audited)
+            again.clear()
+        said.warnings += [notes.caught_up(actions)] if actions else []
+        said.warnings += [notes.judged_again(changed)] if changed else []
+
+    def _needs_run(self, number: int) -> bool:
+        """Whether it takes a whole comparison and a verdict of its own, and not just the audit."""
+        period = self.ledger[number]
+        if not self.sound.rows_in(number):
+            return False
+        if period.run is not None:
+            # Only a comparison can tell whether what a comparison found is still there.
+            found = [each for each in period.rows.findings if each.effect != "notice"]
+            return bool(places_of(found) & self.sound.changed(number))
+        window = range(self.schedule.first_in_window(number), number)
+        judged = sum(self.ledger[each].rows.judged is not None for each in window)
+        was_skipped = self.ledger.first is not None and number >= self.ledger.first
+        return was_skipped and judged >= min(FEWEST_PERIODS, len(window))
+
+    def _catch_up(self, number: int, problems: Sequence[Reason]) -> str:
+        name = self.schedule.name(number)
+        self.table.options.announce(f"Checking {name} first")
+        try:
+            return str(self._run(number, Notes(), problems).verdict.action)
+        except InputError as error:
+            raise InputError(
+                f"The earlier period {name} has unchecked rows, and its check failed: {error} "
+                "To leave that period out, reject it."
+            ) from None
+
+    def _matures(self, number: int, as_of: int) -> bool:
+        """Whether some of its labels become final with the period `as_of`."""
+        final_end = partial(self.schedule.final_end, number)
+        return self.sound.has_late_labels and final_end(as_of) > final_end(as_of - 1)
+
+    def _judge_labels(self, number: int, as_of: int, said: Notes, audited: Audited) -> None:
+        sound, standing = self.sound, self.ledger[number].labels
+        final = sound.final(number, as_of)
+        least = 1 if final == sound.whole(number) else sound.least_labels
+        if self.ledger[number].is_held or self.table.count([final]) < least:
+            return
+        # Labels that became final since the gate began, and were never looked at, stop this run.
+        seen = standing.judged.as_of if standing.judged else (self.ledger.first or as_of) - 1
+        is_new = final.end > self.schedule.final_end(number, min(seen, as_of - 1))
+        name = self.schedule.name(number)
+        if not is_new:
+            changed = sound.changed_labels(number, as_of)
+            # As for rows, it takes a comparison to tell whether what was found is still there.
+            if places_of(each for each in standing.findings if each.effect != "notice") & changed:
+                judged = self.judge.labels(number, as_of, said)[1]
+            else:
+                judged, _ = self.judge.judged_labels(number, as_of, audited()[number])
+            self._learn(replace(_merged(standing, judged, changed), is_audit=True))
+            return
+        self.table.options.announce(f"Judging the labels of {name}")
+        report, judged, reasons = self.judge.labels(number, as_of, said)
+        self._learn(judged)
+        is_broken = bool(unanswered(judged.findings))
+        updates = [x for x in report.verdict.reasons if x.action == Action.UPDATE and not is_broken]
+        said.problems += [notes.of_matured_labels(each, name) for each in updates]
+        action = "update" if updates else "pass" if report.performance else "not judged"
+        row = notes.matured_row(name, report, "block" if is_broken else action)
+        said.metadata.setdefault("matured_labels", []).append(row)
+        for reason, finding in zip(reasons, judged.findings, strict=False):
+            if unanswered([finding], self.ledger[number].allowed, finding.effect):
+                said.add(notes.of_matured_labels(reason, name), period=number)
+
+    def _broken_labels(self, number: int, run: int) -> list[Finding]:
+        """The faults in its labels that this run found, and that still stand."""
+        period, found = self.ledger[number], self.ledger[number].labels.found
+        is_ours = found is not None and found.as_of == run and not found.is_audit
+        return period.label_faults if is_ours and not period.is_rejected else []
+
+    def _run(
+        self, number: int, said: Notes, problems: Sequence[Reason], *, is_asked: bool = False
+    ) -> Report:
+        period = self.ledger[number]
+        own, judged = self.judge.rows(number, said, problems)
+        self._learn(judged)
+        if unanswered(judged.findings):
+            worst = own.verdict.reasons[0]
+            said.next_steps[worst] = notes.held_next_step(own.verdict.next_step)
+            self._say_since(number, said)
+        elif period.is_rejected:
+            said.add(notes.REJECTED, next_step=notes.REJECTED_NEXT_STEP)
+        if any(each.code == "too_few_rows" for each in judged.findings):
+            undated = self.table.count_undated()
+            said.warnings += [notes.undated(undated, self.table.options.time)] if undated else []
+        if is_asked:
+            if self._matures(number, number):
+                self._judge_labels(
+                    number, number, said, partial(self.judge.audit, [number], number)
+                )
+            self._say_broken_labels(number, said)
+            self._about_window(number, said)
+            self._about_changes(number, said)
+        if is_asked and self._record:
+            self._take_figures(number)
+            said.metadata["training"] = self._in_and_out(number)
+        report = said.added_to(own, self.policy)
+        learned, has_revised = self._unrecorded, self._has_revised
+        self._unrecorded, self._has_revised = [], False
+        if self._record is None:
+            return report
+        shown = findings_of(report, self._fail_on, said.periods, values=self.judge.values)
+        return self._record(number, report, shown, learned, has_revised)
+
+    def _learn(self, judged: Judgement) -> None:
+        period = self.ledger[judged.period]
+        self._has_revised |= bool(judged.findings or period.rows.findings or period.labels.findings)
+        self.ledger.learn(judged)
+        self._unrecorded.append(judged)
+
+    def _say_since(self, number: int, said: Notes, *, of_labels: bool = False) -> None:
+        """Say when the fault began, if the periods before this one were held back for it too."""
+
+        def places(each: int) -> set[str]:
+            period = self.ledger[each]
+            return places_of(unanswered((period.labels if of_labels else period.rows).findings))
+
+        shared, first = places(number), number
+        while shared := shared & places(first - 1):
+            first -= 1
+        if first < number:
+            said.metadata["fault_since"] = since = self.schedule.name(first)
+            said.warnings.append(notes.lasted(since, number - first + 1, labels=of_labels))
+
+    def _say_broken_labels(self, number: int, said: Notes) -> None:
+        """A retry must not pass for having asked once, so this goes by the ledger."""
+        broken = [x for x in (*self.sound.window(number), number) if self._broken_labels(x, number)]
+        for each in broken:
+            name, told = self.schedule.name(each), [x for x, n in said.periods.items() if n == each]
+            reasons = told or [
+                notes.of_matured_labels(notes.as_reason(found), name)
+                for found in self._broken_labels(each, number)
+            ]
+            for reason in reasons:
+                said.add(reason, each, notes.labels_next_step(name, is_own=each == number))
+        for each in broken[-1:]:
+            self._say_since(each, said, of_labels=True)
+
+    def _about_window(self, number: int, said: Notes) -> Notes:
+        """Say which periods an audit holds back, and block if they are over half of the window."""
+        window = self.sound.window(number)
+        if window and window[0] < self.schedule.first_in_window(number):
+            said.warnings.append(notes.reached_back(self.schedule.name(window[0])))
+        held: dict[int, Finding] = {}
+        for each in window:
+            period = self.ledger[each]
+            standing = period.rows if period.faults else period.labels
+            faults = period.faults or period.label_faults
+            if faults and standing.found and standing.found.is_audit and not period.is_rejected:
+                held[each] = faults[0]
+        for first, last in _in_a_row(held):
+            names = self.schedule.name(first), self.schedule.name(last)
+            said.add(notes.held_back(*names, last - first + 1, held[first]), first)
+        filled = sum(self.sound.rows_in(each) > 0 for each in window) if held else 0
+        if len(held) > filled / 2:
+            said.add(notes.window_held_back(len(held), filled), next_step=notes.WINDOW_NEXT_STEP)
+        return said
+
+    def _mixed(self, number: int) -> list[Change]:
+        changes = [
+            x for x in self.ledger.changes if x.period <= number and leaves_old_rows(x.finding)
+        ]
         return [
-            notes.old_rows_remain(
-                list(names),
-                self.periods.name(began),
-                sum(len(rows) for period, rows in reference.items() if period < began),
-            )
-            for began, names in changed.items()
+            x for x in changes if x.answer.old_rows != "drop" and self.judge.is_mixed(x, number)
         ]
 
+    def _about_changes(self, number: int, said: Notes) -> None:
+        for change in self._mixed(number):
+            name = self.schedule.name(change.period)
+            if change.answer.old_rows is None or change.answer.details:
+                said.add(notes.mixed_units(change, name), change.period)
+            else:
+                said.warnings.append(notes.old_rows_kept(change, name))
 
-def _deciding(report: Report) -> list[Reason]:
-    """The reasons that gave the verdict its action. A pass has none."""
-    action = report.verdict.action
-    return [each for each in report.verdict.reasons if each.action == action != Action.PASS]
+    def _sample(self, number: int) -> tuple[Any, list[int]]:
+        """Of the periods that the ledger has as sound, each column since its last change."""
+        periods = self.sound.reference(number, number)
+        periods[number] = self.sound.stretches(number, number)
+        codes = tuple(each.finding.code for each in self.ledger.changes)
+        recent = partial(self.sound.without_old_values, until=number, codes=codes)
+        stretches = [part for each in periods for part in recent(each, periods[each])]
+        used = [each for each in periods if periods[each]]
+        return self.table.sample(stretches, figures.SAMPLE_ROWS), used
+
+    def _take_figures(self, number: int) -> None:
+        options, ledger, (sample, _) = self.table.options, self.ledger, self._sample(number)
+        names = [n for n in sample.columns if n not in (*options.ignore, options.time)]
+        names.sort(key=lambda name: name != options.target)
+        taken = figures.figures_of(sample, names) if len(sample) else ledger.figures
+        ledger.figures = taken | {n: x for n, x in ledger.figures.items() if n in ledger.altered}
+
+    def _altered_columns(self, number: int) -> list[Reason]:
+        """A column that is dropped or rewritten in the whole table changes the window with it."""
+        sound, known = self.sound, self.ledger.figures
+        window = [*sound.window(number), number]
+        if not any(map(sound.rows_in, window)):
+            return []
+        ignored = set(self.table.options.ignore)
+        present = set(map(folded, (*self.table.columns, *ignored)))
+        lost = [name for name in known if folded(name) not in present]
+
+        judged = [each for each in window if self.ledger[each].rows.judged]
+        changes = Counter(name for each in judged for name in sound.changed(each))
+        if sound.has_late_labels:
+            judged_labels = [each for each in judged if self.ledger[each].labels.judged]
+            target = str(self.table.options.target)
+            changed = [target in sound.changed_labels(each, number) for each in judged_labels]
+            changes[target] = len(judged) * (sum(changed) > len(changed) / 2)
+        suspects = {name for name in changes if changes[name] > len(judged) / 2}
+        suspects = (suspects | self.ledger.altered) & known.keys() & set(self.table.columns)
+        problems = [notes.lost_columns(lost)] if lost else []
+        if suspects - ignored:
+            sample, periods = self._sample(number)
+            if len(sample):
+                names = sorted(suspects - ignored)
+                problems += figures.rewritten(known, sample, names, len(periods))
+        return problems
+
+    def _in_and_out(self, number: int) -> list[dict[str, Any]]:
+        """For each period: its rows, those of them that are trained on, and why others are not."""
+        training, rows = self.sound.training(number, number), []
+        for each in (*self.sound.window(number), number):
+            count = self.sound.rows_in(each)
+            kept = self.table.count(training.get(each, ()), labelled=True)
+            why = ""
+            if kept < count:
+                is_final = self.sound.final(each, number) == self.sound.whole(each)
+                is_cut = self.schedule.start(each) < self.schedule.window_start(number)
+                why = notes.why_out(self.ledger[each], each in training, is_final, is_cut)
+            rows.append(
+                {"period": self.schedule.name(each), "rows": count, "kept": kept, "why": why}
+            )
+        earlier = [each for each in rows[:-_LISTED_PERIODS] if each["why"]]
+        return earlier[-_LISTED_PERIODS:] + rows[-_LISTED_PERIODS:]
 
 
-def _without_labels(options: Options) -> Options:
-    names = ("target", "prediction", "proba", "model", "task", "metric", "assume")
-    unset: dict[str, Any] = dict.fromkeys(names)
-    return replace(options, ignore=(*options.ignore, *options.label_columns), **unset)
+def _merged(standing: Standing, judged: Judgement, changed: set[str]) -> Judgement:
+    """An audit speaks only of the columns that changed. In the others, what was found stands."""
+    if standing.judged is None:
+        return judged
+    kept = [each for each in standing.findings if not each.places & changed]
+    new = [each for each in judged.findings if each.places & changed]
+    aside = standing.judged.set_aside if unanswered(kept, effect="aside") else None
+    if aside is not None and judged.set_aside is not None:  # Two quarantines cannot be one rule.
+        aside = replace(aside, selectors=(), keys=())
+    return replace(judged, findings=(*kept, *new), set_aside=aside or judged.set_aside)
+
+
+def _in_a_row(held: dict[int, Finding]) -> list[tuple[int, int]]:
+    """The first and the last of each run of periods whose faults are in the same columns."""
+    runs: list[tuple[int, int]] = []
+    for each, finding in held.items():
+        continues = each - 1 in held and finding.places & held[each - 1].places
+        runs.append((runs.pop()[0] if continues else each, each))
+    return runs

@@ -6,15 +6,28 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from shiftguard._core.phrases import counted, listed, quoted
-from shiftguard._core.results.verdict import Reason
+from shiftguard._core.phrases import counted, listed, percent, quoted, sentence
+from shiftguard._core.results.verdict import Action, Reason
+from shiftguard._gate.findings import Finding, unanswered
+from shiftguard._gate.ledger import Change, Period
 from shiftguard._policy.policy import Policy
 from shiftguard._report.report import Report
 
+FIRST_CHECK = "This is the gate's first check, so the periods of its window were audited too."
 NO_LABELS_YET = "No earlier period has labels that are final and sound, so no label was studied."
 WHOLE_PERIOD_OUT = (
     "The rows that were set aside cannot be found again by a rule or a key, so this whole period "
     "stays out of references and of training. Give key= to lose only those rows."
+)
+NOT_AUDITED = Reason("not_checked", "The period could not be audited.")
+REJECTED = Reason("rejected", "A person rejected this period, and it has not been mended since.")
+REJECTED_NEXT_STEP = (
+    "Allow the period if it is sound. If it was rejected for a fault that a check had found, it "
+    "also returns once that is mended."
+)
+WINDOW_NEXT_STEP = (
+    "Look at the periods that the notices name. Mend them, reject them, or allow them, as lasting "
+    "where a change is here to stay. Then run this check again."
 )
 
 
@@ -23,24 +36,38 @@ class Notes:
     """What is added to a comparison's report."""
 
     problems: list[Reason] = field(default_factory=list)
+    notices: list[Reason] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     metadata: dict[str, Any] = field(default_factory=dict)
+    #: The period at fault, for the reasons that are about another one, or about late labels.
+    periods: dict[Reason, int] = field(default_factory=dict)
     #: What to do about some of the problems, where the policy's own advice would not fit.
     next_steps: dict[Reason, str] = field(default_factory=dict)
 
-    def add(self, problem: Reason, next_step: str | None = None) -> None:
-        self.problems.append(problem)
+    def add(self, reason: Reason, period: int | None = None, next_step: str | None = None) -> None:
+        told = self.notices if reason.action == Action.PASS else self.problems
+        told += [] if reason in told else [reason]
+        if period is not None:
+            self.periods[reason] = period
         if next_step is not None:
-            self.next_steps[problem] = next_step
+            self.next_steps[reason] = next_step
 
     def added_to(self, report: Report, policy: Policy) -> Report:
         report = replace(report, warnings=(*self.warnings, *report.warnings))
         if self.problems:
             problems = (*report.problems, *self.problems)
             report = Report.from_findings(replace(report, problems=problems), policy)
-        if step := self.next_steps.get(report.verdict.reasons[0]):
-            report = replace(report, verdict=replace(report.verdict, next_step=step))
-        return report.with_metadata(**self.metadata)
+        verdict = replace(
+            report.verdict,
+            notices=(*report.verdict.notices, *self.notices),
+            next_step=self.next_steps.get(report.verdict.reasons[0], report.verdict.next_step),
+        )
+        return replace(report, verdict=verdict).with_metadata(**self.metadata)
+
+
+def as_reason(finding: Finding) -> Reason:
+    message = finding.message or sentence(finding.summary)
+    return Reason(finding.code, message, finding.size, columns=finding.columns)
 
 
 def of_matured_labels(reason: Reason, period: str) -> Reason:
@@ -79,14 +106,72 @@ def no_labels(target: str) -> Reason:
     return Reason("all_null", f"{quoted(target)} is null in every row.", 1.0, columns=(target,))
 
 
-def lost_columns(names: Sequence[str], period: str) -> Reason:
-    message = f"The table no longer has {listed(names)}, which it had at the check of {period}."
+def few_labels(target: str, share: float, usual: float) -> Reason:
+    message = f"Only {percent(share)} of the rows have a label, against {percent(usual)} before."
+    return Reason("few_labels", message, 1 - share, action=Action.PASS, columns=(target,))
+
+
+def lost_columns(names: Sequence[str]) -> Reason:
+    message = f"The table no longer has {listed(names)}, which it had at an earlier check."
     return Reason("missing_column", message, len(names), columns=tuple(names))
 
 
-def rejected() -> tuple[Reason, str]:
-    reason = Reason("rejected", "A person rejected this period, and it has not been mended since.")
-    return reason, "Mend its rows and run the check again, or allow the period if it is sound."
+def held_back(first: str, last: str, periods: int, fault: Finding) -> Reason:
+    which = f"the period {first}" if periods == 1 else f"the {periods} periods {first} to {last}"
+    what = "rows" if fault.period is None else "labels"
+    message = (
+        f"The {what} of {which} stay out of training until they are mended, allowed or rejected. "
+        + as_reason(fault).message
+    )
+    return Reason("held_back", message, periods, action=Action.PASS, columns=fault.columns)
+
+
+def window_held_back(held: int, periods: int) -> Reason:
+    message = f"{held} of the window's {periods} periods look faulty, so none can be trusted."
+    return Reason("window_held_back", message, held / periods)
+
+
+def mixed_units(change: Change, period: str) -> Reason:
+    columns = change.finding.columns
+    state = "They are trained on as they are" if change.answer.old_rows else "Nothing is trained on"
+    message = (
+        f"{listed(columns)} changed for good on {period}, and earlier rows are in the old unit, "
+        f"type or code. {state} until you convert them in the table, or allow {period} as lasting "
+        'with old_rows="drop" or old_rows="keep".'
+    )
+    return Reason("mixed_units", message, action=Action.PASS, columns=columns)
+
+
+def old_rows_kept(change: Change, period: str) -> str:
+    return (
+        f"{listed(change.finding.columns)} changed for good on {period}. As was answered, earlier "
+        "rows are trained on as they are."
+    )
+
+
+def why_out(period: Period, is_used: bool, is_final: bool, is_cut: bool) -> str:
+    """In a few words that quote no data, why some of a period's rows are not trained on."""
+    aside = unanswered((*period.rows.findings, *period.labels.findings), period.allowed, "aside")
+    found = {"held back": period.faults, "broken labels": period.label_faults, "set aside": aside}
+    causes = {
+        "rejected": period.is_rejected,
+        **{f"{what}: {each[0].summary}": True for what, each in found.items() if each},
+        "from before a lasting change": not is_used,
+        "labels not final": not is_final,
+        "partly before the window": is_cut,
+    }
+    return next(filter(causes.get, causes), "no label")
+
+
+def judged_again(periods: Sequence[str]) -> str:
+    said = f"{counted(len(periods), 'earlier period')} changed, and got a new judgement"
+    return f"{said}: {listed(periods, show=str)}."
+
+
+def undated(rows: int, time: str | None) -> str:
+    return (
+        f"{counted(rows, 'row')} of the table have no time in {quoted(time)}, and are in no period."
+    )
 
 
 def lasted(since: str, periods: int, *, labels: bool) -> str:
@@ -102,14 +187,6 @@ def caught_up(actions: Mapping[str, str]) -> str:
 
 def reached_back(period: str) -> str:
     return f"Too few periods of the window are sound, so the reference reaches back to {period}."
-
-
-def old_rows_remain(columns: Sequence[str], period: str, rows: int) -> str:
-    return (
-        f"{listed(columns)} changed for good on {period}, and {counted(rows, 'row')} of the window "
-        "came before that. If the change is one of units or meaning, convert those rows before "
-        "training on them."
-    )
 
 
 def labels_set_aside(period: str, rows: int) -> str:

@@ -1,153 +1,217 @@
-"""Which rows of a table are sound, and which periods must be judged before that is known."""
+"""Hold the ledger against the table as it is now: what is sound, and what must be judged first."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
 
+from shiftguard._core.options import Options
 from shiftguard._core.results.faults import FEWEST_PERIODS
-from shiftguard._gate.memory import Answer, Check, Judgement, LabelCheck, Memory
-from shiftguard._gate.periods import Periods, together
-from shiftguard._gate.quarantine import without_quarantined
-from shiftguard._gate.store import Numbers
+from shiftguard._core.results.verdict import Reason
+from shiftguard._gate.findings import Finding, unanswered
+from shiftguard._gate.ledger import Ledger, Standing
+from shiftguard._gate.memory import Digests, SetAside, changed_columns
+from shiftguard._gate.schedule import Schedule
+from shiftguard._gate.table import Stretch, TableView
+
+#: After such a lasting change, a column has no values, or none that compare with its old ones.
+EMPTIED = ("missing_column", "all_null")
+NEW_FORM = (*EMPTIED, "type_changed")
 
 
 @dataclass(eq=False)
 class SoundRows:
-    """Holds a gate's memory against the table as it is now."""
-
-    periods: Periods
-    memory: Memory
-    #: What was learned here and is not on record yet.
-    unrecorded: list[Judgement] = field(default_factory=list)
-    _kept: dict[tuple[Judgement, int], Numbers] = field(default_factory=dict)
-
-    def learn(self, judgement: Judgement) -> None:
-        self.memory.learn([judgement])
-        self.unrecorded.append(judgement)
-
-    def needs_check(self, number: int) -> bool:
-        """Whether it has rows that no verdict covers. Nobody need look again at a rejected one."""
-        period, rows = self.memory[number], self.periods.rows_in(number)
-        if period.check is None and number < self._first:
-            self.learn(Check(period=number, outcome="assumed", rows=len(rows)))
-        if period.is_rejected or not len(rows):
-            return False
-        check = period.check
-        if check is None or (check.outcome == "assumed" and number >= self._first):
-            return True
-        if check.rows != len(rows) or (check.is_outdated and period.allowed is None):
-            return True
-        if self._was_misled(check, period.misled_by):
-            return True
-        blames_labels = any(self.periods.options.target in names for _, names in check.findings)
-        return period.is_held and blames_labels and self._have_labels_changed(number)
-
-    def needs_label_check(self, number: int, as_of: int) -> bool:
-        """Whether it has labels that are final when `as_of` ends, and that no verdict covers."""
-        if self.periods.options.target is None:
-            return False
-        period, rows = self.memory[number], self.periods.rows_in(number)
-        labels, before_gate = period.labels, self._first - 1
-        if labels is None or (labels.outcome == "assumed" and labels.as_of != before_gate):
-            old = self.periods.final(rows, before_gate) if number <= before_gate else rows[:0]
-            digest = self.periods.label_digest(old)
-            labels = LabelCheck(
-                period=number, outcome="assumed", rows=len(old), digest=digest, as_of=before_gate
-            )
-            if len(old) or period.labels is not None:
-                self.learn(labels)
-        if not (final := len(self.periods.final(rows, as_of))):
-            return False
-        is_outdated = labels.is_outdated and period.labels_allowed is None
-        is_outdated |= self._was_misled(labels, period.labels_misled_by)
-        return final > labels.rows or is_outdated or self._have_labels_changed(number)
-
-    def unchecked_before(self, number: int) -> list[int]:
-        """The periods to check first, oldest first: those of its window, and then of theirs."""
-        oldest, found = self.periods.first_in_window(number), []
-        earlier = number - 1
-        while earlier >= oldest:
-            self.periods.prepare(oldest)
-            if self.needs_check(earlier):
-                found.append(earlier)
-                oldest = min(oldest, self.periods.first_in_window(earlier))
-            earlier -= 1
-        return found[::-1]
-
-    def reference(self, number: int, as_of: int) -> dict[int, Numbers]:
-        """{period: its sound rows} for the window before `number`, oldest first.
-
-        Where too few periods of the window are sound, or have sound labels, older ones are added.
-        A run that judges an earlier period's labels looks no further back than its own window.
-        """
-        periods = self.periods
-        start = periods.first_in_window(as_of)
-        length = as_of - start
-        matured = sum(periods.has_matured(each, as_of) for each in range(start, as_of))
-        missing, missing_labelled = min(FEWEST_PERIODS, length), min(FEWEST_PERIODS, matured)
-        # Before the first check all is sound, so there is nothing to gain by going further back.
-        floor = periods.first_in_window(min(self._first, number))
-        found: dict[int, Numbers] = {}
-        for earlier in range(number - 1, min(floor, start) - 1, -1):
-            is_short = missing > 0 or missing_labelled > 0
-            if earlier < start and not is_short:
-                break
-            if (start - earlier) % FEWEST_PERIODS == 1 and earlier < start:
-                periods.prepare(max(floor, earlier - max(FEWEST_PERIODS, start - earlier) + 1))
-            rows = self.rows(earlier)
-            if earlier == start and not (is_short and len(found) < length - 1):
-                rows = periods.in_window(rows, as_of)
-            if len(rows):
-                found[earlier] = rows
-                missing -= 1
-                has_labels = len(periods.labelled(periods.final(rows, as_of))) > 0
-                missing_labelled -= has_labels and not self.memory[earlier].are_labels_held
-        return dict(sorted(found.items()))
-
-    def rows(self, number: int) -> Numbers:
-        """The period's rows that may be compared with, whatever their labels."""
-        period, rows = self.memory[number], self.periods.rows_in(number)
-        if self.needs_check(number) or period.is_held or period.check is None:
-            return rows[:0]
-        return self._past_quarantine(period.check, period.allowed, rows)
-
-    def with_sound_labels(self, number: int, rows: Numbers, as_of: int) -> Numbers:
-        """Those of the period's rows whose labels are final, judged and sound."""
-        if self.periods.options.target is None:
-            return rows
-        period = self.memory[number]
-        if self.needs_label_check(number, as_of) or period.are_labels_held or not period.labels:
-            return rows[:0]
-        if period.labels.outcome == "unjudged" and not self.periods.has_matured(number, as_of):
-            return rows[:0]  # Soon there will be enough of them to judge.
-        final = self.periods.final(rows, as_of)
-        return self._past_quarantine(period.labels, period.labels_allowed, final)
-
-    def labelled(self, reference: dict[int, Numbers], as_of: int) -> Numbers:
-        """The rows that may be trained on."""
-        parts = (self.with_sound_labels(each, rows, as_of) for each, rows in reference.items())
-        return self.periods.labelled(together(parts))
+    table: TableView
+    ledger: Ledger
+    #: Labels are not judged in fewer rows than this, while more of their period's are to come.
+    least_labels: int
+    _digests: dict[tuple[int, int, bool], Digests] = field(default_factory=dict)
 
     @property
-    def _first(self) -> int:
-        assert self.memory.first is not None
-        return self.memory.first
+    def schedule(self) -> Schedule:
+        return self.table.schedule
 
-    def _was_misled(self, judged: Judgement, faulty: set[int]) -> bool:
-        """Whether it was found sound against a window that held one of those periods."""
-        if judged.outcome != "sound" or not faulty:
+    @property
+    def has_late_labels(self) -> bool:
+        return self.schedule.label_delay is not None
+
+    def whole(self, number: int) -> Stretch:
+        self.table.prepare(number)
+        return Stretch(self.schedule.start(number), self.schedule.start(number + 1))
+
+    def final(self, number: int, as_of: int) -> Stretch:
+        """The period's rows whose labels are final when the period `as_of` ends."""
+        return replace(self.whole(number), end=self.schedule.final_end(number, as_of))
+
+    def rows_in(self, number: int) -> int:
+        return self.table.count([self.whole(number)])
+
+    def digests(self, number: int, labels_as_of: int | None = None) -> Digests:
+        """Of a period's rows, or of those whose late labels are final, with the labels."""
+        stretch = self.whole(number) if labels_as_of is None else self.final(number, labels_as_of)
+        with_labels = labels_as_of is not None or not self.has_late_labels
+        key = (stretch.start, stretch.end, with_labels)
+        if key not in self._digests:
+            digests = dict(self.table.digests(stretch, with_labels=with_labels))
+            # A column that is given another role, such as the target's, takes other checks.
+            for role, columns in self.table.options.columns_by_option.items():
+                digests |= {name: f"{digests[name]} {role}" for name in columns if name in digests}
+            self._digests[key] = digests
+        return self._digests[key]
+
+    def changed(self, number: int) -> set[str]:
+        """The columns in which the period's rows, as they are now, have not been judged."""
+        return _changed(self.ledger[number].rows, self.digests(number))
+
+    def changed_labels(self, number: int, as_of: int) -> set[str]:
+        standing = self.ledger[number].labels
+        # A backfill sees fewer final labels than a later run has judged already.
+        latest = max(as_of, standing.judged.as_of) if standing.judged else as_of
+        return _changed(standing, self.digests(number, latest))
+
+    def is_due(self, number: int) -> bool:
+        """Whether a new judgement of its rows could decide whether they are used."""
+        period = self.ledger[number]
+        if period.is_rejected and period.rejected_for is None:
             return False
-        return max(faulty) >= self.periods.first_in_window(judged.period)
-
-    def _have_labels_changed(self, number: int) -> bool:
-        if (labels := self.memory[number].labels) is None:
+        if period.rows.judged is None and not self.rows_in(number):
             return False
-        judged = self.periods.final(self.periods.rows_in(number), labels.as_of)
-        return labels.rows > 0 and self.periods.label_digest(judged) != labels.digest
+        return _may_change(period.faults, self.changed(number))
 
-    def _past_quarantine(self, judged: Judgement, answer: Answer | None, rows: Numbers) -> Numbers:
-        if not judged.quarantined or (answer is not None and answer.ends_quarantine):
-            return rows
-        if (judged, len(rows)) not in self._kept:
-            self._kept[judged, len(rows)] = without_quarantined(judged, self.periods, rows)
-        return self._kept[judged, len(rows)]
+    def are_labels_due(self, number: int, as_of: int) -> bool:
+        period, final = self.ledger[number], self.final(number, as_of)
+        if not self.has_late_labels or period.is_held:
+            return False
+        least = 1 if final == self.whole(number) else self.least_labels
+        if self.table.count([final]) < least:
+            return False
+        return _may_change(period.label_faults, self.changed_labels(number, as_of))
+
+    def window(self, number: int) -> list[int]:
+        """The periods that its reference is drawn from, oldest first, held back or not.
+
+        Where too few of the window's are sound, or have sound labels, older ones are added. So a
+        fault never becomes ordinary by lasting, and a mended source passes again.
+        """
+        schedule, ledger = self.schedule, self.ledger
+        periods = list(range(schedule.first_in_window(number), number))
+        final_until = schedule.final_until(number)
+        matured = [each for each in periods if schedule.start(each + 1) <= final_until]
+        lacking = _lacking(periods, [each for each in periods if not ledger[each].is_held])
+        labelled = [x for x in matured if not (ledger[x].is_held or ledger[x].label_faults)]
+        lacking_labels = _lacking(matured, labelled)
+        if lacking <= 0 and lacking_labels <= 0:
+            return periods
+        for earlier in sorted(ledger.periods, reverse=True):
+            period, judged = ledger[earlier], ledger[earlier].rows.judged
+            is_usable = judged is not None and judged.rows > 0 and not period.is_held
+            if earlier < periods[0] and is_usable and max(lacking, lacking_labels) > 0:
+                periods.insert(0, earlier)
+                lacking -= 1
+                lacking_labels -= not period.label_faults
+        return periods
+
+    def reference(self, number: int, as_of: int) -> dict[int, list[Stretch]]:
+        """{period: its sound rows} for the window before `number`, with labels as of a run."""
+        window, start = self.window(number), self.schedule.window_start(number)
+        # Oldest first, so that one read gets them all.
+        found = {each: self.stretches(each, as_of) for each in window}
+        if window and window[0] == self.schedule.first_in_window(number):
+            # The window may begin inside its oldest period.
+            found[window[0]] = [replace(x, start=max(x.start, start)) for x in found[window[0]]]
+        return {each: parts for each, parts in found.items() if self.table.count(parts)}
+
+    def stretches(self, number: int, as_of: int) -> list[Stretch]:
+        """The period's sound rows. Labels that are not final, judged and sound are blank."""
+        period = self.ledger[number]
+        if period.rows.judged is None or period.is_held:
+            return []
+        whole = replace(self.whole(number), without=_set_aside(period.rows, period.allowed))
+        if not self.has_late_labels:
+            return [whole]
+        judged, end = period.labels.judged, whole.start
+        if judged is not None and not period.label_faults:
+            end = self.schedule.final_end(number, min(as_of, judged.as_of))
+        without = (*whole.without, *_set_aside(period.labels, period.allowed))
+        young = replace(whole, start=end, blank=frozenset({str(self.table.options.target)}))
+        return [replace(whole, end=end, without=without), young]
+
+    def training(self, number: int, as_of: int) -> dict[int, list[Stretch]]:
+        """{period: the rows to train on}. Only those that have a label are handed over."""
+        found = self.reference(number, as_of) | {number: self.stretches(number, as_of)}
+        changes = [each for each in self.ledger.changes if each.period <= number]
+        dropped = [each.period for each in changes if each.answer.old_rows == "drop"]
+        return {
+            period: self.without_old_values(
+                period, [x for x in parts if not x.blank], number, EMPTIED
+            )
+            for period, parts in found.items()
+            if period >= max(dropped, default=period)
+        }
+
+    def without_old_values(
+        self, period: int, stretches: Iterable[Stretch], until: int, codes: tuple[str, ...]
+    ) -> list[Stretch]:
+        """With each column blank that had such a lasting change after that period."""
+        options = self.table.options
+        columns = {
+            column
+            for change in self.ledger.changes
+            if period < change.period <= until and change.finding.code in codes
+            for column in change.finding.columns
+        }
+        columns -= options.columns - set(options.categorical)
+        return [replace(each, blank=each.blank | columns) for each in stretches]
+
+    def options(self, number: int) -> Options:
+        """For judging a period: its span, and what earlier answers have taught."""
+        options, span = self.table.options, self.schedule.span(number)
+        if span is None:
+            return options
+        since = {
+            column: self.schedule.calendar.bound(change.period)
+            for change in self.ledger.changes
+            if change.period < number
+            for column in change.finding.columns or (str(options.time),)
+            if column in self.table.columns
+        }
+        return replace(options, span=span, since=since, episodes=self._episodes(number))
+
+    def _episodes(self, number: int) -> tuple[Reason, ...] | None:
+        """The largest finding of each run of periods that was allowed, or came before the gate."""
+        earlier = sorted(n for n, x in self.ledger.periods.items() if n < number and x.rows.judged)
+        episodes: list[list[Finding]] = []
+        last: dict[tuple[str, tuple[str, ...]], tuple[int, list[Finding]]] = {}
+        for each in earlier:
+            period = self.ledger[each]
+            is_before_gate = each < (self.ledger.first or each) and not period.is_rejected
+            for found in unanswered(period.rows.findings):
+                if is_before_gate or found not in period.faults:
+                    before, episode = last.get((found.code, found.columns), (each, []))
+                    if before != each - 1:
+                        episodes.append(episode := [])
+                    episode.append(found)
+                    last[found.code, found.columns] = each, episode
+        largest = (max(each, key=lambda found: found.size or 0) for each in episodes)
+        reasons = tuple(Reason(x.code, "", x.size, columns=x.columns) for x in largest)
+        return reasons if earlier else None
+
+
+def _changed(standing: Standing, now: Digests) -> set[str]:
+    before = standing.judged.digests if standing.judged else {}
+    return changed_columns(before, now) | standing.outdated
+
+
+def _may_change(faults: Iterable[Finding], changed: set[str]) -> bool:
+    """A fault in columns that are as they were would only be found again."""
+    return bool(changed) and all(each.places & changed for each in faults)
+
+
+def _lacking(periods: list[int], sound: list[int]) -> int:
+    return min(FEWEST_PERIODS, len(periods)) - len(sound)
+
+
+def _set_aside(standing: Standing, allowed: Iterable[Finding]) -> tuple[SetAside, ...]:
+    if standing.judged is None or not unanswered(standing.findings, allowed, "aside"):
+        return ()
+    return (standing.judged.set_aside or SetAside(),)

@@ -56,6 +56,10 @@ class RowStore:
         self._pieces.append(_Piece(chunk if is_in_memory else self._spool.add(chunk), rows))
         return rows
 
+    def pieces(self) -> Iterator[tuple[pd.DataFrame, Numbers]]:
+        """Each chunk as it was added, with the numbers of its rows."""
+        return ((self._read(piece), piece.rows) for piece in self._pieces)
+
     def regroup(self, groups: NDArray[np.int64], since: int = 0) -> None:
         """Store each group apart from row `since` on, so that one can be read alone."""
         pieces = []

@@ -1,144 +1,277 @@
-"""A table's periods, read from the newest back and only as far as they are asked for."""
+"""The one way in which a gate sees its table: counts, digests, samples and rows of stretches.
+
+The rules never hold a row or a row's number. They name stretches of the table, so a table that
+stays in a database or in Spark can stand behind the same public methods.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import re
+from bisect import bisect_left
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
+from datetime import date
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
-from shiftguard._core.durations import Step
 from shiftguard._core.options import Options
-from shiftguard._gate.calendar import Calendar, earlier_by
-from shiftguard._gate.periods import Periods, together
+from shiftguard._core.results.evidence import Selector
+from shiftguard._gate.findings import WHOLE_ROW
+from shiftguard._gate.memory import Digests, SetAside
+from shiftguard._gate.schedule import Schedule
 from shiftguard._gate.store import Numbers, RowStore, Selection, coalesced
+from shiftguard._report.report import Report
 from shiftguard._sources.base import Source
-from shiftguard._table.reading.names import with_spelling
+from shiftguard._sources.ranges import TimeRange
+from shiftguard._sources.spark import SparkSource
+from shiftguard._sources.sql import SqlSource
+from shiftguard._table.columns.selectors import select
+from shiftguard._table.reading.frames import read_frame
+from shiftguard._table.reading.names import is_unnamed, with_spelling
 from shiftguard._table.reading.time_range import timed_range
 from shiftguard._table.values.hashing import fingerprints, mix
 
+Positions = NDArray[np.int64]
+
+#: Every check reads the whole history, so one record stays under about 200 kB of keys.
+_MOST_KEYS = 10_000
+#: Stands for the digest of the whole rows with their labels. No column can have this name.
+_LABELLED_ROW = "\0"
+_WRITTEN_TIME = re.compile(r"\d{1,4}[-/.]\d\d?[-/.]\d{2,4}([T ]\d\d?:\d\d.*)?")
+
 
 @dataclass(frozen=True)
-class Lengths:
-    window: Step
-    label_delay: Step | None
+class Stretch:
+    """The rows from one position up to another."""
+
+    start: int
+    end: int
+    #: Quarantined rows, which are left out.
+    without: tuple[SetAside, ...] = ()
+    #: The columns that are shown as null.
+    blank: frozenset[str] = frozenset()
 
 
-class TablePeriods(Periods):
-    """The periods up to and including `last`. Each row is read once, so all steps see the same."""
+class TableView:
+    """Rows that were read once and are held in a store, so that every step sees the same."""
 
-    def __init__(
-        self,
-        source: Source,
-        store: RowStore,
-        calendar: Calendar,
-        lengths: Lengths,
-        options: Options,
-        last: int,
-    ) -> None:
-        self.options, self.calendar = options, calendar
-        self.has_label_delay = lengths.label_delay is not None
-        self._source, self._store, self._lengths = source, store, lengths
-        self._oldest_read = last + 1
-        self._origin = source
-        self._head = pd.DataFrame()
-        self._rows: dict[int, Numbers] = {}
-        #: For each row: its time on the gate's clock, whether it has a label, and a hash of that.
-        self._times = np.zeros(0, "M8[us]")
+    def __init__(self, store: RowStore, schedule: Schedule, options: Options) -> None:
+        #: They name the columns as the table spells them.
+        self.options = options
+        self.schedule, self._store = schedule, store
+        #: Frames that show the columns of a reference and, where those differ, of a batch.
+        self.head = pd.DataFrame()
+        self.batch_head: pd.DataFrame | None = None
+        self._origin: Source | None = None
+        #: For each row in the store: its position, and whether it has a label.
+        self._positions: Positions = np.zeros(0, np.int64)
         self._has_label = np.zeros(0, bool)
-        self._label_hashes = np.zeros(0, np.uint64)
+        #: The rows in the order of their positions, and those positions.
+        self._order, self._sorted = np.zeros(0, np.intp), self._positions
+        #: {a cut: {column: the sum of its hashes from there to the next cut}}, and its keys.
+        self._sums: dict[int, Counter[str]] = defaultdict(Counter)
+        self._cuts: list[int] = []
+        self._set_aside: dict[tuple[int, int, SetAside], Numbers] = {}
 
     @property
     def columns(self) -> list[str]:
-        return list(self._head.columns)
+        return list(self.head.columns)
+
+    def prepare(self, first: int) -> None:
+        """Say that the periods from `first` on will be needed, so that one read can get them."""
+
+    def count(self, stretches: Iterable[Stretch], *, labelled: bool = False) -> int:
+        rows = self._rows(stretches)
+        return int(self._has_label[rows].sum()) if labelled else len(rows)
+
+    def count_undated(self) -> int:
+        """The rows of the whole table that have no time. It may take a pass over them all."""
+        return 0
+
+    def digests(self, stretch: Stretch, *, with_labels: bool) -> Digests:
+        """Of each column that is checked. The stretch must run between two `Schedule.cuts`.
+
+        The order of the rows changes nothing. Any change in their number changes every digest.
+        """
+        cuts = self._cuts[bisect_left(self._cuts, stretch.start) :]
+        sums = Counter({WHOLE_ROW: 0})
+        for cut in cuts[: bisect_left(cuts, stretch.end)]:
+            sums.update(self._sums[cut])
+        labelled_rows = sums.pop(_LABELLED_ROW, 0)
+        if with_labels:
+            sums[WHOLE_ROW] = labelled_rows
+        else:
+            del sums[str(self.options.target)]
+        rows = self.count([stretch])
+        return {name: f"{(total + rows) % 2**32:08x}" for name, total in sums.items()}
+
+    def select(self, stretches: Sequence[Stretch]) -> Selection:
+        """These rows as a reference, or as a table to audit."""
+        return self._selection(stretches, self.head)
+
+    def batch(self, stretch: Stretch, hidden: Collection[str] = ()) -> Selection:
+        """These rows as an incoming batch, without some columns."""
+        head = self.head if self.batch_head is None else self.batch_head
+        return self._selection([stretch], head.drop(columns=list(hidden), errors="ignore"))
+
+    def sample(self, stretches: Sequence[Stretch], most: int) -> pd.DataFrame:
+        """Up to so many rows from all over these stretches, and the same ones every time."""
+        rows = self._rows(stretches)
+        rows = rows[np.linspace(0, len(rows) - 1, min(most, len(rows))).astype(int)]
+        return read_frame(self._selection(stretches, self.head, rows))
+
+    def training_frame(self, stretches: Sequence[Stretch]) -> pd.DataFrame:
+        """Those of the rows that have a label."""
+        rows = self._rows(stretches)
+        return read_frame(self._selection(stretches, self.head, rows[self._has_label[rows]]))
+
+    def set_aside(self, batch: Stretch, report: Report, *, values: bool) -> SetAside:
+        """A way to find again the rows that a report on this batch has quarantined.
+
+        Without `values`, no rule that quotes the data is kept.
+        """
+        assert report.quarantine is not None
+        frame = read_frame(self._selection([Stretch(batch.start, batch.end)], self.head))
+        is_faulty = np.asarray(report.faulty, dtype=bool)
+        selectors: tuple[Selector, ...] = report.quarantine.selectors or ()
+        quotes_values = any(each.values for selector in selectors for each in selector)
+        is_usable = bool(selectors) and (values or not quotes_values)
+        if is_usable and select(selectors, frame)[is_faulty].all():
+            return SetAside(selectors)
+        if self.options.key is not None and is_faulty.sum() <= _MOST_KEYS:
+            return SetAside(keys=tuple(np.unique(self._keys(frame)[is_faulty]).tolist()))
+        return SetAside()
+
+    def place(self, chunks: Iterable[tuple[pd.DataFrame, Positions]], cuts: Sequence[int]) -> None:
+        """Take in the store's next rows, each with its position, and sum their hashes by cut."""
+        known, positions, has_label = len(self._positions), [self._positions], [self._has_label]
+        bounds = np.array(cuts)
+        for chunk, places in chunks:
+            target = self.options.target
+            positions.append(places)
+            has_label.append(
+                chunk[target].notna().to_numpy()
+                if target in chunk.columns
+                else np.full(len(chunk), target is None)
+            )
+            if len(chunk):
+                self._sum(chunk, places, bounds[np.searchsorted(bounds, places, "right") - 1])
+        self._positions, self._has_label = np.concatenate(positions), np.concatenate(has_label)
+        self._order = np.argsort(self._positions, kind="stable")
+        self._sorted, self._cuts = self._positions[self._order], sorted(self._sums)
+        self._store.regroup(np.searchsorted(bounds, self._positions, "right"), since=known)
+
+    def _sum(self, chunk: pd.DataFrame, positions: Positions, cuts: Positions) -> None:
+        options, order = self.options, np.argsort(cuts, kind="stable")
+        present, firsts = np.unique(cuts[order], return_index=True)
+        # The time and the key tie each cell to its row, so that cells which change rows show.
+        identity = mix(positions.view(np.uint64))
+        identity += fingerprints(chunk, [name for name in chunk.columns if name == options.key])
+        sums = {}
+        features, labels = np.zeros_like(identity), np.zeros_like(identity)
+        for name in chunk.columns.difference(options.ignore):
+            if is_unnamed(name):
+                continue
+            cells = chunk[[name]]
+            if _holds_times(chunk[name]):  # A reload renews them, and only their nulls are checked.
+                cells = cells.isna()
+            hashes = fingerprints(cells, [name])
+            sums[name] = np.add.reduceat(mix(hashes + identity)[order], firsts)
+            row = labels if name == options.target else features
+            row += hashes
+        for name, hashes in ((WHOLE_ROW, features), (_LABELLED_ROW, features + labels)):
+            sums[name] = np.add.reduceat(mix(hashes + identity)[order], firsts)
+        for cut, totals in zip(present, np.column_stack(list(sums.values())), strict=True):
+            self._sums[int(cut)].update(dict(zip(sums, totals.tolist(), strict=True)))
+
+    def _rows(self, stretches: Iterable[Stretch]) -> Numbers:
+        parts = [np.zeros(0, np.intp)]
+        for each in stretches:
+            first, last = np.searchsorted(self._sorted, (each.start, each.end))
+            rows = self._order[first:last]
+            for aside in each.without:
+                if (key := (each.start, each.end, aside)) not in self._set_aside:
+                    self._set_aside[key] = self._find(aside, Stretch(each.start, each.end))
+                rows = rows[~np.isin(rows, self._set_aside[key])]
+            parts.append(rows)
+        return np.concatenate(parts)
+
+    def _find(self, aside: SetAside, stretch: Stretch) -> Numbers:
+        """The quarantined rows, or all of them where they cannot be told from the others."""
+        selection = self._selection([stretch], self.head)
+        frame = read_frame(selection)
+        needed = {each.column for selector in aside.selectors for each in selector}
+        if aside.selectors and needed <= set(self.columns):
+            return selection.rows[select(aside.selectors, frame)]
+        if aside.keys and self.options.key is not None:
+            return selection.rows[np.isin(self._keys(frame), aside.keys)]
+        return selection.rows
+
+    def _keys(self, frame: pd.DataFrame) -> NDArray[np.str_]:
+        return np.char.mod("%x", fingerprints(frame, [str(self.options.key)]))
+
+    def _selection(
+        self, stretches: Sequence[Stretch], head: pd.DataFrame, rows: Numbers | None = None
+    ) -> Selection:
+        names = {name for each in stretches for name in each.blank}
+        blanks = {n: self._rows(each for each in stretches if n in each.blank) for n in names}
+        selection = self._store.select(
+            self._rows(stretches) if rows is None else rows, head, blanks
+        )
+        return selection if self._origin is None else selection.read_as(self._origin)
+
+
+class SourceView(TableView):
+    """A source's periods up to `last`, read from the newest back and only as far as is asked."""
+
+    def __init__(
+        self, source: Source, store: RowStore, schedule: Schedule, options: Options, last: int
+    ) -> None:
+        super().__init__(store, schedule, options)
+        self._source, self._oldest_read = source, last + 1
 
     def prepare(self, first: int) -> None:
         if first >= self._oldest_read:
             return
-        start, end = self.calendar.bound(first), self.calendar.bound(self._oldest_read)
+        start, end = map(self.schedule.calendar.bound, (first, self._oldest_read))
         source, times_of = timed_range(self._source, str(self.options.time), start, end)
-        known = self._store.rows
         with source:
-            parts = [self._add(chunk, times_of(chunk)) for chunk in coalesced(source.chunks())]
+            chunks = (self._placed(each, times_of(each)) for each in coalesced(source.chunks()))
+            self.place(chunks, self.schedule.cuts(first, self._oldest_read - 1))
         self._origin, self._oldest_read = source, first
-        times, has_label, hashes = zip(*parts, strict=True)
-        self._times = np.concatenate([self._times, *times])
-        self._has_label = np.concatenate([self._has_label, *has_label])
-        self._label_hashes = np.concatenate([self._label_hashes, *hashes])
 
-        numbers = self.calendar.grid.numbers(self._times)
-        order = np.argsort(self._times, kind="stable")
-        periods, firsts = np.unique(numbers[order], return_index=True)
-        self._rows = dict(zip(periods.tolist(), np.split(order, firsts[1:]), strict=False))
-        self._store.regroup(numbers, since=known)
+    def count_undated(self) -> int:
+        if isinstance(self._source, SqlSource | SparkSource):
+            return 0  # Every row would have to come here.
+        time = TimeRange(str(self.options.time))
+        names = ((chunk, time.find_column(chunk.columns)) for chunk in self._source.chunks())
+        return sum(int(chunk[name].isna().sum()) for chunk, name in names if name is not None)
 
-    def rows_in(self, period: int) -> Numbers:
-        self.prepare(period)
-        return self._rows.get(period, together(()))
-
-    def first_in_window(self, period: int) -> int:
-        return self.calendar.grid.number(self._window_start(period))
-
-    def in_window(self, rows: Numbers, period: int) -> Numbers:
-        return rows[self._times[rows] >= self._window_start(period)]
-
-    def name(self, period: int) -> str:
-        return self.calendar.name(period)
-
-    def span(self, period: int) -> tuple[pd.Timestamp, pd.Timestamp]:
-        return self.calendar.bound(period), self.calendar.bound(period + 1)
-
-    def select(self, rows: Numbers, blanks: Mapping[str, Numbers] | None = None) -> Selection:
-        return self._store.select(rows, self._head, blanks).read_as(self._origin)
-
-    def batch(self, rows: Numbers, *, with_labels: bool) -> tuple[Selection, Numbers]:
-        hidden = [] if with_labels else [self.options.target]
-        like = self._head.drop(columns=hidden, errors="ignore")
-        selection = self._store.select(rows, like).read_as(self._origin)
-        return selection, selection.rows
-
-    def labelled(self, rows: Numbers) -> Numbers:
-        return rows[self._has_label[rows]]
-
-    def final(self, rows: Numbers, as_of: int) -> Numbers:
-        return rows[self._times[rows] < self._final_until(as_of)]
-
-    def has_matured(self, period: int, as_of: int) -> bool:
-        return bool(self.calendar.grid.starts(period + 1) <= self._final_until(as_of))
-
-    def label_digest(self, rows: Numbers) -> str:
-        return f"{int(self._label_hashes[rows].sum()):016x}"
-
-    def _window_start(self, period: int) -> np.datetime64:
-        return earlier_by(self.calendar.grid.start(period), self._lengths.window)
-
-    def _final_until(self, period: int) -> np.datetime64:
-        end, delay = self.calendar.grid.end(period), self._lengths.label_delay
-        return end.to_datetime64() if delay is None else earlier_by(end, delay)
-
-    def _add(self, chunk: pd.DataFrame, times: pd.Series) -> tuple[np.ndarray, ...]:
-        chunk = self._with_named_columns(chunk)
-        if len(chunk):
-            self.calendar.require_zone(str(self.options.time), times)
-        self._store.add(chunk)
-        new = chunk.columns.difference(self._head.columns, sort=False)
-        if len(new):
-            self._head = pd.concat([self._head, chunk[new].head(0)], axis="columns")
-        clock, target = self.calendar.clock(times), self.options.target
-        if target not in chunk.columns:
-            return clock, np.full(len(chunk), target is None), np.zeros(len(chunk), np.uint64)
-        # The time and the key tie each label to its row, so that swapped labels show.
-        identity = [name for name in chunk.columns if name in (target, self.options.key)]
-        hashes = mix(fingerprints(chunk, identity) + mix(clock.view(np.uint64)))
-        return clock, chunk[target].notna().to_numpy(), hashes
-
-    def _with_named_columns(self, chunk: pd.DataFrame) -> pd.DataFrame:
+    def _placed(self, chunk: pd.DataFrame, times: pd.Series) -> tuple[pd.DataFrame, Positions]:
         """With text for names, and with any level of the index that an option names as a column."""
         levels = [n for n in chunk.index.names if isinstance(n, str) and n not in chunk.columns]
         if not all(isinstance(name, str) for name in chunk.columns):
             chunk = chunk.rename(columns=str)
-        self.options = with_spelling(self.options, {*self._head.columns, *chunk.columns, *levels})
+        self.options = with_spelling(self.options, {*self.columns, *chunk.columns, *levels})
         if named := [name for name in levels if name in self.options.columns]:
             chunk = chunk.reset_index(named)
-        return chunk
+        if len(chunk):
+            self.schedule.calendar.require_zone(str(self.options.time), times)
+        self._store.add(chunk)
+        new = chunk.columns.difference(self.head.columns, sort=False)
+        if len(new):
+            self.head = pd.concat([self.head, chunk[new].head(0)], axis="columns")
+        return chunk, self.schedule.calendar.clock(times).view(np.int64)
+
+
+def _holds_times(cells: pd.Series) -> bool:
+    if cells.dtype.kind in "biufM":
+        return cells.dtype.kind == "M"
+    first = cells.dropna().head(20).tolist()
+    return bool(first) and all(
+        isinstance(each, date) or (isinstance(each, str) and _WRITTEN_TIME.fullmatch(each))
+        for each in first
+    )

@@ -7,7 +7,7 @@ judges it, and the models are trained for the next.
 from __future__ import annotations
 
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -16,11 +16,12 @@ from numpy.typing import NDArray
 from sklearn.base import is_classifier
 
 from shiftguard._core.errors import InputError
-from shiftguard._core.options import Options
 from shiftguard._core.phrases import cell
 from shiftguard._core.results.backtest import STRATEGIES, Backtest
 from shiftguard._core.results.labels import METRICS
+from shiftguard._gate.sound import SoundRows
 from shiftguard._gate.store import Selection
+from shiftguard._gate.table import Stretch
 from shiftguard._gate.weights import needs_function, training_weights
 from shiftguard._labels.classes import numbers
 from shiftguard._report.report import Report
@@ -41,7 +42,9 @@ class _Fitted:
 
 
 class Backtester:
-    def __init__(self, options: Options, reference: Selection) -> None:
+    def __init__(self, sound: SoundRows, first: int) -> None:
+        self._rows_of, options = sound, sound.table.options
+        reference = self._every_row(first - 1, first)
         self._options, self._columns = options, model_columns(reference.empty, options)
         if not is_classifier(options.model):
             self._metric = options.metric or "mae"
@@ -59,9 +62,12 @@ class Backtester:
         self._rows: list[int] = []
         self._sound: list[bool] = []
 
-    def score(self, batch: pd.DataFrame, *, is_sound: bool) -> None:
-        self._sound.append(is_sound)
-        rows, labels = self._labelled(batch)
+    def score(self, period: int) -> None:
+        """On the period's sound rows, or on all of them if it has none."""
+        table, whole = self._rows_of.table, self._rows_of.whole(period)
+        sound = [replace(whole, without=x.without) for x in self._rows_of.stretches(period, period)]
+        self._sound.append(table.count(sound[:1]) > 0)
+        rows, labels = self._labelled(table.batch(sound[0] if self._sound[-1] else whole).whole())
         self._rows.append(len(rows))
         for name, fitted in self._models.items():
             loss = None
@@ -71,8 +77,16 @@ class Backtester:
                 loss = float(np.average(each, weights=self._own(rows)))
             self._losses[name].append(loss if loss is not None and np.isfinite(loss) else None)
 
-    def retrain(self, every_row: Selection, sound: Selection, report: Report) -> None:
-        """After a block the gate's model stays as it is, as it would in a pipeline."""
+    def retrain(self, period: int, following: int, report: Report) -> None:
+        """Both models learn from the window before the next period, so that the contest is fair.
+
+        After a block the gate's model stays as it is, as it would in a pipeline.
+        """
+        every_row, reference = self._every_row(period, following), self._rows_of.reference
+        labelled = [
+            x for each in reference(following, period).values() for x in each if not x.blank
+        ]
+        sound = self._rows_of.table.select(labelled)
         retrained = self._refit("always", every_row)
         if not report.holds():
             return
@@ -86,6 +100,13 @@ class Backtester:
         loss, sound = METRICS[self._metric].loss, tuple(self._sound)
         loss = _MEAN_OF_LOSS.get(loss, loss)
         return Backtest(loss, tuple(periods), tuple(self._rows), losses, blocks, sound)
+
+    def _every_row(self, period: int, following: int) -> Selection:
+        """Those in the window before `following` whose labels are final when `period` ends."""
+        schedule = self._rows_of.schedule
+        self._rows_of.table.prepare(schedule.first_in_window(following))
+        stretch = Stretch(schedule.window_start(following), schedule.final_until(period))
+        return self._rows_of.table.select([stretch])
 
     def _refit(self, name: str, table: Selection, advice: Report | None = None) -> bool:
         """Where a broken batch makes training fail, the old model stays, as in a pipeline."""

@@ -1,13 +1,12 @@
 """How each gate under a folder stands: its latest runs, and what is still open.
 
-Only those runs are read, so a long history costs little more than its listing.
+Runs that simply passed are left unread, so a long history costs little more than its listing.
 """
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from itertools import pairwise
 from statistics import median
@@ -16,19 +15,12 @@ from typing import Any
 from shiftguard._core import files
 from shiftguard._core.errors import ShiftguardError
 from shiftguard._core.files import Location, shown
+from shiftguard._gate.items import RECENT_RUNS as _RUNS_FOR_ITEMS
+from shiftguard._gate.items import OpenItem, open_items
+from shiftguard._gate.ledger import Ledger, Run, read_ledger
+from shiftguard._gate.log import TRIES, Event, Listed, as_utc, list_events, parse_name
+from shiftguard._gate.markers import FOLDER
 from shiftguard._monitoring import folders
-from shiftguard._monitoring.events import (
-    TRIES,
-    Event,
-    Listed,
-    as_utc,
-    is_event,
-    list_events,
-    read_events,
-    run_key,
-)
-from shiftguard._monitoring.open_items import OpenItem, Outcome, open_items, outcomes_of
-from shiftguard._monitoring.runs import Run, runs_of
 from shiftguard._monitoring.versions import promotion_since
 
 #: From the worst. A gate that cannot be read, or has stopped, may hide anything short of a block.
@@ -43,11 +35,10 @@ _RUNS_FOR_RHYTHM = 30
 _LEAST_SILENCE = timedelta(hours=1)
 #: One run shows no rhythm. A monthly gate is the slowest that is common.
 _SILENCE_AFTER_ONE_RUN = timedelta(days=35)
-_NO_RUN = run_key(None)
 
 
 @dataclass(frozen=True)
-class Gate:
+class GateStatus:
     #: The folders that lead from the root to its history, without a last one named `history`.
     path: tuple[str, ...]
     history: Location
@@ -60,8 +51,10 @@ class Gate:
     #: A sentence on each file or folder that could not be read.
     problems: tuple[str, ...] = ()
     open: tuple[OpenItem, ...] = ()
-    #: The events of that time that belong to no run: promotions, and errors.
+    #: The events of that time that belong to no run: promotions, errors, and some answers.
     between_runs: tuple[Event, ...] = ()
+    #: Of those runs and of all eventful ones.
+    ledger: Ledger = field(default_factory=Ledger, repr=False)
 
     @property
     def name(self) -> str:
@@ -105,7 +98,7 @@ class Gate:
         return bool(self.open or self.problems or self.is_silent)
 
 
-def worst_first(gates: Iterable[Gate]) -> list[Gate]:
+def worst_first(gates: Iterable[GateStatus]) -> list[GateStatus]:
     return sorted(gates, key=lambda g: (not g.needs_a_look, STATES.index(g.state), g.name))
 
 
@@ -115,7 +108,7 @@ def read_gates(
     keep: Callable[[folders.Path], bool] | None = None,
     runs: int = RECENT_RUNS,
     now: datetime | None = None,
-) -> list[Gate]:
+) -> list[GateStatus]:
     """The gates under `root`, worst first. One that cannot be read is listed with the cause.
 
     `keep` is asked about each folder's path below the root, before the folder is listed. Each
@@ -125,11 +118,11 @@ def read_gates(
     for folder in folders.walk(root, follow_links=True, keep=keep or (lambda path: True)):
         path = folder.path[:-1] if folder.path[-1:] == ("history",) else folder.path
         if folder.problem is not None:
-            gates.append(Gate(path, folder.location, problems=(folder.problem,)))
-        elif any(map(is_event, folder.files)):
+            gates.append(GateStatus(path, folder.location, problems=(folder.problem,)))
+        elif any(map(parse_name, folder.files)):
             gates.append(read_gate(folder.location, path, runs=runs, names=folder.files, now=now))
-        if {"history", "runs"} <= set(folder.subfolders):  # It has a folder for every report.
-            folder.subfolders.remove("runs")
+        if "history" in folder.subfolders:  # Neither of these holds a gate, and both are long.
+            folder.subfolders[:] = [x for x in folder.subfolders if x not in ("runs", FOLDER)]
     return worst_first(gates)
 
 
@@ -140,67 +133,46 @@ def read_gate(
     runs: int = RECENT_RUNS,
     names: Iterable[str] | None = None,
     now: datetime | None = None,
-) -> Gate:
+) -> GateStatus:
     try:
         listed = list_events(history, names)
-        return replace(_gate(_Reader(history, listed), runs, now), path=path)
+        tries = {x.run_key: x for x in listed if x.kind in TRIES and not x.is_of(None)}
+        last_tries = sorted(tries.values(), key=lambda each: (each.stamp, each.sequence))
+        ledger = read_ledger(history, _eventful(listed, last_tries, runs) if runs else listed)
     except ShiftguardError as error:
-        return Gate(path, history, problems=(str(error),))
-
-
-class _Reader:
-    """Reads each run once, and collects the damage that it meets."""
-
-    def __init__(self, history: Location, listed: list[Listed]) -> None:
-        self.history, self.listed = history, listed
-        self.problems: list[str] = []
-        self.by_run: dict[str, list[Listed]] = defaultdict(list)
-        for each in listed:
-            self.by_run[each.run_key].append(each)
-        self._runs: dict[str, Run | None] = {}
-
-    def events(self, listed: Sequence[Listed]) -> list[Event]:
-        events, damage = read_events(self.history, listed) if listed else ([], [])
-        self.problems += [each.message for each in damage]
-        return events
-
-    def runs(self, outcomes: Sequence[Outcome]) -> list[Run]:
-        keys = [each.last_try.run_key for each in outcomes]
-        if new := [key for key in dict.fromkeys(keys) if key not in self._runs]:
-            found = runs_of(self.events([each for key in new for each in self.by_run[key]]))
-            self._runs |= dict.fromkeys(new) | {run_key(run.run_id): run for run in found}
-        return [run for key in keys if (run := self._runs[key])]
-
-
-def _gate(reader: _Reader, count: int, now: datetime | None) -> Gate:
-    outcomes = outcomes_of(each for each in reader.listed if each.run_key != _NO_RUN)
-    reader.runs([each for each in outcomes if not each.last_try.stamp])  # To name their damage.
-    outcomes = [each for each in outcomes if each.last_try.stamp]
-    recent = sorted(reader.runs(outcomes[-count:]), key=lambda run: (run.time, run.run_id))
-    standing = _without_repeats(_with_old_records(outcomes, recent), reader)
-    since = outcomes[-count].last_try.stamp if 0 < count < len(outcomes) else ""
-    between, since_last_verdict = _between_runs(reader, since)
-    items = (*_failures_to_start(since_last_verdict), *open_items(standing, reader.runs))
-    times = [time for each in outcomes[-_RUNS_FOR_RHYTHM:] if (time := each.last_try.time)]
-    return Gate(
-        path=(),
-        history=reader.history,
+        return GateStatus(path, history, problems=(str(error),))
+    recent = ledger.runs[-runs:]
+    is_cut = 0 < runs < len(last_tries) and bool(recent)
+    between = [
+        each
+        for each in ledger.others
+        if not is_cut or each.time >= recent[0].time or each in ledger.failures
+    ]
+    times = [time for each in last_tries[-_RUNS_FOR_RHYTHM:] if (time := each.time)]
+    return GateStatus(
+        path=path,
+        history=history,
         runs=tuple(recent),
-        recorded=len(outcomes),
+        recorded=len(last_tries),
         is_silent=bool(times) and as_utc(now) - times[-1] > _longest_quiet(times),
-        problems=tuple(reader.problems),
-        open=items,
+        problems=tuple(ledger.damage.values()),
+        open=tuple(open_items(ledger)),
         between_runs=(*between, *_unrecorded_promotion(recent, between)),
+        ledger=ledger,
     )
 
 
-def _between_runs(reader: _Reader, since: str) -> tuple[list[Event], list[Event]]:
-    """The recent events that belong to no run, and those of them that follow the last verdict."""
-    verdicts = (each.sequence for each in reversed(reader.listed) if each.kind == "verdict")
-    last_verdict, listed = next(verdicts, 0), reader.by_run[_NO_RUN]
-    newest = {each.name for each in listed if each.sequence > last_verdict}
-    events = reader.events([each for each in listed if each.name in newest or each.stamp >= since])
-    return events, [each for each in events if each.name in newest]
+def _eventful(listed: list[Listed], last_tries: list[Listed], runs: int) -> list[Listed]:
+    """The events of the latest runs, and all that an open item could rest on."""
+    stamps = {each.stamp for each in listed if each.flag or each.kind != "verdict"} | {""}
+    stamps.update(each.stamp for each in last_tries[-max(runs, _RUNS_FOR_ITEMS) :])
+    stamps.update([each.stamp for each in listed if each.kind == "verdict"][-1:])
+    for place, each in enumerate(last_tries):
+        if each.flag:  # The runs after it tell whether its fault went on.
+            after = 1 if each.flag == "stopped" else _RUNS_FOR_ITEMS
+            stamps.update(later.stamp for later in last_tries[place : place + after + 1])
+    keys = {each.run_key for each in listed if each.stamp in stamps}
+    return [each for each in listed if each.run_key in keys]
 
 
 def _unrecorded_promotion(runs: Sequence[Run], between: Sequence[Event]) -> list[Event]:
@@ -216,50 +188,6 @@ def _unrecorded_promotion(runs: Sequence[Run], between: Sequence[Event]) -> list
     time = max(as_utc(done.time), verdict.recorded)
     facts: dict[str, Any] = {"time": time, "recorded": time, "by": done.by, "reason": done.reason}
     return [Event(kind="promoted", run_id=None, **facts)]
-
-
-def _with_old_records(outcomes: list[Outcome], recent: Sequence[Run]) -> list[Outcome]:
-    """An earlier release had no way to close a block, so its blocks are open only until a pass."""
-    stopped: dict[str, str | None] = {}
-    for run in reversed(recent):
-        if run.last_try.flag != "stopped":
-            break
-        stopped[run.last_try.name] = run.answer.kind if run.answer else None
-    if not stopped:
-        return outcomes
-    return [
-        Outcome(each.last_try._replace(flag="stopped", signature=name), stopped[name])
-        if not each.last_try.sequence and (name := each.last_try.name) in stopped
-        else each
-        for each in outcomes
-    ]
-
-
-def _without_repeats(outcomes: list[Outcome], reader: _Reader) -> list[Outcome]:
-    """In a gate on one table, a new verdict on a period replaces a run of another id."""
-    latest = {each.last_try.stamp: each for each in outcomes if each.last_try.kind == "verdict"}
-
-    def is_replaced(outcome: Outcome) -> bool:
-        later = latest.get(outcome.last_try.stamp, outcome)
-        if later.last_try.sequence <= outcome.last_try.sequence or outcome.answer == "waiting":
-            return False
-        return any(run.last_try.details for run in reader.runs([later]))
-
-    if len(latest) == len(outcomes):
-        return outcomes
-    return [each for each in outcomes if not (each.is_open and is_replaced(each))]
-
-
-def _failures_to_start(since_last_verdict: Sequence[Event]) -> list[OpenItem]:
-    errors: list[Event] = []
-    for event in since_last_verdict:
-        if event.kind == "error":
-            errors.append(event)
-        elif event.kind == "rejected":
-            errors.clear()
-    if not errors:
-        return []
-    return [OpenItem("error", errors[0].time, len(errors), len(errors), errors[-1])]
 
 
 def _longest_quiet(times: Sequence[datetime]) -> timedelta:

@@ -9,17 +9,18 @@ from typing import Any
 
 from shiftguard._core.files import shown
 from shiftguard._core.phrases import counted, without_cells
-from shiftguard._monitoring.events import as_utc
-from shiftguard._monitoring.gate_status import Gate, read_gates, worst_first
-from shiftguard._monitoring.open_items import OpenItem
-from shiftguard._monitoring.runs import Run, short_time
+from shiftguard._gate.items import OpenItem
+from shiftguard._gate.ledger import Run
+from shiftguard._gate.log import as_utc
+from shiftguard._monitoring.gate_status import GateStatus, read_gates, worst_first
+from shiftguard._monitoring.run_names import short_time
 from shiftguard._monitoring.timelines import PRUNED, gate_timeline_html, missing_pages, told
 from shiftguard._report.forms.page import render
 from shiftguard._report.wording.escaping import code, printable
 from shiftguard._report.wording.outline import Links, Section, Summary
 
 __all__ = [
-    "Gate",
+    "GateStatus",
     "gate_timeline_html",
     "overview_dict",
     "overview_html",
@@ -44,7 +45,7 @@ _NEXT_STEPS = {
 }
 
 
-def summarise_gates(gates: Sequence[Gate], *, values: bool = True) -> Summary:
+def summarise_gates(gates: Sequence[GateStatus], *, values: bool = True) -> Summary:
     tally = Counter(map(_standing, gates))
     counts = ", ".join(f"{count:,} {state}" for state, count in tally.items())
     urgent = sum(gate.needs_a_look for gate in gates)
@@ -61,7 +62,7 @@ def summarise_gates(gates: Sequence[Gate], *, values: bool = True) -> Summary:
     )
 
 
-def overview_dict(gates: Sequence[Gate], *, values: bool = True) -> dict[str, Any]:
+def overview_dict(gates: Sequence[GateStatus], *, values: bool = True) -> dict[str, Any]:
     described = [
         {
             "gate": gate.name,
@@ -82,10 +83,10 @@ def overview_dict(gates: Sequence[Gate], *, values: bool = True) -> dict[str, An
 
 
 def overview_html(
-    gates: Sequence[Gate],
+    gates: Sequence[GateStatus],
     *,
-    timeline_link: Callable[[Gate], str | None],
-    report_link: Callable[[Gate, Run], str | None],
+    timeline_link: Callable[[GateStatus], str | None],
+    report_link: Callable[[GateStatus, Run], str | None],
     nav: Links | None = None,
     values: bool = True,
 ) -> str:
@@ -120,7 +121,7 @@ def _links(item: OpenItem, pages: dict[str, str | None]) -> list[tuple[str, str 
     return links
 
 
-def _open_section(gates: Sequence[Gate], values: bool) -> Section:
+def _open_section(gates: Sequence[GateStatus], values: bool) -> Section:
     rows = [
         (
             code(gate.name, 120),
@@ -142,7 +143,7 @@ def _open_section(gates: Sequence[Gate], values: bool) -> Section:
     )
 
 
-def _gates_section(gates: Sequence[Gate], values: bool) -> Section:
+def _gates_section(gates: Sequence[GateStatus], values: bool) -> Section:
     rows = [
         (
             code(gate.name, 120),
@@ -163,7 +164,7 @@ def _gates_section(gates: Sequence[Gate], values: bool) -> Section:
     )
 
 
-def _standing(gate: Gate) -> str:
+def _standing(gate: GateStatus) -> str:
     """Its state, or what has become of the run that gave it that state."""
     last = gate.runs[-1] if gate.runs else None
     return last.status if last and last.last_try.state == gate.state else gate.state
@@ -174,10 +175,12 @@ def _letter(status: str) -> str:
 
 
 def _count(item: OpenItem) -> str:
-    return f"{item.runs:,}" + ("" if item.unanswered == item.runs else f", {item.unanswered} open")
+    return f"{len(item.cases):,}" + (
+        "" if len(item.open) == len(item.cases) else f", {len(item.open)} open"
+    )
 
 
-def _next_steps(gates: Sequence[Gate]) -> str:
+def _next_steps(gates: Sequence[GateStatus]) -> str:
     states = {item.state for gate in gates for item in gate.open}
     needed = {state if state in _NEXT_STEPS else "stopped" for state in states}
     needed |= {"unreadable" for gate in gates if gate.problems}
@@ -187,11 +190,10 @@ def _next_steps(gates: Sequence[Gate]) -> str:
 
 def _why_open(item: OpenItem, values: bool) -> str:
     answer = item.run and item.run.answer
-    events = [item.event, *([answer] if answer else [])]
-    return _line([told(event, values=values) for event in events])
+    return _line([item.cause(values=values), told(answer, values=values) if answer else ""])
 
 
-def _why(gate: Gate, values: bool) -> str:
+def _why(gate: GateStatus, values: bool) -> str:
     parts = ["Its next run is overdue."] if gate.is_silent else []
     if gate.problems:
         more = len(gate.problems) - 1
@@ -203,7 +205,7 @@ def _why(gate: Gate, values: bool) -> str:
         events = [last.last_try, *([last.answer] if last.answer else [])]
     events += [gate.promotion] if gate.promotion else []
     parts += [told(event, values=values) for event in events]
-    if earlier := sum(item.unanswered for item in gate.open if item.run not in (None, last)):
+    if earlier := sum(len(item.open) for item in gate.open if item.run not in (None, last)):
         parts.append(f"{counted(earlier, 'earlier run')} still open.")
     return _line(parts)
 
@@ -217,8 +219,8 @@ def _item_dict(item: OpenItem, values: bool) -> dict[str, Any]:
     return {
         "state": item.state,
         "since": item.since.isoformat(),
-        "runs": item.runs,
-        "unanswered": item.unanswered,
+        "runs": len(item.cases),
+        "unanswered": len(item.open),
         "run_id": item.event.run_id,
         "cause": _why_open(item, values),
     }

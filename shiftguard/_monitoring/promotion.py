@@ -19,7 +19,7 @@ from shiftguard._core.errors import InputError, ShiftguardError
 from shiftguard._core.files import Location, join, shown
 from shiftguard._core.options import LEAST_ROWS
 from shiftguard._core.phrases import counted, listed
-from shiftguard._monitoring.history import record_event
+from shiftguard._gate.recording import record_event
 from shiftguard._monitoring.versions import (
     Promotion,
     promotion_of,

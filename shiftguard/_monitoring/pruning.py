@@ -9,10 +9,11 @@ from datetime import datetime, timedelta
 from shiftguard._core import files
 from shiftguard._core.errors import ShiftguardError
 from shiftguard._core.files import Location, join, shown
-from shiftguard._monitoring import folders, saved_runs
-from shiftguard._monitoring.events import as_utc, read_events
+from shiftguard._gate import saved_runs
+from shiftguard._gate.ledger import read_ledger
+from shiftguard._gate.log import as_utc, run_key
+from shiftguard._monitoring import folders
 from shiftguard._monitoring.gate_status import read_gates
-from shiftguard._monitoring.runs import KEPT_PAGE, runs_of
 from shiftguard._report.report import Report
 from shiftguard._report.store import storage
 
@@ -56,18 +57,18 @@ class _NeededReports:
         if (key := _path(history)) in self._is_damaged:
             return
         try:
-            events, damage = read_events(history)
+            ledger = read_ledger(history)
         except ShiftguardError:
             self._is_damaged[key] = True
             return
-        self._is_damaged[key] = bool(damage)
-        runs = [run for run in runs_of(events) if run.verdict]
+        self._is_damaged[key] = bool(ledger.damage)
+        runs = [run for run in ledger.runs if run.verdict]
         for run in runs:
             reasons = {
                 _ALLOWED: run.status == "allowed",
                 "it is its gate's latest run": run is runs[-1],
                 "it waits for approval": run.status == "waiting",
-                _UNSURE: any(each.listed.is_of(run.run_id) for each in damage),
+                _UNSURE: any(run_key(run.run_id) in name for name in ledger.damage),
             }
             if run.folder and not self._reasons.get(folder := _path(run.folder)):
                 self._reasons[folder] = next(filter(reasons.get, reasons), None)
@@ -93,7 +94,7 @@ def _remove(folder: Location) -> None:
     system, root = files.filesystem(folder)
     with files.reaching(folder, "remove the report in"):
         for name in files.names_in(system, root):
-            if name == saved_runs.NOTE or KEPT_PAGE.fullmatch(name):
+            if name == saved_runs.NOTE or saved_runs.KEPT_PAGE.fullmatch(name):
                 system.rm_file(f"{root}/{name}")
     storage.remove(folder)
 

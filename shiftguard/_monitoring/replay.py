@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import warnings
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import timedelta
 from typing import Any
@@ -12,19 +12,24 @@ from typing import Any
 import pandas as pd
 
 from shiftguard._core.durations import in_words
-from shiftguard._core.errors import InputError
+from shiftguard._core.errors import InputError, SourceError
+from shiftguard._core.files import shown
 from shiftguard._core.options import ARGUMENTS, Options
 from shiftguard._core.phrases import listed
 from shiftguard._core.results.backtest import Backtest
+from shiftguard._gate.checker import Checker
+from shiftguard._gate.ledger import Ledger, Run, read_ledger
+from shiftguard._gate.schedule import parse_label_delay
+from shiftguard._gate.store import RowStore
 from shiftguard._monitoring import suggestion
-from shiftguard._monitoring.history import Run, labels, read_history
+from shiftguard._monitoring.replayed import parse_window, read_table
+from shiftguard._monitoring.run_names import labels
 from shiftguard._monitoring.trend import FEWEST_PERIODS, Trend, find_trend
-from shiftguard._monitoring.walk import walk
-from shiftguard._monitoring.window import parse_window
 from shiftguard._policy.policy import Policy, as_policy
 from shiftguard._report.report import Report
 from shiftguard._report.timeline import timeline_html, timeline_text
 from shiftguard._report.wording.about import promotions
+from shiftguard._sources.opening import opened
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,7 +53,14 @@ class Replay:
     @classmethod
     def from_history(cls, folder: str | os.PathLike[str]) -> Replay:
         """The runs that a pipeline recorded in a history folder, each as one period."""
-        return replay_of_runs(read_history(folder))
+        ledger = read_ledger(folder)
+        if ledger.damage:
+            raise InputError(next(iter(ledger.damage.values())))
+        if runs := [run for run in ledger.runs if run.verdict]:
+            return replay_of_runs(runs)
+        failed = [each.reason for each in (*ledger.failures, *(x.last_try for x in ledger.runs))]
+        ending = f" with a verdict. The last try failed: {failed[-1]}" if failed else "."
+        raise SourceError(f"No run is recorded in {shown(folder)}{ending}")
 
     def to_frame(self) -> pd.DataFrame:
         """One row per period. A measure that a period lacks is NaN."""
@@ -113,12 +125,13 @@ def replay(
     time: Hashable | None = None,
     every: str | int | timedelta,
     window: str | int | timedelta | None = None,
+    label_delay: str | timedelta | None = None,
     model: Any = None,
     policy: Any = None,
     progress: Callable[[str], None] | None = None,
     **options: Any,
 ) -> Replay:
-    """Compare each period of a history with the reference.
+    """Go through a history as a gate would, with nobody to answer a block, and write nothing.
 
     Args:
         reference: As in `compare`. Where it has the `time` column, each comparison learns what
@@ -129,6 +142,7 @@ def replay(
         every: A period such as "7D", "12h", "W", "M", "Q" or "Y", or a number of rows.
         window: Makes the reference roll: each period is compared with the rows of so long before
             it, written as for `every`, or with so many rows before it.
+        label_delay: How long a row's label takes to be final, as in `Gate`.
         model: An unfitted estimator or pipeline, as in `compare`. The result then has a
             `backtest`: its loss when retrained never, always, or as the gate says.
         policy: As in `compare`; it gives each period's verdict.
@@ -138,6 +152,13 @@ def replay(
     Raises:
         InputError: The call is wrong, or the history has no rows with a time.
         SourceError: A table could not be reached.
+
+    Examples:
+        >>> import numpy as np, pandas as pd, shiftguard as sg
+        >>> rows = pd.DataFrame({"x": np.random.default_rng(0).normal(size=600)})
+        >>> rows.loc[500:, "x"] = -9999
+        >>> sg.replay(rows[:400], rows[400:], every=100).to_frame()["action"].tolist()
+        ['pass', 'block']
     """
     if unknown := [name for name in options if name not in ARGUMENTS]:
         raise InputError(f"replay has no option {listed(unknown)}. Use: {', '.join(ARGUMENTS)}.")
@@ -147,10 +168,45 @@ def replay(
 
         settings = with_model_task(settings)
     length = None if window is None else parse_window(window)
-    walked = walk((reference, history), settings, every, length, as_policy(policy), progress)
-    reports = walked.reports
-    result = _summarise(list(reports), list(reports.values()), walked.skipped, walked.backtest)
-    return replace(result, window=length and in_words(length))
+    delay = parse_label_delay(label_delay, length, settings)
+    with RowStore() as store:
+        with opened(reference) as old, opened(history) as new:
+            table, names, skipped = read_table(store, (old, new), settings, every, length, delay)
+        return run_through(Checker(table, Ledger(), as_policy(policy)), names, skipped, progress)
+
+
+def run_through(
+    checker: Checker,
+    names: Mapping[int, str],
+    skipped: dict[str, str],
+    progress: Callable[[str], None] | None = None,
+) -> Replay:
+    """Have a gate in memory check these periods in their order, and backtest its model on them."""
+    numbers, window, backtester = list(names), checker.schedule.window, None
+    if checker.table.options.model is not None:
+        from shiftguard._monitoring.backtest import Backtester
+
+        backtester = Backtester(checker.sound, numbers[0])
+    reports = []
+    for place, number in enumerate(numbers, 1):
+        if progress is not None:
+            progress(f"period {place} of {len(numbers)}: {names[number]}")
+        report = checker.check(number)
+        if backtester is not None:
+            backtester.score(number)
+            if place < len(numbers):
+                backtester.retrain(number, numbers[place], report)
+        if window is not None:  # A weight for every row of every window would outgrow the history.
+            bare = report.weights and replace(
+                report.weights, sample_weight=None, training_weight=None
+            )
+            report = replace(report, weights=bare, reference_keys=None)
+        reports.append(report)
+    periods, blocks = list(names.values()), sum(not report.holds() for report in reports)
+    result = _summarise(
+        periods, reports, skipped, backtester.result(periods, blocks) if backtester else None
+    )
+    return replace(result, window=window and in_words(window))
 
 
 def replay_of_runs(runs: Sequence[Run]) -> Replay:

@@ -1,111 +1,109 @@
-"""A replay's two tables, read once and cut into periods.
+"""A replay's two tables as one that a gate can go through.
 
-The history's periods are numbered from 0. The reference's rows lie in periods below 0.
+Rows are placed in time order, the reference's first. The history's periods are numbered from 0.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 from datetime import timedelta
-from functools import cached_property
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from shiftguard._core.durations import Step, parse_every
 from shiftguard._core.errors import InputError
 from shiftguard._core.options import Options
-from shiftguard._gate.periods import Periods, together
-from shiftguard._gate.store import Numbers, RowStore, Selection
-from shiftguard._monitoring.window import Window, clock_times
+from shiftguard._gate.calendar import Calendar, zone_of
+from shiftguard._gate.schedule import Schedule
+from shiftguard._gate.store import RowStore
+from shiftguard._gate.table import TableView
+from shiftguard._policy.policy import Policy
 from shiftguard._sources.base import Source
 from shiftguard._table.columns.schema import check_named_columns
 from shiftguard._table.reading.matching import reconcile
 from shiftguard._table.reading.side import Side
-from shiftguard._table.time.periods import Grid, split
+from shiftguard._table.time.periods import Grid, Times, split, wall_clock
+from shiftguard._table.values.dates import to_timestamps
 
 
 @dataclass(eq=False)
-class ReplayedPeriods(Periods):
-    store: RowStore
-    #: Frames that show each table's columns.
-    reference_head: pd.DataFrame
-    history_head: pd.DataFrame
-    #: The reference's rows by period, oldest first. With a window, each in time order.
-    past: list[Numbers]
-    #: {name: rows}, for the history's periods.
-    periods: dict[str, Numbers]
-    options: Options = field()
-    skipped: dict[str, str]
-    window: Window | None = None
-    #: When each of the history's periods starts, where a window needs to know.
-    starts: list[pd.Timestamp] | None = None
+class ReplaySchedule(Schedule):
+    step: Step
+    #: The time at each position, or zeros where the rows have none. The reference has the first.
+    clock: Times
+    reference_rows: int
+    #: Whether the reference's own periods can be audited.
+    is_dated: bool
+    #: Whether a period's rows are ever used again, as they are not against a fixed reference.
+    remembers: bool
+    #: The history's periods that have rows.
+    names: dict[int, str]
 
-    @property
-    def columns(self) -> list[str]:
-        return list(self.reference_head.columns)
+    def start(self, period: int) -> int:
+        if period < 0 and self.window is None:
+            return 0
+        if self.step[1] == "rows":
+            return int(np.clip(self.reference_rows + period * self.step[0], 0, len(self.clock)))
+        return max(super().start(period), self.reference_rows * (period >= 0))
 
-    def rows_in(self, period: int) -> Numbers:
-        place = period + len(self.past)
-        return self._in_order[place] if place >= 0 else together(())
+    def window_start(self, period: int) -> int:
+        if self.window is None:
+            return 0 if self.remembers else self.start(period)
+        if self.window[1] == "rows":
+            return max(self.start(period) - self.window[0], 0)
+        return super().window_start(period)
 
-    def rows_before(self, period: int) -> Numbers:
-        """All rows that the window holds when this period starts, sound or not."""
-        rows = together(self._in_order[: period + len(self.past)])
-        return rows if self.window is None else self.window.latest(rows, self._start(period))
+    def cuts(self, first: int, last: int) -> list[int]:
+        periods = range(first, last + 1)
+        return sorted({0, *map(self.start, periods), *map(self.final_until, periods)})
 
-    def first_in_window(self, period: int) -> int:
-        if period < 0:
-            return -len(self.past)
-        return int(self._period_of_row[self.rows_before(period)].min(initial=period))
+    def moment(self, period: int) -> pd.Timestamp:
+        if self.step[1] != "rows":
+            return super().moment(period)
+        return pd.Timestamp(self.clock[min(self.start(period), len(self.clock) - 1)])
 
-    def in_window(self, rows: Numbers, period: int) -> Numbers:
-        return rows[np.isin(rows, self.rows_before(period))]
+    def position(self, moment: np.datetime64) -> int:
+        return int(np.searchsorted(self.clock, moment))
 
-    def compared_with(self, sound: Numbers) -> Numbers:
-        """With no window, the reference stands still."""
-        return sound if self.window is not None else together(self.past)
+    def period_at(self, position: int) -> int:
+        if position < self.reference_rows and self.window is None:
+            return -1
+        if self.step[1] == "rows":
+            return (position - self.reference_rows) // self.step[0]
+        period = self.calendar.grid.number(self.clock[min(position, len(self.clock) - 1)])
+        return min(period, -1) if position < self.reference_rows else period
 
     def name(self, period: int) -> str:
-        return list(self.periods)[period] if period >= 0 else "the first reference"
+        return self.names.get(period) or (super().name(period) if self.is_dated else "reference")
 
-    def span(self, period: int) -> None:
-        return None
-
-    def select(self, rows: Numbers, blanks: Mapping[str, Numbers] | None = None) -> Selection:
-        return self.store.select(rows, self.reference_head, blanks)
-
-    def batch(self, rows: Numbers, *, with_labels: bool = True) -> tuple[pd.DataFrame, Numbers]:
-        selection = self.store.select(rows, self.history_head)
-        return selection.whole().iloc[pd.Index(selection.rows).get_indexer(pd.Index(rows))], rows
-
-    def labelled(self, rows: Numbers) -> Numbers:
-        return rows  # The backtest leaves out null labels as it trains.
-
-    def _start(self, period: int) -> pd.Timestamp | None:
-        return None if self.starts is None else self.starts[period]
-
-    @cached_property
-    def _in_order(self) -> list[Numbers]:
-        return [*self.past, *self.periods.values()]
-
-    @cached_property
-    def _period_of_row(self) -> NDArray[np.int64]:
-        numbers = np.zeros(self.store.rows, np.int64)
-        for number, rows in enumerate(self._in_order, start=-len(self.past)):
-            numbers[rows] = number
-        return numbers
+    def span(self, period: int) -> tuple[pd.Timestamp, pd.Timestamp] | None:
+        return super().span(period) if self.is_dated else None
 
 
-def read_periods(
+def parse_window(window: str | int | timedelta) -> Step:
+    try:
+        count, unit = parse_every(window)
+    except InputError as error:
+        raise InputError(str(error).replace("every=", "window=", 1)) from None
+    if unit == "rows" and count < Policy().min_rows:
+        raise InputError(
+            f"window={window!r} means {count} rows, too few for a reference. For a length of time, "
+            f"write it with its unit, such as '{count}W' for {count} weeks."
+        )
+    return count, unit
+
+
+def read_table(
     store: RowStore,
     sources: tuple[Source, Source],
     options: Options,
     every: str | int | timedelta,
     window: Step | None,
-) -> ReplayedPeriods:
+    delay: Step | None,
+) -> tuple[TableView, dict[int, str], dict[str, str]]:
+    """The table, the names of the history's periods, and {what was left out: why}."""
     step = parse_every(every)
     reference, history = (Side(source, options.max_rows) for source in sources)
     options, _ = reconcile(reference, history, options)
@@ -124,18 +122,57 @@ def read_periods(
     if (carried := options.sample_weight) is not None and carried not in history.columns:
         later = (chunk.assign(**{carried: 1.0}) for chunk in later)
         heads[1] = heads[1].assign(**{carried: 1.0})
-    old_times, new_times = _keep(store, reference.chunks(), time), _keep(store, later, time)
-    positions, skipped = split(new_times, time, step)
-    periods = {label: len(old_times) + rows for label, rows in positions.items()}
-    groups = np.full(store.rows, -1)
-    for number, rows in enumerate(periods.values()):
-        groups[rows] = number
-    store.regroup(groups)
-    past = [np.arange(len(old_times))]
-    replayed = ReplayedPeriods(store, heads[0], heads[1], past, periods, options, skipped)
-    if window is None:
-        return replayed
-    return _rolling(replayed, window, clock_times(old_times), clock_times(new_times), step)
+    old_frame, new_frame = _keep(store, reference.chunks(), time), _keep(store, later, time)
+    periods, skipped = split(new_frame, time, step)
+    old, new = _times(old_frame), _times(new_frame)
+    has_dates = new.dtype.kind == "M" and (old.dtype.kind == "M" or old.isna().all())
+    if not has_dates and any(each and each[1] != "rows" for each in (window, delay)):
+        raise InputError(
+            "window= or label_delay= is a length of time, so time= must name a column of dates. "
+            "A window may be given as a number of rows instead."
+        )
+    zone = zone_of(new) if new.dtype.kind == "M" else None
+    old, new = (x.dt.tz_localize(None) if x.dtype.kind == "M" else x for x in (old, new))
+    if window is not None and (old.dtype.kind == "M") == (new.dtype.kind == "M"):
+        # Tables that were cut by a count of rows may share the time at the cut.
+        late = old > new.min() if step[1] == "rows" else old >= new.min()
+        old = old[~late]
+        if late.any():
+            skipped["reference rows"] = (
+                f"{late.sum():,} of them overlap the history, and are in no window."
+            )
+
+    later_rows = np.concatenate(list(periods.values()))
+    clock = np.zeros(len(old) + len(later_rows), "M8[us]")
+    if new.dtype.kind == "M":
+        # A reference row with no time, or of a fixed reference, lies just before the history.
+        before = new.min().normalize() - pd.Timedelta(1, "us")
+        is_placed = window is not None and old.dtype.kind == "M"
+        old = old.astype("M8[us]").fillna(before) if is_placed else pd.Series(before, old.index)
+        clock = wall_clock(pd.concat([old.sort_values(), new[later_rows]]))
+    order = np.append(old.sort_values(kind="stable").index, len(old_frame) + later_rows)
+    positions = np.full(store.rows, -1)
+    positions[order] = np.arange(len(order))
+
+    grid = Grid.around((1, "s") if step[1] == "rows" else step, clock[len(old)])
+    schedule = ReplaySchedule(
+        calendar=Calendar(grid, zone, zone),
+        window=window,
+        label_delay=delay,
+        step=step,
+        clock=clock,
+        reference_rows=len(old),
+        is_dated=window is not None and options.time is not None and step[1] != "rows",
+        remembers=options.model is not None or delay is not None,
+        names={},
+    )
+    for name, rows in periods.items():
+        schedule.names[schedule.period_at(int(positions[len(old_frame) + rows[0]]))] = name
+    table = TableView(store, schedule, options)
+    table.head, table.batch_head = (each.head(0) for each in heads)
+    cuts = [-1, *schedule.cuts(schedule.period_at(0), max(schedule.names))]
+    table.place(((chunk, positions[rows]) for chunk, rows in store.pieces()), cuts)
+    return table, schedule.names, skipped
 
 
 def _keep(store: RowStore, chunks: Iterable[pd.DataFrame], time: str | None) -> pd.DataFrame:
@@ -147,35 +184,6 @@ def _keep(store: RowStore, chunks: Iterable[pd.DataFrame], time: str | None) -> 
     return pd.concat([each for each in times if len(each)] or times, ignore_index=True)
 
 
-def _rolling(
-    replayed: ReplayedPeriods, length: Step, old: pd.Series, new: pd.Series, step: Step
-) -> ReplayedPeriods:
-    """`old` and `new` hold the times of the reference and of the history."""
-    window, starts, skipped = Window.of(length, old, new), None, dict(replayed.skipped)
-    if window.times is not None:
-        firsts = (window.times[rows[0]] for rows in replayed.periods.values())
-        starts = [pd.Timestamp(t) for t in (firsts if step[1] == "rows" else replayed.periods)]
-    late = pd.Series(False, old.index)
-    if (old.dtype.kind == "M") == (new.dtype.kind == "M"):
-        # Tables that were cut by a count of rows may share the time at the cut.
-        late = old > new.min() if step[1] == "rows" else old >= new.min()
-    if late.any():
-        old = old[~late]
-        skipped["reference rows"] = (
-            f"{late.sum():,} of them overlap the history, and are in no window."
-        )
-    old = old.sort_values(kind="stable", na_position="first")
-    past = _by_period(old, step, next(iter(replayed.periods)))
-    return replace(replayed, past=past, starts=starts, window=window, skipped=skipped)
-
-
-def _by_period(ordered: pd.Series, step: Step, first_label: str) -> list[Numbers]:
-    """The reference's rows in periods like the history's. Those with no time come first."""
-    rows = ordered.index.to_numpy()
-    if step[1] == "rows":
-        numbers = (np.arange(len(rows)) - len(rows)) // step[0]
-    elif ordered.dtype.kind == "M" and ordered.notna().any():
-        numbers = Grid.starting_at(step, first_label).numbers(ordered.bfill())
-    else:
-        return [rows]
-    return np.split(rows, np.flatnonzero(np.diff(numbers)) + 1)
+def _times(frame: pd.DataFrame) -> pd.Series:
+    """The one column as times or numbers. With no column, nulls."""
+    return to_timestamps(frame.iloc[:, 0]) if len(frame.columns) else pd.Series(np.nan, frame.index)

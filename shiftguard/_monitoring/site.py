@@ -12,9 +12,9 @@ from urllib.parse import quote
 from shiftguard._core import files
 from shiftguard._core.errors import ShiftguardError
 from shiftguard._core.files import Location, join, shown
-from shiftguard._monitoring.gate_status import Gate
+from shiftguard._gate.ledger import Run
+from shiftguard._monitoring.gate_status import GateStatus
 from shiftguard._monitoring.overview import overview_html
-from shiftguard._monitoring.runs import Run
 from shiftguard._monitoring.timelines import PageLink, recent_timeline_html
 from shiftguard._report.store.attachments import PAGE
 
@@ -23,7 +23,7 @@ _COPY = re.compile(r"report-[0-9a-f]{16}\.html")
 _TOP_OF_PAGE = re.compile(rb"<main>\s*(?:<nav>.*?</nav>)?", re.DOTALL)
 
 
-def write_overview(gates: Sequence[Gate], out: Location, *, values: bool = True) -> str:
+def write_overview(gates: Sequence[GateStatus], out: Location, *, values: bool = True) -> str:
     """Write index.html, and a timeline of each gate's latest runs. Returns the page's location."""
     links: dict[int, PageLink] = {}
     copies: set[str] = set()
@@ -50,7 +50,7 @@ def write_overview(gates: Sequence[Gate], out: Location, *, values: bool = True)
     return shown(join(out, _INDEX))
 
 
-def page_links(gate: Gate, out: Location, nav: dict[str, str], copies: set[str]) -> PageLink:
+def page_links(gate: GateStatus, out: Location, nav: dict[str, str], copies: set[str]) -> PageLink:
     """What gives the links from a page in `out` to a gate's reports.
 
     A saved report cannot know of the pages that will lead to it. So those of the latest run and
@@ -96,7 +96,7 @@ def _web_address(address: str | None) -> str | None:
     return address if address and address.startswith("http") else None
 
 
-def _timeline_name(gate: Gate) -> str:
+def _timeline_name(gate: GateStatus) -> str:
     path = "/".join((*gate.path, str(shown(gate.history).endswith("/history"))))
     return f"timeline-{re.sub(r'[^A-Za-z0-9_]+', '-', gate.name)[:80]}-{_digest(path)[:8]}.html"
 

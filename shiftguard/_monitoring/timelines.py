@@ -10,9 +10,10 @@ from shiftguard._core import files
 from shiftguard._core.errors import SourceError
 from shiftguard._core.files import Location, shown
 from shiftguard._core.phrases import sentence, without_cells
-from shiftguard._monitoring.events import Event, verdict_in_a_line
-from shiftguard._monitoring.gate_status import Gate, read_gate
-from shiftguard._monitoring.runs import Run, labels, short_time
+from shiftguard._gate.ledger import Run
+from shiftguard._gate.log import Event
+from shiftguard._monitoring.gate_status import GateStatus, read_gate
+from shiftguard._monitoring.run_names import labels, short_time
 from shiftguard._report.timeline import Timeline, timeline_html
 from shiftguard._report.wording.outline import Entry, Links
 
@@ -32,11 +33,7 @@ _HAPPENED = {
 def told(event: Event, *, values: bool) -> str:
     """The event in a sentence or two. A pass needs none."""
     if event.kind in ("verdict", "error"):
-        if values:
-            return event.reason
-        if event.reason_without_values is not None:
-            return event.reason_without_values
-        return verdict_in_a_line(event.brief, values=False)
+        return event.reason if values else event.reason_without_values or ""
     happened = "Allowed from now on" if event.lasting else _HAPPENED.get(event.kind, event.kind)
     by = f" by {event.by}" if event.by else ""
     at = "since" if event.kind == "waiting" else "at"
@@ -62,7 +59,7 @@ def missing_pages(runs: Sequence[Run]) -> set[Event]:
     return missing
 
 
-def entries(gate: Gate, report_link: PageLink, *, values: bool) -> list[Entry]:
+def entries(gate: GateStatus, report_link: PageLink, *, values: bool) -> list[Entry]:
     """Oldest first. The runs that have a verdict are named as the periods of a replay of them."""
     missing = missing_pages(gate.runs)
     lines = []
@@ -98,7 +95,9 @@ def gate_timeline_html(
     return timeline_html(replay, gate=gate.name, events=events, nav=nav)
 
 
-def recent_timeline_html(gate: Gate, *, report_link: PageLink, nav: Links, values: bool) -> str:
+def recent_timeline_html(
+    gate: GateStatus, *, report_link: PageLink, nav: Links, values: bool
+) -> str:
     """The timeline of the runs that an overview has read, with no search for a trend."""
     skipped = _damage(gate)
     if (earlier := gate.recorded - len(gate.runs)) > 0:
@@ -120,11 +119,11 @@ def _names(runs: Sequence[Run], values: bool) -> list[str]:
     return [names.get(run.run_id, other) for run, other in zip(runs, others, strict=True)]
 
 
-def _between_runs(gate: Gate, values: bool) -> Iterator[tuple[Event, Entry]]:
+def _between_runs(gate: GateStatus, values: bool) -> Iterator[tuple[Event, Entry]]:
     for event in gate.between_runs:
         name = f"{short_time(event.time)} (no run)"
         yield event, Entry(name, event.state, told(event, values=values), event.link)
 
 
-def _damage(gate: Gate) -> dict[str, str]:
+def _damage(gate: GateStatus) -> dict[str, str]:
     return {f"{len(gate.problems):,} of the records": gate.problems[0]} if gate.problems else {}

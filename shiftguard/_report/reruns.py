@@ -25,24 +25,9 @@ def findings_digest(report: Report) -> str:
     return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()
 
 
-def keep_override(report: Report, folder: Location) -> Report:
-    """The report with the override saved in the folder, if this is a repeat of that very run.
-
-    Equal findings are not enough: tomorrow's empty batch looks just like today's.
-    """
-    if report.override is not None or (saved := _earlier_try(report, folder)) is None:
-        return report
-    if saved.override is None or findings_digest(saved) != findings_digest(report):
-        return report
-    # The digest is blind to values, so they are compared too where both reports have them.
-    if saved.has_values and report.has_values and _messages(saved) != _messages(report):
-        return report
-    return replace(report, override=saved.override)
-
-
 def promoted_since(report: Report, folder: Location) -> Report | None:
     """The saved report of this run, if its batch has become the reference since."""
-    saved = _earlier_try(report, folder)
+    saved = earlier_try(report, folder)
     return Report.load(folder) if saved and is_after_own_promotion(saved, report) else None
 
 
@@ -54,7 +39,7 @@ def is_after_own_promotion(earlier: Report, later: Report) -> bool:
     return has_new_reference(earlier, later) and (later.overlap >= _SAME_ROWS or is_twin)
 
 
-def _earlier_try(report: Report, folder: Location) -> Report | None:
+def earlier_try(report: Report, folder: Location) -> Report | None:
     run_id = report.metadata.get("run_id")
     if run_id is None or not is_saved(folder):
         return None
@@ -63,7 +48,3 @@ def _earlier_try(report: Report, folder: Location) -> Report | None:
     except InputError:  # A damaged file allows nothing, and is about to be replaced.
         return None
     return saved if saved.metadata.get("run_id") == run_id else None
-
-
-def _messages(report: Report) -> list[str]:
-    return [reason.message for reason in report.verdict.reasons]

@@ -40,5 +40,6 @@ def _alert(ti: Any) -> tuple[list[str], str]:
     lines += [f"• {reason['message']}" for reason in verdict["reasons"][:_MAX_REASONS]]
     if len(verdict["reasons"]) > _MAX_REASONS:
         lines.append("The report lists more.")
+    lines += [f"Notice: {each['message']}" for each in verdict.get("notices", ())[:_MAX_REASONS]]
     lines.append(f"Allowed: {override['reason']}" if override else f"Next: {verdict['next_step']}")
     return lines, summary["url"]

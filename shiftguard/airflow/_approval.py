@@ -7,9 +7,11 @@ what that question described, and an answer lets nothing else through.
 from __future__ import annotations
 
 import inspect
+import logging
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
-from datetime import timedelta
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
 from typing import TYPE_CHECKING, Any
 
 from shiftguard._core.errors import InputError
@@ -20,12 +22,19 @@ from shiftguard.airflow._run import GateRun
 from shiftguard.airflow._sdk import airflow_is
 
 if TYPE_CHECKING:
+    from shiftguard._gate.findings import Finding
     from shiftguard._report.report import Report
     from shiftguard.airflow._table_check import TableCheck
 
 REJECT, ALLOW = "Reject", "Allow"
 ALLOW_LASTING, PROMOTE = "Allow from now on", "Allow and promote"
-OTHER_FINDINGS = (
+#: {the label of a lasting answer: what it does with older rows in another unit, type or code}
+LASTING: dict[str, Any] = {
+    ALLOW_LASTING: None,
+    f"{ALLOW_LASTING}, drop old rows": "drop",
+    f"{ALLOW_LASTING}, keep old rows": "keep",
+}
+_OTHER_FINDINGS = (
     "These are not the findings that this task's approval request shows, so no answer to it can "
     "let them through."
 )
@@ -36,52 +45,61 @@ _REASON_CHARACTERS = 300
 
 @dataclass(frozen=True)
 class Question:
-    """What the form shows and offers. It quotes no data, since it is kept in the history."""
+    """What the form shows and offers."""
 
+    findings: Sequence[Finding]
     choices: Sequence[str]
     #: The columns that a promotion would drop from the gate, which the form warns of.
     lost_columns: Sequence[str]
-    #: A digest of the whole report.
-    digest: str
+    #: The batch, and when the reference was last promoted.
     batch_fingerprint: str | None
-    #: The code and the column of each reason that stopped the run.
-    findings: Sequence[str]
-    #: When the reference was last promoted.
     promoted_at: str | None
 
     @classmethod
     def about(cls, check: BatchCheck | TableCheck) -> Question:
+        from shiftguard._gate.ledger import leaves_old_rows, read_run, that_can_last
+
+        run = read_run(check.run.history, check.run.run_id)
+        assert run is not None
         choices, lost = [REJECT, ALLOW], []
         if isinstance(check, BatchCheck):
-            try:
+            with suppress(InputError):
                 lost = check.lost_by_promotion()
-            except InputError:
-                return cls(choices, lost, **_described(check.report))
-            choices.append(PROMOTE)
-        elif check.can_last():
-            choices.append(ALLOW_LASTING)
-        return cls(choices, lost, **_described(check.report))
+                choices.append(PROMOTE)
+        elif lasting := [x for x in that_can_last(run.findings, run.period) if x.effect == "stop"]:
+            choices += LASTING if any(map(leaves_old_rows, lasting)) else [ALLOW_LASTING]
+        # A quarantine is not on the form, so no answer to the form ends it.
+        shown = [each for each in run.findings if each.effect != "aside"]
+        return cls(shown, choices, lost, check.report.batch_fingerprint, _promoted_at(check.report))
 
     @classmethod
     def last_asked(cls, run: GateRun) -> Question | None:
-        from shiftguard._monitoring.history import read_run
+        from shiftguard._gate.ledger import read_run
 
-        recorded = read_run(run.history, run.run_id)
-        waits = [each for each in recorded.events if each.kind == "waiting"] if recorded else []
-        return cls(**waits[-1].details) if waits else None
+        recorded, question = read_run(run.history, run.run_id), None
+        shown: Sequence[Finding] = ()
+        for event in recorded.events if recorded else ():
+            shown = shown if event.findings is None else event.findings
+            if event.kind == "waiting":
+                question = cls(shown, *(event.details[name] for name in _DETAILS))
+        return question
 
-    def covers(self, report: Report) -> bool:
-        """Whether an answer to this question is an answer to that report too.
+    def unseen(self, report: Report) -> list[Finding]:
+        """What stops the report, and would not be let through by an answer to this question.
 
-        It is if the batch is the same, and nothing new is wrong with it. A promotion by another
-        run changes every finding, but is itself a person's decision.
+        A promotion by another run changes every finding, but is itself a person's decision.
         """
-        now = _described(report)
-        if now["digest"] == self.digest:
-            return True
-        if self.batch_fingerprint is None or now["batch_fingerprint"] != self.batch_fingerprint:
-            return False
-        return set(now["findings"]) <= set(self.findings) or now["promoted_at"] != self.promoted_at
+        from shiftguard._gate.findings import findings_of, unanswered
+
+        is_same_batch = (
+            self.batch_fingerprint and report.batch_fingerprint == self.batch_fingerprint
+        )
+        if is_same_batch and _promoted_at(report) != self.promoted_at:
+            return []
+        return unanswered(findings_of(report), self.findings)
+
+
+_DETAILS = ("choices", "lost_columns", "batch_fingerprint", "promoted_at")
 
 
 @dataclass(frozen=True)
@@ -99,9 +117,9 @@ class Answer:
         reason = str((event.get("params_input") or {}).get("reason") or "").strip()
         return cls(choice, reason, (event.get("responded_by_user") or {}).get("name"))
 
-    def record(self, run: GateRun) -> None:
-        """Answer the try that asked, as `shiftguard allow` or `shiftguard reject` would."""
-        from shiftguard._monitoring.history import record_answer
+    def record(self, run: GateRun, question: Question | None) -> None:
+        """Answer what the form showed, whatever has been found since."""
+        from shiftguard._gate.recording import record_answer
 
         record_answer(
             run.history,
@@ -109,7 +127,9 @@ class Answer:
             run_id=run.run_id,
             reason=self.reason or "No reason was given.",
             by=self.by,
-            lasting=self.choice == ALLOW_LASTING,
+            lasting=self.choice in LASTING,
+            old_rows=LASTING.get(self.choice),
+            findings=question.findings if question else (),
         )
 
     def promoted(self, check: BatchCheck, question: Question | None) -> Report:
@@ -118,8 +138,8 @@ class Answer:
         if "promoted_to" in report.metadata:
             return report
         try:
-            if not (report.holds(check.run.fail_on) or (question and question.covers(report))):
-                raise InputError(OTHER_FINDINGS)
+            if not (report.holds(check.run.fail_on) or (question and not question.unseen(report))):
+                raise InputError(_OTHER_FINDINGS)
             warned = question.lost_columns if question else ()
             if lost := [name for name in check.lost_by_promotion() if name not in warned]:
                 raise InputError(f"It would now drop {listed(lost)}, which the form did not say.")
@@ -127,6 +147,22 @@ class Answer:
             asked = f"{self.by or 'A user'} chose {PROMOTE} ({self.reason})"
             raise InputError(f"{asked}, but nothing was promoted. {error}") from None
         return check.promote(reason=self.reason, by=self.by)
+
+
+def what_is_new(findings: Sequence[Finding]) -> str:
+    return f"{_OTHER_FINDINGS} New or larger: {listed(findings, show=lambda each: each.summary)}. "
+
+
+def notify(notifiers: Any, context: Any) -> list[str]:
+    """Call each notifier, and say which failed. A broken alert must not decide a run."""
+    failures = []
+    for notifier in notifiers if isinstance(notifiers, list | tuple) else filter(None, [notifiers]):
+        try:
+            notifier(context)
+        except Exception as error:
+            logging.getLogger("airflow.task").exception("A notifier failed.")
+            failures.append(f"Its notifier failed with {type(error).__name__}: see the task's log.")
+    return failures
 
 
 def check_wait(wait: Any) -> None:
@@ -144,11 +180,20 @@ def ask(operator: Any, context: Any, run: GateRun, report: Report, question: Que
     from airflow.providers.standard.operators.hitl import HITLOperator
     from airflow.sdk import Param
 
-    from shiftguard._monitoring.history import record_event
+    from shiftguard._gate.ledger import UNTIL
+    from shiftguard._gate.recording import record_event
 
     task = TaskInstance.of(context["ti"])
-    link = whole_url(task.approval_path())
-    record_event(run.history, "waiting", run_id=run.run_id, link=link, details=asdict(question))
+    details = {name: getattr(question, name) for name in _DETAILS}
+    details[UNTIL] = (datetime.now(UTC) + operator.wait_for_approval).isoformat()
+    fields: dict[str, Any] = {"findings": tuple(question.findings), "details": details}
+    fields |= {"run_id": run.run_id, "link": whole_url(task.approval_path())}
+    record_event(run.history, "waiting", **fields)
+
+    def alert(context: Any) -> None:
+        for failure in notify(operator.on_waiting, context)[:1]:
+            record_event(run.history, "waiting", reason=failure, **fields)
+
     # Older releases of the standard provider take the wait from `execution_timeout`.
     is_newer = "response_timeout" in inspect.signature(HITLOperator.__init__).parameters
     wait: dict[str, Any] = {
@@ -161,7 +206,7 @@ def ask(operator: Any, context: Any, run: GateRun, report: Report, question: Que
         options=list(question.choices),
         params={"reason": Param(None, type="string", minLength=1, title="Your reason")},
         assigned_users=[{"id": user, "name": user} for user in operator.approvers] or None,
-        notifiers=operator.on_waiting,
+        notifiers=[alert],  # type: ignore[list-item]
         **wait,
     )
     # Unwrapped, or Airflow warns in the log that one operator runs inside another.
@@ -180,6 +225,11 @@ def _body(report: Report, question: Question, link: str) -> str:
     if question.lost_columns:
         lost = inline([listed(question.lost_columns)])
         lines.append(f"**Warning:** promoting drops {lost} from the gate for all later runs.")
+    if len(LASTING.keys() & question.choices) > 1:
+        lines.append(
+            f"Older rows are in the old unit, type or code. After a plain **{ALLOW_LASTING}**, "
+            "nothing is trained on until you convert them in the table."
+        )
     return "\n\n".join(lines)
 
 
@@ -188,13 +238,5 @@ def _stopping(report: Report) -> list[Any]:
     return [each for each in report.verdict.reasons if each.action.reaches(fail_on)]
 
 
-def _described(report: Report) -> dict[str, Any]:
-    from shiftguard._report.reruns import findings_digest
-
-    reasons = _stopping(report)
-    return {
-        "digest": findings_digest(report),
-        "batch_fingerprint": report.batch_fingerprint,
-        "findings": [f"{each.code} {name}" for each in reasons for name in each.columns or ("",)],
-        "promoted_at": (report.metadata.get("promotion") or {}).get("time"),
-    }
+def _promoted_at(report: Report) -> str | None:
+    return (report.metadata.get("promotion") or {}).get("time")

@@ -14,6 +14,7 @@ from shiftguard.airflow._fingerprint import fingerprint
 from shiftguard.airflow._locations import describe, is_path, resolve, reveal
 from shiftguard.airflow._options import rendered_policy
 from shiftguard.airflow._run import GateRun
+from shiftguard.airflow._timing import Timing
 
 if TYPE_CHECKING:
     from shiftguard._report.report import Report
@@ -32,18 +33,24 @@ class BatchCheck:
     batch: Source
     target: Any
 
-    def save(self, report: Report, *, is_resumed: bool = False) -> dict[str, Any]:
-        """Write the outputs and the history's events, and return the summary for XCom."""
-        from shiftguard._monitoring.history import read_run, save_run
-        from shiftguard._monitoring.saved_runs import is_report_of
+    def save(self, report: Report, *, is_resumed: bool = False) -> None:
+        """Write the outputs and the history's events."""
+        from shiftguard._gate.ledger import read_run
+        from shiftguard._gate.recording import record_verdict
+        from shiftguard._gate.saved_runs import is_report_of
 
-        run, public = self.run, self.run.shown(report)
+        run = self.run
         earlier = read_run(run.history, run.run_id) if is_resumed else None
-        if earlier and earlier.verdict and is_report_of(earlier.verdict, public):
-            saved = public.save(run.folder)  # The same try goes on, and is on record already.
+        verdict = earlier.verdict if earlier and (earlier.override or not report.override) else None
+        if verdict and is_report_of(verdict, run.shown(report)):
+            run.shown(report).save(run.folder)  # The same try goes on, and is on record already.
         else:
-            saved = save_run(run.history, public, run.folder, run_id=run.run_id, time=run.time)
-        return run.summary(report, {"folder": files.shown(run.folder), **saved})
+            fields: dict[str, Any] = {
+                "run_id": run.run_id,
+                "time": run.timing.time,
+                "values": run.values,
+            }
+            record_verdict(run.history, report, folder=run.folder, save=True, **fields)
 
     def lost_by_promotion(self) -> list[str]:
         """The columns that the reference would lose. `InputError` says why it cannot be done."""
@@ -79,12 +86,13 @@ def check_batch(
 ) -> Iterator[BatchCheck]:
     """The batch stays readable inside the block."""
     from shiftguard._api import compare
+    from shiftguard._gate.recording import among_runs
     from shiftguard._monitoring.promotion import last_promotion
     from shiftguard._report.reruns import promoted_since
     from shiftguard._sources.opening import opened
 
     if options.get("time") is not None and options.get("every") is None:
-        options = {**options, "every": run.period()}
+        options = {**options, "every": run.timing.every}
     with opened(resolve(reference)) as old, opened(resolve(incoming)) as new:
         # Taken first, so that a change during the comparison also fails the later check.
         # A table that is sampled in its database stays there, and so has none.
@@ -101,7 +109,15 @@ def check_batch(
         if (earlier := promoted_since(report, run.folder)) is not None:
             report = _as_promoted(earlier, old).with_metadata(**run.metadata)
         else:
-            report = _among_runs(report, run, policy)
+            report = among_runs(
+                run.history,
+                report,
+                run_id=run.run_id,
+                time=run.timing.time,
+                folder=run.folder,
+                fail_on=run.fail_on,
+                interval=run.timing.interval,
+            )
         yield BatchCheck(run, report, reference, incoming, new, options.get("target"))
 
 
@@ -131,7 +147,7 @@ def run_check(
     Returns:
         The operator's XCom, with `refusal`: None if the gate holds, and else why it does not.
     """
-    from shiftguard._monitoring.history import as_utc
+    from shiftguard._gate.log import as_utc
 
     ends = (as_utc(interval[0]), as_utc(interval[1])) if interval else None
     run = GateRun(
@@ -140,8 +156,7 @@ def run_check(
         task_id=task_id,
         run_id=run_id,
         label=label,
-        interval=ends,
-        time=ends[0] if ends else as_utc(None),
+        timing=Timing(ends[0] if ends else as_utc(None), ends),
         fail_on=Action(fail_on),
         values=values,
     )
@@ -150,21 +165,8 @@ def run_check(
         run.recording_errors(),
         check_batch(run, reference, incoming, rendered_policy(policy), options) as check,
     ):
-        return {**check.save(check.report), "refusal": run.refusal(check.report)}
-
-
-def _among_runs(report: Report, run: GateRun, policy: Any) -> Report:
-    """Judged also by the run's interval, the run before it, and an answer to an earlier try."""
-    from shiftguard._monitoring.history import previous_run
-    from shiftguard._policy.freshness import as_of_run
-    from shiftguard._report.report import Report
-    from shiftguard._report.reruns import keep_override
-
-    previous = previous_run(run.history, before=run.time, run_id=run.run_id)
-    repeat = previous.report.batch_fingerprint if previous else None
-    findings = as_of_run(report, interval=run.interval, previous_fingerprint=repeat)
-    report = Report.from_findings(findings, policy)
-    return report if report.holds(run.fail_on) else keep_override(report, run.folder)
+        check.save(check.report)
+        return {**run.summary(check.report), "refusal": run.refusal(check.report)}
 
 
 def _as_promoted(report: Report, reference: Any) -> Report:

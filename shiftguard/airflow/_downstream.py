@@ -23,7 +23,7 @@ def training_rows(
     *,
     table: Any = None,
     reference: Any = None,
-    weights: Literal["sample", "training"] | None = None,
+    weights: Literal["sample", "training"] = "training",
 ) -> tuple[pd.DataFrame, pd.Series]:
     """The rows to train on, and one weight per row on the same index.
 
@@ -36,8 +36,8 @@ def training_rows(
         table: The check's `table`, where it could not be recorded: a frame, or a URL with a
             password.
         reference: The same, for the check's `reference`.
-        weights: For a reference, "training" gives the weights to hand to `fit`, and "sample", the
-            default, the full ratio p/q. A table has only training weights.
+        weights: "training" gives the weights to hand to `fit`. For a reference, "sample" gives the
+            full ratio p/q, which is for estimating things about the batch.
 
     Raises:
         AirflowFailException: The gate did not hold, or the reference has changed since.
@@ -51,8 +51,7 @@ def training_rows(
     from shiftguard._table.reading.frames import read_frame
 
     with no_retry_on_wrong_call():
-        kind = weights or "sample"
-        name, folder = weight_column(kind), resolve(_folder(check))
+        name, folder = weight_column(weights), resolve(_folder(check))
         report = Report.load(folder)
         _require_usable(report, check)
         if GATE_ARGUMENTS in report.metadata:
@@ -64,7 +63,7 @@ def training_rows(
             raise InputError("This check had a reference, so give reference= in place of table=.")
         with opened(resolve(_reference(report) if reference is None else reference)) as source:
             rows = read_frame(source)
-            values = _weights(report, kind, source, rows)
+            values = _weights(report, weights, source, rows)
         return rows, pd.Series(values, index=rows.index, name=name, dtype=float)
 
 
@@ -85,7 +84,9 @@ def _weights(report: Report, kind: Any, source: Any, rows: pd.DataFrame) -> Any:
         )
     _require_unchanged(source, facts["reference_fingerprint"], ordered=keys is None)
     saved = getattr(report.weights, weight_column(kind))
-    values = (report.weights.sample_weight if saved is None else saved).to_numpy()
+    if saved is None:  # The first release advised no training weights.
+        return 1
+    values = saved.to_numpy()
     return values if keys is None else values[_positions(keys, rows)]
 
 

@@ -32,6 +32,7 @@ from shiftguard.airflow._sdk import (
 from shiftguard.airflow._stats import emit_metrics
 from shiftguard.airflow._table_check import TableCheck, check_table
 from shiftguard.airflow._templates import given
+from shiftguard.airflow._timing import Timing
 
 if TYPE_CHECKING:
     from shiftguard._report.report import Report
@@ -65,6 +66,7 @@ class ShiftCheckOperator(Operator):
         approvers: The ids of the Airflow users who may decide. By default, anyone who may
             answer this DAG's required actions.
         on_waiting: Notifiers to call when the wait begins.
+        on_notice: Notifiers to call when a run has a notice that the run before it did not have.
 
     The other arguments are those of `shiftguard.compare` and of every Airflow operator.
     """
@@ -101,6 +103,7 @@ class ShiftCheckOperator(Operator):
         wait_for_approval: timedelta | None = None,
         approvers: Sequence[str] = (),
         on_waiting: Any = None,
+        on_notice: Any = None,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
@@ -117,6 +120,10 @@ class ShiftCheckOperator(Operator):
         self.wait_for_approval = wait_for_approval
         self.approvers = [approvers] if isinstance(approvers, str) else approvers
         self.on_waiting = on_waiting
+        self.on_notice = on_notice
+        callbacks = getattr(self, "on_failure_callback", None) or []
+        own = callbacks if isinstance(callbacks, list | tuple) else [callbacks]
+        self.on_failure_callback: Any = [*own, _record_failure]
         self._check_tables()
         if wait_for_approval is not None:
             _approval.check_wait(wait_for_approval)
@@ -127,23 +134,23 @@ class ShiftCheckOperator(Operator):
 
     def execute_complete(self, context: Any, event: Mapping[str, Any]) -> dict[str, Any] | None:
         """Airflow resumes a task that waited here, with the answer or without one."""
-        from shiftguard._monitoring.history import record_event
+        from shiftguard._gate.recording import record_event
 
         with no_retry_on_wrong_call():
             run = self._gate_run(context)
             if "error" in event:
                 record_event(run.history, "timed_out", run_id=run.run_id)
                 raise AirflowFailException(f"Nobody let this run through. {event['error']}")
-            answer = Answer.from_event(event)
+            answer, question = Answer.from_event(event), Question.last_asked(run)
             if answer.choice == _approval.REJECT:
-                answer.record(run)
+                answer.record(run, question)
                 raise AirflowFailException(f"Rejected by {answer.by or 'a user'}. {answer.reason}")
             if not answer.reason:
                 self.log.warning("%s needs a reason, so the question is put again.", answer.choice)
                 return self._run(context, run, None, is_resumed=True)
             # A promotion is recorded once it is done, so that no retry goes on without it.
             if answer.choice != _approval.PROMOTE:
-                answer.record(run)
+                answer.record(run, question)
             return self._run(context, run, answer, is_resumed=True)
 
     def get_openlineage_facets_on_start(self) -> Any:
@@ -174,24 +181,31 @@ class ShiftCheckOperator(Operator):
         with _recording_timeout(run), run.hiding_values(), ExitStack() as sources:
             with run.recording_errors():
                 run = replace(run, fail_on=Action(self.fail_on))
-            check = self._check(context, run, sources)
+            check = self._check(context, run, sources, is_resumed=is_resumed)
             with run.recording_errors():
                 # Before a first question, any on record is that of a deleted run with the same id.
                 may_have_asked = is_resumed or context["ti"].try_number > 1
                 question = Question.last_asked(run) if may_have_asked else None
                 report = self._with_answers(check, answer, question)
                 self.log.info("%s", run.shown(report).to_text())
-                summary = self._summary = check.save(report, is_resumed=is_resumed)
+                check.save(report, is_resumed=is_resumed)
+                summary = self._summary = run.summary(report)
                 must_ask = self.wait_for_approval is not None and not report.holds(run.fail_on)
                 if must_ask:
                     question = question or Question.about(check)
         if not is_resumed:
             emit_metrics(run, run.shown(report))
-        if refusal := run.refusal(report):
-            if must_ask and question and question.covers(report):
+            if self.on_notice and _has_new_notice(run):
                 self._publish(context, summary)
-                _approval.ask(self, context, run, report, question)
-            self._fail(context, summary, f"{_approval.OTHER_FINDINGS} " * must_ask + refusal)
+                _approval.notify(self.on_notice, context)
+        if refusal := run.refusal(report):
+            if must_ask and question:
+                if unseen := question.unseen(report):
+                    refusal = _approval.what_is_new(unseen) + refusal
+                else:
+                    self._publish(context, summary)
+                    _approval.ask(self, context, run, report, question)
+            self._fail(context, summary, refusal)
         if self._needs and getattr(report, self._needs) is None:
             why = report.skipped.get(self._needs, "The log says why.")
             self._stop(context, run, summary, f"The {self._needs} could not be estimated. {why}")
@@ -201,7 +215,9 @@ class ShiftCheckOperator(Operator):
                 event.extra = {"action": str(report.verdict.action), "outputs": summary["outputs"]}
         return self._proceed(context, run, report, summary)
 
-    def _check(self, context: Any, run: GateRun, sources: ExitStack) -> BatchCheck | TableCheck:
+    def _check(
+        self, context: Any, run: GateRun, sources: ExitStack, *, is_resumed: bool
+    ) -> BatchCheck | TableCheck:
         with run.recording_errors(but=AirflowSkipException):
             rows, policy = self._rows(context), rendered_policy(self.policy)
             options = {**options_of(self), "progress": self.log.info}
@@ -210,7 +226,7 @@ class ShiftCheckOperator(Operator):
                 return sources.enter_context(checking)
         delay = given(self.label_delay) and self.label_delay
         lengths = {"window": self.window, "label_delay": delay}
-        return check_table(run, rows, policy, options | lengths)
+        return check_table(run, rows, policy, options | lengths, is_resumed=is_resumed)
 
     def _with_answers(
         self, check: BatchCheck | TableCheck, answer: Answer | None, question: Question | None
@@ -219,10 +235,10 @@ class ShiftCheckOperator(Operator):
         report, run = check.report, check.run
         if answer and answer.choice == _approval.PROMOTE and isinstance(check, BatchCheck):
             report = answer.promoted(check, question)
-            answer.record(run)
+            answer.record(run, question)
         if report.holds(run.fail_on):
             return report
-        if answer and question and question.covers(report):
+        if answer and question and isinstance(check, BatchCheck) and not question.unseen(report):
             return report.allow(answer.reason, by=answer.by)
         return report.allow(reason) if (reason := given(self.allow)) else report
 
@@ -241,17 +257,13 @@ class ShiftCheckOperator(Operator):
 
     def _gate_run(self, context: Any) -> GateRun:
         ti = context["ti"]
-        # A run that an Asset or a person started in Airflow 3 may have no data interval.
-        start, end = context.get("data_interval_start"), context.get("data_interval_end")
-        zone = context["dag"].timezone
         run = GateRun(
             output_dir=self.output_dir,
             dag_id=ti.dag_id,
             task_id=ti.task_id,
             run_id=context["run_id"],
             label=self._label(context),
-            interval=(start.astimezone(zone), end.astimezone(zone)) if start and end else None,
-            time=(start or context["dag_run"].run_after).astimezone(zone),
+            timing=Timing.of(context, needs_period=self.window is not None),
             values=self.values,
         )
         task = TaskInstance.of(ti)
@@ -325,6 +337,36 @@ class LabelPriorsOperator(ShiftCheckOperator):
 
     def __init__(self, *, target: str, assume: str | None = "label", **kwargs: Any) -> None:
         super().__init__(target=target, assume=assume, **kwargs)
+
+
+def _record_failure(context: Any) -> None:
+    """A task may fail after its check, as in `post_execute`, or be failed while it waits."""
+    from shiftguard._gate.ledger import read_run
+    from shiftguard._gate.recording import record_event
+
+    run = context["task"]._gate_run(context)
+    recorded = read_run(run.history, run.run_id)
+    if recorded is None or recorded.status == "rejected":
+        return
+    if recorded.status == "waiting":
+        record_event(run.history, "timed_out", run_id=run.run_id, reason="The task was failed.")
+    elif not recorded.is_open:
+        error = context.get("exception")
+        unknown = InputError("The task failed after its check. Its log says why.")
+        run.record_error(error if isinstance(error, Exception) else unknown)
+
+
+def _has_new_notice(run: GateRun) -> bool:
+    """A notice that lasts is told once."""
+    from shiftguard._gate.findings import unanswered
+    from shiftguard._gate.ledger import read_run
+    from shiftguard._gate.recording import previous_run
+
+    recorded = read_run(run.history, run.run_id)
+    assert recorded is not None
+    previous = previous_run(run.history, run.run_id, recorded.time)
+    told = [*recorded.subject.allowed, *(previous.findings if previous else ())]
+    return bool(unanswered(recorded.findings, told, "notice"))
 
 
 @contextmanager

@@ -14,10 +14,10 @@ from sqlalchemy import func
 
 from shiftguard._core.errors import ShiftguardError
 from shiftguard._core.files import exists, reaching
-from shiftguard._monitoring.events import Event
-from shiftguard._monitoring.gate_status import Gate, read_gates, worst_first
-from shiftguard._monitoring.open_items import OpenItem
-from shiftguard._monitoring.runs import read_run
+from shiftguard._gate.items import Case, OpenItem
+from shiftguard._gate.ledger import read_run
+from shiftguard._gate.log import Event
+from shiftguard._monitoring.gate_status import GateStatus, read_gates, worst_first
 from shiftguard.airflow._discovery import MayRead, OutputDir, Task, output_dirs, pushed
 from shiftguard.airflow._link import FOLDER_KEY, TaskInstance
 from shiftguard.airflow._locations import in_storage
@@ -30,7 +30,7 @@ _UNRECORDED = (
 log = logging.getLogger(__name__)
 
 
-def visible_gates(may_read: MayRead) -> list[Gate]:
+def visible_gates(may_read: MayRead) -> list[GateStatus]:
     """Worst first."""
     places = output_dirs(may_read)
     by_root: dict[str, dict[Task, OutputDir]] = defaultdict(dict)
@@ -39,16 +39,16 @@ def visible_gates(may_read: MayRead) -> list[Gate]:
     gates = {gate.path: gate for root in by_root for gate in _gates_under(root, by_root[root])}
     for failed in _last_tries_that_failed(places):
         path = _gate_path(failed)
-        gate = gates.get(path) or Gate(path, "")
+        gate = gates.get(path) or GateStatus(path, "")
         if not gate.problems and not _is_recorded(failed, gate):
             error = _as_event(failed, path)
-            item = OpenItem("error", since=error.time, runs=1, unanswered=1, event=error)
+            item = OpenItem((Case("error", error.time, (), True, error, None, None, None),))
             events = (*gate.between_runs, error)
             gates[path] = replace(gate, open=(item, *gate.open), between_runs=events)
     return worst_first(gates.values())
 
 
-def _gates_under(root: str, tasks: Mapping[Task, OutputDir]) -> list[Gate]:
+def _gates_under(root: str, tasks: Mapping[Task, OutputDir]) -> list[GateStatus]:
     wanted = {*tasks, *(task[:1] for task in tasks)}
     try:
         folder = in_storage(root)
@@ -59,7 +59,7 @@ def _gates_under(root: str, tasks: Mapping[Task, OutputDir]) -> list[Gate]:
     except ShiftguardError as error:
         # One store that is down must not hide the gates in the others, nor go unmentioned.
         log.warning("Could not read the gates under a folder: %s", error)
-        return [Gate(task, root, problems=(str(error),)) for task in tasks]
+        return [GateStatus(task, root, problems=(str(error),)) for task in tasks]
     return [gate for gate in found if gate.path[:2] in tasks]
 
 
@@ -89,7 +89,7 @@ def _gate_path(row: Any) -> tuple[str, ...]:
     return (*task, folder.split("/")[-3]) if folder else task
 
 
-def _is_recorded(row: Any, gate: Gate) -> bool:
+def _is_recorded(row: Any, gate: GateStatus) -> bool:
     """Whether the history shows the failure, or that a person has answered it since."""
     run = read_run(gate.history, row.run_id) if gate.history else None
     if run is None:

@@ -13,9 +13,9 @@ from urllib.parse import parse_qsl, unquote, urlsplit
 
 from shiftguard._core.errors import ShiftguardError, SourceError
 from shiftguard._core.files import exists, join, read_bytes, shown
+from shiftguard._gate.ledger import Run, read_run
+from shiftguard._gate.log import TRIES, Event
 from shiftguard._monitoring import overview
-from shiftguard._monitoring.events import TRIES, Event
-from shiftguard._monitoring.runs import Run, read_run
 from shiftguard._monitoring.timelines import PRUNED
 from shiftguard._report.forms.page import render, report_html
 from shiftguard._report.report import Report

@@ -10,16 +10,17 @@ import shlex
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
-from datetime import datetime, timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
-from urllib.parse import quote
 
+from shiftguard._core import files
 from shiftguard._core.errors import InputError
 from shiftguard._core.files import join, shown
 from shiftguard._core.results.verdict import Action
+from shiftguard._gate.folders import run_folder
 from shiftguard.airflow._locations import resolve, without_conn_id
 from shiftguard.airflow._templates import given
+from shiftguard.airflow._timing import Timing
 
 if TYPE_CHECKING:
     from shiftguard._report.report import Report
@@ -38,9 +39,7 @@ class GateRun:
     run_id: str
     #: Tells apart the instances of a mapped task: a name, or failing that the index.
     label: str | int | None = None
-    interval: tuple[datetime, datetime] | None = None
-    #: Its place in the history.
-    time: datetime
+    timing: Timing
     fail_on: Action = Action.BLOCK
     values: bool = True
     #: More for the report's metadata.
@@ -77,13 +76,14 @@ class GateRun:
     @property
     def metadata(self) -> dict[str, Any]:
         """What a report says of the run that made it."""
+        interval = self.timing.interval
         return {
             **self.facts,
             "gate": self.name,
             "dag_id": self.dag_id,
             "task_id": self.task_id,
             "run_id": self.run_id,
-            "interval": self.interval and [end.isoformat() for end in self.interval],
+            "interval": interval and [end.isoformat() for end in interval],
             "fail_on": str(self.fail_on),
         }
 
@@ -100,7 +100,7 @@ class GateRun:
     @contextmanager
     def recording_errors(self, *, but: Any = ()) -> Iterator[None]:
         """Add any error that ends the block to the history, `but` for those of this type."""
-        from shiftguard._monitoring.history import recording_errors
+        from shiftguard._gate.recording import recording_errors
 
         try:
             yield
@@ -111,12 +111,21 @@ class GateRun:
                 raise
 
     def record_error(self, error: BaseException) -> None:
-        from shiftguard._monitoring.history import record_error
+        from shiftguard._gate.recording import record_error
 
         record_error(self.history, error, **self._failed_try())
 
-    def summary(self, report: Report, outputs: Mapping[str, Any]) -> dict[str, Any]:
-        """The task's XCom."""
+    def summary(self, report: Report) -> dict[str, Any]:
+        """The task's XCom, once the report is saved."""
+        from shiftguard._report.store.attachments import PAGE, UNSUPPORTED, WEIGHTS
+        from shiftguard._report.store.storage import REPORT
+
+        with files.reaching(self.folder, "list"):
+            saved = files.names_in(*files.filesystem(self.folder))
+        outputs: dict[str, str | None] = {"folder": shown(self.folder)}
+        names = {"report": REPORT, "html": PAGE, "weights": WEIGHTS, "unsupported": UNSUPPORTED}
+        for role, name in names.items():
+            outputs[role] = shown(join(self.folder, name)) if name in saved else None
         return {**self.shown(report).to_dict(), "outputs": outputs, "url": self.facts.get("url")}
 
     def refusal(self, report: Report) -> str | None:
@@ -135,30 +144,14 @@ class GateRun:
             f"`shiftguard allow {shlex.quote(folder)} --reason '...'` and clear this task."
         )
 
-    def period(self) -> timedelta | str | None:
-        """The data interval's length, as `every=` takes it."""
-        if self.interval is None or self.interval[0] >= self.interval[1]:
-            return None
-        start, end = self.interval
-        if (start.day, start.time()) == (end.day, end.time()):  # Months differ in length.
-            return f"{12 * (end.year - start.year) + end.month - start.month}M"
-        # By the clock on the wall, on which a day lasts 24 hours also when summer time ends.
-        first, last = (datetime.combine(each.date(), each.time()) for each in self.interval)
-        return last - first
-
     def _failed_try(self) -> dict[str, Any]:
         return {
             "run_id": self.run_id,
-            "time": self.time,
+            "time": self.timing.time,
             "values": self.values,
             "about": self.metadata,
             "link": self.facts.get("links", {}).get("Task"),
         }
-
-
-def run_folder(home: Any, run_id: str) -> Any:
-    # fsspec reads "::" as a chain of URLs.
-    return join(home, "runs", quote(run_id, safe=":+").replace("::", "%3A%3A"))
 
 
 def _folder_name(label: str | int) -> str:

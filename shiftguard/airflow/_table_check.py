@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shlex
 from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import timedelta
@@ -10,13 +11,12 @@ from typing import TYPE_CHECKING, Any
 from shiftguard._core import files
 from shiftguard._core.durations import parse_every, seconds_in
 from shiftguard._core.errors import InputError
-from shiftguard.airflow._locations import describe, resolve
+from shiftguard.airflow._locations import describe, resolve, without_conn_id
 from shiftguard.airflow._run import GateRun
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from shiftguard._monitoring.gate import Gate
     from shiftguard._report.report import Report
 
 #: The key of a report's metadata from which a later task makes the same gate.
@@ -29,43 +29,58 @@ class TableCheck:
 
     run: GateRun
     report: Report
-    gate: Gate
 
-    def save(self, report: Report, *, is_resumed: bool = False) -> dict[str, Any]:
-        """Record an override that the gate does not know of, and return the summary for XCom."""
-        from shiftguard._monitoring.history import record_answer
+    def save(self, report: Report, *, is_resumed: bool = False) -> None:
+        """Record an override that the gate does not know of."""
+        from shiftguard._gate.recording import record_answer
 
         if report.override is not None and self.report.override is None:
             answer: dict[str, Any] = {"reason": report.override.reason, "by": report.override.by}
             record_answer(self.run.history, "allowed", run_id=self.run.run_id, **answer)
-        return self.run.summary(report, _outputs(self.run.folder))
-
-    def can_last(self) -> bool:
-        """Whether there are findings of this period that could be normal from now on."""
-        return self.gate._can_last(self.report.metadata["period_start"])
 
 
-def check_table(run: GateRun, table: Any, policy: Any, arguments: Mapping[str, Any]) -> TableCheck:
-    """`arguments` are those of `Gate`, but `every` may be left to the run's data interval."""
-    from shiftguard._monitoring.gate import Gate
+def check_table(
+    run: GateRun, table: Any, policy: Any, arguments: Mapping[str, Any], *, is_resumed: bool
+) -> TableCheck:
+    """`arguments` are those of `Gate`, but `every` may be left to the run's data interval.
 
+    A task that resumes after its wait checks again only if its verdict no longer stands.
+    """
+    from shiftguard._gate.gate import SCHEDULED, Gate
+
+    timing = run.timing
     with run.recording_errors():
-        arguments = {**arguments, "every": _every(run, arguments["every"]), "values": run.values}
-        gate = Gate(run.home, policy=policy, **arguments)
-        source, start = resolve(table), _start(run, gate, arguments["every"])
+        every = arguments["every"] or timing.every
+        if every is None:
+            raise InputError(
+                "This run's data interval has no length, so give every=, the length of a period, "
+                "such as every='7D'."
+            )
+        arguments = {**arguments, "every": every, "values": run.values}
+        gate, source = Gate(run.home, policy=policy, **arguments), resolve(table)
+        is_period = timing.every and _seconds(timing.every) == _seconds(every)
+        start = gate._start_for(
+            timing.interval[0] if timing.interval and is_period and not timing.within else None,
+            timing.within or timing.end,
+            has_ended=timing.within is None,
+            is_scheduled=timing.is_scheduled,
+        )
         facts = {"table": describe(table), GATE_ARGUMENTS: _as_json(arguments)}
     # The gate records its own errors. It also checks skipped periods, which have other intervals.
-    metadata = {**run.metadata, **facts, "interval": None}
-    report = gate.check(source, start, run_id=run.run_id, metadata=metadata)
-    if "report_folder" not in report.metadata:  # No answer can stand in for a damaged memory.
-        with run.recording_errors():
-            raise InputError(f"{report.verdict.reasons[0].message} {report.verdict.next_step}")
-    return TableCheck(run, report, gate)
+    metadata = {**run.metadata, **facts, "interval": None, SCHEDULED: timing.is_scheduled}
+    report = gate._check(source, start, run.run_id, metadata, unless_current=is_resumed)
+    if "report_folder" not in report.metadata:  # No form can stand in for a damaged memory.
+        folder = shlex.quote(without_conn_id(files.shown(run.home)))
+        raise InputError(
+            f"{report.verdict.reasons[0].message} {report.verdict.next_step} For that, run "
+            f"`shiftguard allow {folder} --reason '...'`."
+        )
+    return TableCheck(run, report)
 
 
 def rows_of_table(report: Report, folder: Any, table: Any) -> tuple[pd.DataFrame, pd.Series]:
     """The training rows as of the period whose report is saved in `folder`."""
-    from shiftguard._monitoring.gate import Gate
+    from shiftguard._gate.gate import Gate
 
     arguments = dict(report.metadata[GATE_ARGUMENTS])
     if isinstance(arguments.get("proba"), list):
@@ -74,36 +89,8 @@ def rows_of_table(report: Report, folder: Any, table: Any) -> tuple[pd.DataFrame
     return gate.training_rows(resolve(table), report.metadata["period_start"])
 
 
-def _outputs(folder: Any) -> dict[str, str | None]:
-    """The locations that `Report.save` returned to the gate."""
-    from shiftguard._report.store.attachments import PAGE, UNSUPPORTED, WEIGHTS
-    from shiftguard._report.store.storage import REPORT
-
-    with files.reaching(folder, "list"):
-        saved = files.names_in(*files.filesystem(folder))
-    outputs: dict[str, str | None] = {"folder": files.shown(folder)}
-    names = {"report": REPORT, "html": PAGE, "weights": WEIGHTS, "unsupported": UNSUPPORTED}
-    for role, name in names.items():
-        outputs[role] = files.shown(files.join(folder, name)) if name in saved else None
-    return outputs
-
-
-def _every(run: GateRun, every: Any) -> Any:
-    if every is None and (every := run.period()) is None:
-        raise InputError(
-            "This run's data interval has no length, so give every=, the length of a period, "
-            "such as every='7D'."
-        )
-    return every
-
-
-def _start(run: GateRun, gate: Gate, every: Any) -> Any:
-    """The run's data interval if it is one period long, or else the last period ended by then."""
-    if run.interval is None:
-        return gate._last_ended(run.time)
-    length = run.period()
-    is_period = length and seconds_in(parse_every(length)) == seconds_in(parse_every(every))
-    return run.interval[0] if is_period else gate._last_ended(run.interval[1])
+def _seconds(length: Any) -> float:
+    return seconds_in(parse_every(length))
 
 
 def _as_json(arguments: Mapping[str, Any]) -> dict[str, Any]:

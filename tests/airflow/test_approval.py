@@ -10,8 +10,8 @@ import pandas as pd
 import pytest
 
 import shiftguard as sg
+from shiftguard._gate.ledger import read_run
 from shiftguard._monitoring.gate_status import read_gate
-from shiftguard._monitoring.runs import read_run
 from shiftguard.airflow import ShiftCheckOperator, training_rows
 from shiftguard.airflow._sdk import AirflowFailException, airflow_is
 from tests.airflow.harness import DAY, START, days, new_dag, table

@@ -6,7 +6,6 @@ from airflow.models import Variable
 
 import shiftguard as sg
 from dags.churn_example.sdk import task
-from shiftguard._monitoring.history import read_history
 from shiftguard.airflow import (
     ImportanceWeightsOperator,
     LabelPriorsOperator,
@@ -17,6 +16,7 @@ from shiftguard.airflow import (
 )
 from shiftguard.airflow._sdk import Asset, BaseOperator
 from tests.airflow.harness import new_dag, table
+from tests.monitoring.gates import read_history
 
 BRANCHES = {"pass": "usual", "reweight": "weighted"}
 

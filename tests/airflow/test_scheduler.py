@@ -20,7 +20,6 @@ from sklearn.datasets import load_digits
 from sqlalchemy import create_engine, text
 
 import shiftguard as sg
-from shiftguard._monitoring.history import read_history
 from shiftguard.airflow._sdk import airflow_is
 from tests.airflow import weekly
 from tests.airflow.harness import table
@@ -34,6 +33,7 @@ from tests.airflow.server import (
     running_browser,
     started,
 )
+from tests.monitoring.gates import read_history
 from tests.services import POSTGRES_PASSWORD
 
 pytestmark = [

@@ -9,7 +9,7 @@ from airflow.timetables.interval import DeltaDataIntervalTimetable
 
 import shiftguard as sg
 from dags.churn_example.sdk import task
-from shiftguard._monitoring.events import read_events
+from shiftguard._gate.log import read_events
 from shiftguard.airflow import ShiftCheckOperator, training_rows
 from shiftguard.airflow._sdk import AirflowFailException
 from tests.airflow.harness import DAY, START, days, new_dag

@@ -5,7 +5,7 @@ import json
 import pytest
 
 import shiftguard as sg
-from shiftguard._monitoring.history import read_events
+from shiftguard._gate.log import read_events
 from tests.gate import weeks
 from tests.monitoring.gates import BLOCK, PASS, add_gate
 

@@ -60,7 +60,7 @@ def test_a_change_of_units_is_answered_once_and_warned_of_until_the_old_rows_lea
     gate, cents = gate_in(tmp_path, window="7W"), from_week(TABLE, 8, price=TABLE["price"] * 100)
     assert not gate.check(cents, start(8)).holds()
     assert not gate.check(cents, start(9)).holds()
-    gate.allow(start(8), reason="Prices are in cents now.", lasting=True)
+    gate.allow(start(8), reason="Prices are in cents now.", lasting=True, old_rows="keep")
     reports = [gate.check(cents, start(week)) for week in range(10, 16)]
     assert all(report.verdict.action != "block" for report in reports)
     are_warned = [any("changed for good" in each for each in r.warnings) for r in reports]
@@ -88,11 +88,11 @@ def test_a_column_that_is_emptied_or_retyped_for_good_is_answered_once(tmp_path,
     from_week(TABLE.astype({"size": object}), 8, size=new).to_csv(tmp_path / "t.csv", index=False)
     gate, table = gate_in(tmp_path / "gate"), tmp_path / "t.csv"
     assert gate.check(table, start(8)).verdict.reasons[0].columns == ("size",)
-    gate.allow(start(8), reason="The scale was replaced.", lasting=True)
+    gate.allow(start(8), reason="The scale was replaced.", lasting=True, old_rows="keep")
     assert all(gate.check(table, start(week)).holds() for week in (9, 10))
     rows, _ = gate.training_rows(table)
     assert weeks_in(rows) == list(range(2, 11))
-    assert rows["size"][week_of(rows) < 8].isna().all()
+    assert rows["size"][week_of(rows) < 8].isna().all() == (new is np.nan)
 
 
 @pytest.mark.slow

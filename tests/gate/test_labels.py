@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import shiftguard as sg
-from shiftguard._monitoring.history import record_answer
+from shiftguard._gate.recording import record_answer
 from tests.gate.weeks import ROWS, gate_in, inverted, orders, start, week_of, weeks_in
 
 TABLE = orders(14)
@@ -87,7 +87,6 @@ def test_neither_allowing_the_run_nor_retrying_their_period_frees_the_labels(fou
 
 
 def test_rejecting_the_run_in_an_adapter_does_not_reject_its_own_sound_rows(found, tmp_path):
-    assert not found._can_last(start(10))
     record_answer(tmp_path / "history", "rejected", run_id="2024-03-11", reason="Do not train.")
     found.check(INVERTED, start(12))
     assert weeks_in(found.training_rows(INVERTED)[0]) == [3, 4, 5, 6, 7, 9, 10]
@@ -123,8 +122,8 @@ def test_mended_labels_return_by_themselves(found):
 def test_labels_that_change_after_they_were_judged_are_judged_again(tmp_path):
     gate = late_gate(tmp_path)
     gate.check(TABLE, start(10))
-    assert not gate.check(INVERTED, start(11)).holds()
-    gate.allow(start(11), reason="Train without them.")
+    (notice,) = gate.check(INVERTED, start(11)).verdict.notices
+    assert "labels of the period 2024-02-26" in notice.message
     assert 8 not in weeks_in(gate.training_rows(INVERTED)[0])
 
 

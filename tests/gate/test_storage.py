@@ -72,7 +72,7 @@ def test_a_kill_in_the_middle_of_a_write_lets_no_unchecked_row_in(tmp_path, file
 
 
 @pytest.mark.parametrize(
-    "damaged", [lambda data: data[:100], lambda data: data.replace(b'"held"', b'"sound"')]
+    "damaged", [lambda data: data[:100], lambda data: data.replace(b'"stop"', b'"notice"')]
 )
 def test_a_damaged_record_blocks_and_names_its_file(tmp_path, damaged):
     gate = gate_in(tmp_path)
@@ -152,7 +152,7 @@ def test_the_first_stored_memory_is_read_whole(tmp_path):
         9: 116,
         11: 120,
     }
-    assert recorded(folder) == verdicts
+    assert recorded(folder)[: len(verdicts)] == verdicts
     report = gate.check(table, start(14))
     assert report.holds()
-    assert "`size` changed for good on 2024-03-18" in str(report)
+    assert "`size` changed for good on 2024-03-18" in report.verdict.notices[0].message

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 import shiftguard as sg
-from shiftguard._monitoring.history import read_events
+from shiftguard._gate.log import read_events
 
 ROWS = 200
 MONDAY = pd.Timestamp("2024-01-01")

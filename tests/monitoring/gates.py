@@ -7,6 +7,8 @@ from shiftguard import Policy, Report, record_run
 from shiftguard._core.results.faults import Quarantine
 from shiftguard._core.results.findings import Findings
 from shiftguard._core.results.verdict import Reason
+from shiftguard._gate.ledger import read_ledger
+from shiftguard._gate.recording import record_verdict
 from tests.report import reports
 
 NOW = datetime.now(UTC)
@@ -22,6 +24,14 @@ def blocked_for(*columns):
 def quarantined(column):
     reason = Reason("sentinel", f"`{column}` holds -9999.", columns=(column,))
     return replace(PASS, quarantine=Quarantine(4, 0.02, (reason,)))
+
+
+def read_history(history):
+    return [run for run in read_ledger(history).runs if run.verdict]
+
+
+def save_run(history, report, folder, **run):
+    record_verdict(history, report, folder=folder, save=True, **run)
 
 
 def days_ago(days):

@@ -8,20 +8,20 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from shiftguard import InputError, Report, SourceError
+from shiftguard import InputError, Replay, Report, SourceError
 from shiftguard._core import files
 from shiftguard._core.phrases import cell
-from shiftguard._monitoring.events import Event, append, as_utc, list_events, read_events
-from shiftguard._monitoring.history import (
+from shiftguard._gate.ledger import read_run
+from shiftguard._gate.log import Event, append, as_utc, list_events, read_events
+from shiftguard._gate.recording import (
+    previous_run,
     record_answer,
     record_error,
     record_event,
     record_run,
     recording_errors,
-    save_run,
 )
-from shiftguard._monitoring.runs import previous_run, read_history, read_run
-from tests.monitoring.gates import BLOCK, PASS
+from tests.monitoring.gates import BLOCK, PASS, blocked_for, read_history, save_run
 from tests.report import reports
 from tests.test_fixtures import assert_holds
 
@@ -57,16 +57,16 @@ def test_a_record_has_every_column_s_measures_but_no_rows(tmp_path):
 
 def test_an_empty_or_damaged_history_is_named(tmp_path):
     with pytest.raises(SourceError, match="No run is recorded"):
-        read_history(tmp_path)
+        Replay.from_history(tmp_path)
     record_run(tmp_path, reports.report(), run_id="r")
     [file] = tmp_path.iterdir()
     file.write_bytes(file.read_bytes()[:-9])
     with pytest.raises(InputError, match=f"{file.name} is damaged"):
-        read_history(tmp_path)
+        Replay.from_history(tmp_path)
     file = file.rename(tmp_path / f"run-r-{'0' * 16}.json")
     file.write_text(json.dumps({"format_version": 9}))
     with pytest.raises(InputError, match=f"{file.name}.*Upgrade"):
-        read_history(tmp_path)
+        Replay.from_history(tmp_path)
 
 
 def test_a_retry_follows_a_record_of_the_first_release(tmp_path):
@@ -123,30 +123,28 @@ def test_an_answer_written_beside_a_new_try_does_not_answer_it(tmp_path):
     record_run(first := tmp_path / "first", BLOCK, run_id="r", time="2025-01-01")
     second = shutil.copytree(first, tmp_path / "second")
     record_answer(first, "allowed", run_id="r", reason="seen")
-    record_run(second, reports.bad_batch("Another fault."), run_id="r", time="2025-01-01")
+    record_run(second, blocked_for("plan"), run_id="r", time="2025-01-01")
     shutil.copytree(second, first, dirs_exist_ok=True)
     assert read_run(first, "r").status == "block"
 
 
 @given(st.data())
-def test_any_damage_is_noticed_and_tells_its_run(tmp_path_factory, data):
+def test_any_damage_is_noticed(tmp_path_factory, data):
     history = tmp_path_factory.mktemp("history")
     file = Path(record_run(history, BLOCK, run_id="r", time="2025-01-01"))
     stored = file.read_bytes()
     place = data.draw(st.integers(0, len(stored) - 1))
     ending = data.draw(st.sampled_from([b"", b"\0" + stored[place + 1 :]]))
     file.write_bytes(stored[:place] + ending)
-    events, [damage] = read_events(history)
-    assert events == []
-    assert damage.listed.is_of("r")
-    assert (damage.listed.time, damage.listed.kind) == (as_utc("2025-01-01"), "verdict")
+    events, damage = read_events(history)
+    assert (events, list(damage)) == ([], [file.name])
 
 
 def test_a_new_try_needs_a_new_answer_and_the_old_one_stays_on_record(tmp_path):
     record_run(tmp_path, BLOCK, run_id="r")
     record_answer(tmp_path, "allowed", run_id="r", reason="known", by="ana")
     before = {each: each.read_bytes() for each in tmp_path.iterdir()}
-    record_run(tmp_path, reports.bad_batch("Another fault."), run_id="r")
+    record_run(tmp_path, blocked_for("plan"), run_id="r")
     [run] = read_history(tmp_path)
     assert not run.report.holds()
     assert [(each.kind, each.by) for each in run.events][1] == ("allowed", "ana")
@@ -203,7 +201,7 @@ def test_the_events_that_this_format_first_stored_open_whole():
     history = Path(__file__).parents[1] / "fixtures/history-v2"
     events, damage = read_events(history)
     kinds = "error verdict waiting timed_out rejected verdict allowed promoted"
-    assert ([event.kind for event in events], damage) == (kinds.split(), [])
+    assert ([event.kind for event in events], damage) == (kinds.split(), {})
     assert (events[2].link, events[5].details) == ("https://airflow.example/form", {"period": 7})
     assert events[6].lasting
     first, second = read_history(history)

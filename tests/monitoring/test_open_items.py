@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 
 from shiftguard import SourceError, record_run
 from shiftguard._core import files
+from shiftguard._gate.recording import record_answer, record_error, record_event
 from shiftguard._monitoring.gate_status import read_gate
-from shiftguard._monitoring.history import record_answer, record_error, record_event, record_verdict
 from tests.monitoring.gates import BLOCK, PASS, add_gate, blocked_for, days_ago, quarantined
 
 AGE, PLAN = blocked_for("age"), blocked_for("plan")
@@ -17,7 +17,7 @@ AGE, PLAN = blocked_for("age"), blocked_for("plan")
 def opened(history, **options):
     """Each open item's state, the age of its first run, and its runs in all and unanswered."""
     items = read_gate(history, **options).open
-    return [(i.state, (days_ago(0) - i.since).days, i.runs, i.unanswered) for i in items]
+    return [(i.state, (days_ago(0) - i.since).days, len(i.cases), len(i.open)) for i in items]
 
 
 def test_a_lasting_fault_is_one_item_from_its_first_day_answered_or_not(tmp_path):
@@ -39,7 +39,7 @@ def test_an_error_does_not_end_a_fault_and_each_day_s_missing_file_is_one_error(
     assert opened(history) == [("block", 3, 2, 2), ("error", 2, 2, 2)]
 
 
-def test_an_old_block_stays_open_at_the_cost_of_reading_few_files(tmp_path, monkeypatch):
+def test_an_old_block_stays_open_and_the_runs_that_passed_stay_unread(tmp_path, monkeypatch):
     history, read, read_many = (
         add_gate(tmp_path, "g", *[AGE] * 20, *[PASS] * 20),
         [],
@@ -47,7 +47,7 @@ def test_an_old_block_stays_open_at_the_cost_of_reading_few_files(tmp_path, monk
     )
     monkeypatch.setattr(files, "read_many", lambda *a: read.extend(a[1]) or read_many(*a))
     assert opened(history, runs=2) == [("block", 39, 20, 20)]
-    assert len(read) == 3
+    assert len(read) == 20 + 1 + 4
 
 
 def test_an_error_with_no_run_is_closed_by_the_next_verdict(tmp_path):
@@ -70,7 +70,7 @@ def test_a_quarantine_is_open_while_it_recurs(tmp_path, days, runs):
 
 def test_an_answer_closes_a_recurring_quarantine(tmp_path):
     history = add_gate(tmp_path, "g", *[quarantined("age")] * 3)
-    record_answer(history, "allowed", run_id="0", reason="a new code", lasting=True)
+    record_answer(history, "allowed", run_id="0", reason="a new code")
     assert opened(history) == []
 
 
@@ -103,12 +103,3 @@ def test_a_run_is_open_just_when_its_last_try_stopped_it_and_nobody_decided(
             record_event(history, step, **run)
             is_open[age] = step in ("waiting", "timed_out")
     assert sum(item[3] for item in opened(history, runs=1)) == sum(is_open.values())
-
-
-@pytest.mark.parametrize(("details", "items"), [({"of": "a gate on one table"}, 0), (None, 1)])
-def test_only_in_a_gate_on_one_table_does_another_run_of_a_period_close_it(
-    tmp_path, details, items
-):
-    for run_id, report in (("scheduled", BLOCK), ("manual", PASS)):
-        record_verdict(tmp_path, report, run_id=run_id, time=days_ago(1), details=details)
-    assert len(opened(tmp_path)) == items

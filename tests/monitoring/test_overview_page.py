@@ -9,10 +9,10 @@ import pytest
 
 import shiftguard as sg
 from shiftguard._cli import main
-from shiftguard._monitoring.gate_status import Gate, read_gates
-from shiftguard._monitoring.history import record_answer, record_error, record_event, save_run
+from shiftguard._gate.recording import record_answer, record_error, record_event
+from shiftguard._monitoring.gate_status import GateStatus, read_gates
 from shiftguard._monitoring.overview import overview_html
-from tests.monitoring.gates import BLOCK, PASS, add_gate, days_ago
+from tests.monitoring.gates import BLOCK, PASS, add_gate, days_ago, save_run
 from tests.report import reports
 from tests.report.conftest import OFFLINE
 from tests.report.test_page import HOSTILE
@@ -74,7 +74,7 @@ def _through_python():
 
     update = sg.Report.from_findings(reports.findings(), sg.Policy(max_unsupported=1))
     assert update.verdict.action == "update"
-    save_run("strict/history", update, "strict/runs/0", run_id="0", fail_on="update")
+    save_run("strict/history", update.with_metadata(fail_on="update"), "strict/runs/0", run_id="0")
     save_run("lenient/history", update, "lenient/runs/0", run_id="0")
 
     BLOCK.save("by-hand")
@@ -206,7 +206,7 @@ def test_users_text_stays_text_and_links_lead_only_to_pages(tab, tmp_path, link)
     sg.record_run(tmp_path, reports.bad_batch(HOSTILE).with_metadata(gate=HOSTILE), run_id=HOSTILE)
     record_event(tmp_path, "waiting", run_id=HOSTILE, by=HOSTILE, reason=HOSTILE, link=link)
     record_error(tmp_path, OSError(HOSTILE), run_id="next", link=link)
-    gates = [*read_gates(tmp_path), Gate(("lost",), "history", problems=(HOSTILE,))]
+    gates = [*read_gates(tmp_path), GateStatus(("lost",), "history", problems=(HOSTILE,))]
     tab.set_content(
         overview_html(gates, timeline_link=lambda _: "t.html", report_link=lambda *_: link)
     )

@@ -7,13 +7,13 @@ import pytest
 
 from shiftguard import Report, record_run
 from shiftguard._core import files
-from shiftguard._monitoring.history import record_event, save_run
+from shiftguard._gate.recording import record_event
+from shiftguard._gate.saved_runs import NOTE
 from shiftguard._monitoring.overview import read_gates
 from shiftguard._monitoring.pruning import prune
-from shiftguard._monitoring.saved_runs import NOTE
 from shiftguard._monitoring.timelines import missing_pages
 from tests.gate import weeks
-from tests.monitoring.gates import BLOCK, PASS, add_gate
+from tests.monitoring.gates import BLOCK, PASS, add_gate, save_run
 from tests.report import reports
 
 

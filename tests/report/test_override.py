@@ -1,7 +1,8 @@
 import pytest
 
 from shiftguard import InputError, Policy, Report
-from shiftguard._report.reruns import findings_digest, keep_override
+from shiftguard._gate.saved_runs import keep_override
+from shiftguard._report.reruns import findings_digest
 from tests.report import reports
 
 
@@ -23,13 +24,14 @@ def test_nothing_is_allowed_without_a_reason(reason):
 
 @pytest.mark.parametrize("values", [True, False])
 def test_an_override_carries_over_only_to_a_repeat_of_the_same_run(tmp_path, values):
-    def run(run_id, seed=0):
-        return reports.report(seed=seed).with_metadata(run_id=run_id)
+    def run(run_id):
+        return reports.report().with_metadata(run_id=run_id)
 
     run("monday").allow("new market").save(tmp_path, values=values)
     assert keep_override(run("monday"), tmp_path).holds()
     assert not keep_override(run("tuesday"), tmp_path).holds()
-    assert not keep_override(run("monday", seed=1), tmp_path).holds()
+    other = reports.bad_batch().with_metadata(run_id="monday")
+    assert not keep_override(other, tmp_path).holds()
     assert not keep_override(run("monday"), tmp_path / "elsewhere").holds()
 
 

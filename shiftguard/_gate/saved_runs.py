@@ -2,21 +2,24 @@
 
 from __future__ import annotations
 
+import re
 from contextlib import suppress
 from dataclasses import replace
 
 from shiftguard._core import files
 from shiftguard._core.errors import InputError, ShiftguardError
 from shiftguard._core.files import Location, join
-from shiftguard._monitoring.events import Event
-from shiftguard._monitoring.runs import Run, as_override, kept_page
+from shiftguard._gate.findings import findings_of, unanswered
+from shiftguard._gate.ledger import Run, kept_page
+from shiftguard._gate.log import Event
 from shiftguard._report.report import Report
-from shiftguard._report.reruns import findings_digest
+from shiftguard._report.reruns import earlier_try, findings_digest
 from shiftguard._report.store.attachments import PAGE
 from shiftguard._report.store.storage import is_saved
 
 #: Lies beside a saved report, and names its history and its run.
 NOTE = ".shiftguard-run.json"
+KEPT_PAGE = re.compile(r"report-try-[0-9a-f]{8}\.html")
 
 
 def note_history(folder: Location, report: Report, history: Location, run_id: str) -> None:
@@ -58,14 +61,32 @@ def keep_earlier_page(run: Run | None, folder: Location, *, values: bool) -> Non
         files.write_bytes(kept, page)
 
 
-def show_answer(run: Run, answer: Event) -> None:
+def show_answer(run: Run) -> None:
     """Put an override on the run's saved report, or take it off after a rejection."""
-    override = as_override(answer) if answer.kind == "allowed" else None
     if run.verdict is None or run.verdict.folder is None:
         return
     saved = _saved_report(run.verdict, rows=True)
-    if saved is not None and saved.override != override:
-        replace(saved, override=override).save(run.verdict.folder)
+    if saved is not None and saved.override != run.override:
+        replace(saved, override=run.override).save(run.verdict.folder)
+
+
+def keep_override(report: Report, folder: Location, fail_on: str = "block") -> Report:
+    """An override that was saved with an earlier try's report stays, if it covers this try.
+
+    Only a repeat of that very run counts, since tomorrow's empty batch looks just like today's.
+    """
+    saved = earlier_try(report, folder)
+    if saved is None or report.holds(fail_on):
+        return report
+    found = findings_of(report if saved.has_values else report.without_values(), fail_on)
+    is_covered = not unanswered(found, findings_of(saved, fail_on))
+    return replace(report, override=saved.override) if is_covered else report
+
+
+def whole_report(run: Run) -> Report:
+    """The run's report, with its rows and its weight function if its files are still there."""
+    saved = _saved_report(run.verdict, rows=True) if run.verdict else None
+    return run.report if saved is None else replace(saved, override=run.override)
 
 
 def is_report_of(verdict: Event, report: Report) -> bool:

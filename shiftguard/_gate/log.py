@@ -1,10 +1,9 @@
 """How a gate's history is stored: one file for each event, written once and never changed.
 
 A file's name holds its run, its kind, its place in the order and a checksum of its content. So
-writers need no lock, one listing shows which runs are open, and damage is always noticed.
+writers need no lock, one listing shows which runs are eventful, and damage is always noticed.
 
 A file is JSON. Its first line describes the event, and the long report follows on the second.
-Earlier releases kept one record for each run, which is read here as a verdict.
 """
 
 from __future__ import annotations
@@ -17,26 +16,27 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any, Literal, NamedTuple
-from urllib.parse import quote
 
 from shiftguard._core import files
-from shiftguard._core.errors import InputError, SourceError
+from shiftguard._core.errors import InputError
 from shiftguard._core.files import Location, join, shown
-from shiftguard._core.phrases import counted
+from shiftguard._gate import migration
+from shiftguard._gate.findings import Finding
+from shiftguard._gate.memory import Memory
 from shiftguard._report.report import Report
 from shiftguard._report.store.encoding import plain, require_version
-from shiftguard._report.timeline import cause
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 Kind = Literal["verdict", "error", "waiting", "rejected", "timed_out", "allowed", "promoted"]
-#: The kinds that begin a try of a run. The others say what happened to that try.
-TRIES = ("verdict", "error")
+OldRows = Literal["keep", "drop"]
+#: The kinds that begin a try of a run, and those by which a person answers one.
+TRIES, DECISIONS = ("verdict", "error"), ("allowed", "rejected")
 
 _EVENT = re.compile(
-    r"event-(\d{8}T\d{6}Z)--.*-([0-9a-f]{16})--(\d+)\.([a-z_]+)(?:\.([a-z]+)-([0-9a-f]{4}))?"
+    r"event-(\d{8}T\d{6}Z)--.*-([0-9a-f]{16})--(\d+)\.([a-z_]+)(?:\.([a-z]+)(?:-[0-9a-f]{4})?)?"
     r"\.[0-9a-f]{8}\.json"
 )
 _RUN_RECORD = re.compile(r"run-(?:(\d{8}T\d{6}Z)--)?.*-([0-9a-f]{16})\.json")
@@ -48,8 +48,6 @@ _BRIEF = frozenset(
     {"format_version", "verdict", "policy", "override", "metadata", "has_values", "tables"}
     | {"reference_rows", "incoming_rows", "support", "performance", "quarantine"}
 )
-#: The keys of a report's metadata that say which gate it belongs to, and where it is shown.
-_ABOUT = ("gate", "dag_id", "task_id", "url")
 
 
 class Listed(NamedTuple):
@@ -60,13 +58,10 @@ class Listed(NamedTuple):
     stamp: str
     #: A digest of the run's id.
     run_key: str
-    #: One more than the highest that its writer saw. 0 in a record of an earlier release.
+    #: One more than the highest that its writer saw. 0 in a record of the first format.
     sequence: int
     kind: str
-    #: "stopped" for a try that stopped its pipeline, "quarantine" if rows were set aside.
     flag: str | None = None
-    #: Equal for tries that were flagged for the same findings.
-    signature: str | None = None
 
     @property
     def time(self) -> datetime | None:
@@ -76,14 +71,6 @@ class Listed(NamedTuple):
 
     def is_of(self, run_id: str | None) -> bool:
         return self.run_key == run_key(run_id)
-
-
-@dataclass(frozen=True)
-class Damage:
-    """A record that cannot be read. Its name still tells its run, its time and its kind."""
-
-    listed: Listed
-    message: str
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -98,28 +85,34 @@ class Event:
     by: str | None = None
     #: The person's reason, the error's message, or a verdict's cause in a line.
     reason: str = ""
+    #: `reason`, for pages that may quote nothing from the data.
+    reason_without_values: str | None = None
     #: A web page for it, such as the task's log or the form of a waiting approval.
     link: str | None = None
-    #: Whether an `allowed` makes its findings normal from now on.
-    lasting: bool = False
     #: The writer's own facts, as JSON values.
     details: Mapping[str, Any] = field(default_factory=dict)
     #: The gate's name, and in Airflow its DAG and task.
     about: Mapping[str, str] = field(default_factory=dict)
+    #: What a try found, or what a question or an answer showed. None where that was not recorded.
+    findings: tuple[Finding, ...] | None = None
+    #: In a gate on one table, the period of a verdict, or of an answer that names one.
+    period: int | None = None
+
+    #: Whether an `allowed` makes its findings normal from now on, and what becomes of older rows.
+    lasting: bool = False
+    old_rows: OldRows | None = None
 
     action: str | None = None
+    #: "stopped", "quarantine" or "notice", or "revised" if it changed how other periods stand.
     flag: str | None = None
-    #: What it was flagged for: the code and a column of each reason.
-    findings: Sequence[str] = ()
-    #: `reason`, for pages that may quote nothing from the data.
-    reason_without_values: str | None = None
+    memory: Memory | None = None
     #: The way from the history to the saved report's folder, or its URL in another store.
     saved_in: str | None = None
     #: The way from the history to the reference, if that is a file in the same store.
     reference: str | None = None
 
     #: The rest is set by reading or appending.
-    history: Location = ""
+    history: Any = ""
     name: str = ""
     stored: bytes = field(default=b"", repr=False)
 
@@ -130,7 +123,7 @@ class Event:
 
     @property
     def is_dated(self) -> bool:
-        """False for a verdict of an earlier release, which did not note when it was recorded."""
+        """False for a verdict of the first format, which did not note when it was recorded."""
         return not self.name.startswith("run-")
 
     @cached_property
@@ -163,15 +156,13 @@ _HEAD = tuple(name for name in Event.__dataclass_fields__ if name not in _NOT_IN
 def append(history: Location, event: Event, report: Report | None = None) -> Event:
     """Write the event after all that the history holds now, and return it as stored."""
     sequence = 1 + max((each.sequence for each in list_events(history)), default=0)
-    head = {name: getattr(event, name) for name in _HEAD}
-    head |= {"time": event.time.isoformat(), "recorded": event.recorded.isoformat()}
-    first = json.dumps({"format_version": FORMAT_VERSION, **plain(head)}, allow_nan=False)
+    head = plain({name: getattr(event, name) for name in _HEAD})
+    first = json.dumps({"format_version": FORMAT_VERSION, **head}, allow_nan=False)
     second = json.dumps(None if report is None else report.to_dict(full=True), allow_nan=False)
     stored = f'{first.removesuffix("}")},\n"report": {second}}}\n'.encode()
 
     label = re.sub(r"[^A-Za-z0-9_.]+", "-", event.run_id or "")[:80]
-    signature = _checksum(json.dumps(sorted(event.findings)).encode())[:4]
-    flag = f".{event.flag}-{signature}" if event.flag else ""
+    flag = f".{event.flag}" if event.flag else ""
     name = (
         f"event-{stamp(event.time)}--{label}-{run_key(event.run_id)}"
         f"--{sequence:06}.{event.kind}{flag}.{_checksum(stored)}.json"
@@ -185,67 +176,45 @@ def list_events(history: Location, names: Iterable[str] | None = None) -> list[L
     with files.reaching(history, "read the history in"):
         if names is None:
             names = files.names_in(*files.filesystem(history))
-        listed = _dated(history, list(filter(None, map(_parsed, names))))
+        listed = _dated(history, list(filter(None, map(parse_name, names))))
     # Writers that saw the same history take the same number. An answer then comes first, since
     # it cannot be meant for a try that its writer did not see.
     return sorted(listed, key=lambda each: (each.sequence, each.kind in TRIES, each.stamp, each))
 
 
-def is_event(name: str) -> bool:
-    return _parsed(name) is not None
-
-
 def read_events(
     history: Location, listed: Sequence[Listed] | None = None
-) -> tuple[list[Event], list[Damage]]:
-    """The events in their order, by default all, and those that are damaged.
+) -> tuple[list[Event], dict[str, str]]:
+    """The events in their order, by default all, and {name: what is wrong} for the damaged ones.
 
     No report is decoded until an event is asked for it.
     """
-    if listed is None:
-        listed = list_events(history)
-    events, damage = [], []
-    contents = files.read_many(history, [each.name for each in listed])
-    for each, stored in zip(listed, contents, strict=True):
+    names = [each.name for each in (list_events(history) if listed is None else listed)]
+    events, damage = [], {}
+    for name, stored in zip(names, files.read_many(history, names), strict=True):
+        location = join(history, name)
+        if isinstance(stored, Exception):  # Storage that is out of reach is no damage.
+            with files.reaching(location, "read"):
+                raise stored
         try:
-            events += _decoded(history, each, stored)
-        except (InputError, SourceError) as error:
-            damage.append(Damage(each, str(error)))
-    return events, damage
+            source = {"history": history, "name": name, "stored": stored}
+            heads = _heads(name, stored, location)
+            events += [_adapter().validate_python(head | source) for head in heads]
+        except InputError as error:
+            damage[name] = f"Cannot read {shown(location)}. {error}"
+        except (KeyError, TypeError, ValueError):
+            damage[name] = f"{shown(location)} is damaged: it is not the JSON that was written."
+    return migration.with_old_blocks_closed(events), damage
 
 
-def describe_verdict(report: Report, fail_on: str | None = None) -> dict[str, Any]:
-    """The fields of a verdict's event that follow from its report."""
-    fail_on = fail_on or report.metadata.get("fail_on") or "block"
-    flag, reasons = None, []
-    if report.verdict.action.reaches(fail_on):
-        flag = "stopped"
-        reasons = [each for each in report.verdict.reasons if each.action.reaches(fail_on)]
-    elif report.quarantine is not None:
-        flag, reasons = "quarantine", list(report.quarantine.reasons)
-    findings = (f"{each.code} {name}" for each in reasons for name in each.columns or ("",))
-    return {
-        "action": str(report.verdict.action),
-        "flag": flag,
-        "findings": list(dict.fromkeys(findings)),
-        "reason": verdict_in_a_line(report, values=True),
-        "about": about_gate(report.metadata),
-    }
-
-
-def verdict_in_a_line(report: Report, *, values: bool) -> str:
-    """Why a run did not simply pass, whether or not it was allowed."""
-    why = cause(replace(report, override=None), values=values)
-    if (quarantine := report.quarantine) is None or why:
-        return why
-    if not values:
-        quarantine = report.without_values().quarantine or quarantine
-    first = "".join(reason.message for reason in quarantine.reasons[:1])
-    return f"{counted(quarantine.rows, 'row')} set aside. {first}"
-
-
-def about_gate(facts: Mapping[str, Any]) -> dict[str, str]:
-    return {name: str(facts[name]) for name in _ABOUT if facts.get(name)}
+def parse_name(name: str) -> Listed | None:
+    """None for a file that is no event."""
+    if found := _EVENT.fullmatch(name):
+        time, key, sequence, kind, flag = found.groups()
+        return Listed(name, time, key, int(sequence), kind, flag)
+    if found := _RUN_RECORD.fullmatch(name):
+        return Listed(name, found[1] or "", found[2], 0, "verdict")
+    return None
 
 
 def as_utc(time: datetime | str | None) -> datetime:
@@ -272,15 +241,6 @@ def _checksum(data: bytes) -> str:
     return f"{zlib.crc32(data):08x}"
 
 
-def _parsed(name: str) -> Listed | None:
-    if found := _EVENT.fullmatch(name):
-        time, key, sequence, kind, flag, signature = found.groups()
-        return Listed(name, time, key, int(sequence), kind, flag, signature)
-    if found := _RUN_RECORD.fullmatch(name):
-        return Listed(name, found[1] or "", found[2], 0, "verdict")
-    return None
-
-
 def _dated(history: Location, listed: list[Listed]) -> list[Listed]:
     """With the time of each record whose name lacks it, if that can be read."""
     dated = [each for each in listed if each.stamp]
@@ -298,52 +258,28 @@ def _dated(history: Location, listed: list[Listed]) -> list[Listed]:
     return dated
 
 
-def _decoded(history: Location, listed: Listed, stored: bytes | Exception) -> list[Event]:
-    location = join(history, listed.name)
-    if isinstance(stored, Exception):
-        with files.reaching(location, "read"):
-            raise stored
-    if listed.name.startswith("run-"):
-        content, decode = files.parse_json(stored, location), _from_run_record
-    elif listed.name.endswith(f".{_checksum(stored)}.json"):
-        head = stored[: stored.find(b",\n")] + b"}"
-        content, decode = files.parse_json(head, location), _from_head
-    else:
-        raise InputError(f"{shown(location)} is damaged: it is not the JSON that was written.")
-    try:
-        return decode(content, {"history": history, "name": listed.name, "stored": stored})
-    except (InputError, KeyError) as error:
-        fault = f"It has no {error}." if isinstance(error, KeyError) else error
-        raise InputError(f"Cannot read {shown(location)}. {fault}") from None
+def _heads(name: str, stored: bytes, location: Location) -> list[dict[str, Any]]:
+    """The fields of a file's events, in today's format."""
+
+    def brief() -> Report:
+        return Report.from_dict(_brief(files.parse_json(stored, location)["report"]))
+
+    if name.startswith("run-"):
+        return migration.from_run_record(files.parse_json(stored, location), brief)
+    if not name.endswith(f".{_checksum(stored)}.json"):
+        raise ValueError(name)
+    head = files.parse_json(stored[: stored.find(b",\n")] + b"}", location)
+    if head["format_version"] == 2:
+        return [migration.from_second_format(head, brief)]
+    require_version(head, FORMAT_VERSION, "event")
+    return [head]
 
 
-def _from_head(content: Any, source: dict[str, Any]) -> list[Event]:
-    require_version(content, FORMAT_VERSION, "event")
-    head = {name: content[name] for name in _HEAD if name in content}
-    head |= {name: as_utc(str(content[name])) for name in ("time", "recorded")}
-    return [Event(**head, **source)]
+@cache
+def _adapter() -> Any:
+    from pydantic import TypeAdapter
 
-
-def _from_run_record(content: Any, source: dict[str, Any]) -> list[Event]:
-    """An earlier release's record of a run: its last verdict, and who allowed it."""
-    require_version(content, 1, "run record")
-    report = Report.from_dict(_brief(content["report"]))
-    run_id, time = str(content["run_id"]), as_utc(str(content["time"]))
-    way = content.get("folder")
-    if "folder" not in content and "dag_id" in report.metadata:
-        # Where the first release's operators saved their reports.
-        way = "../runs/" + quote(run_id, safe=":+").replace("::", "%3A%3A")
-    run = {"run_id": run_id, "time": time, **source}
-    saved_in = way if isinstance(way, str) else None
-    verdict = Event(
-        kind="verdict", recorded=time, saved_in=saved_in, **run, **describe_verdict(report)
-    )
-    vars(verdict)["brief"] = report  # Fills the cached property.
-    if (override := report.override) is None:
-        return [verdict]
-    when = as_utc(override.time)
-    allowed = Event(kind="allowed", recorded=when, by=override.by, reason=override.reason, **run)
-    return [verdict, allowed]
+    return TypeAdapter(Event)
 
 
 def _brief(report: Any) -> Any:
