@@ -17,7 +17,7 @@ SECTIONS = (
     *("false_alarms", "power", "weights", "support", "airfoil", "explanations"),
     *("priors", "kinds", "performance", "learners"),
     *("daily_check", "speed", "scale", "history_length", "warehouses", "overview", "dag_import"),
-    "rules",
+    *("large_gate", "rules"),
 )
 RESULTS = Path(__file__).with_name("results")
 

@@ -73,7 +73,11 @@ class Calendar:
 
     def bound(self, period: int) -> pd.Timestamp:
         """The period's start, with a zone only if the table's times have one."""
-        return self.grid.start(period) if self.column_zone is None else self.start(period)
+        return self.in_table(self.grid.start(period))
+
+    def in_table(self, time: pd.Timestamp) -> pd.Timestamp:
+        """A time on the gate's clock, with a zone only if the table's times have one."""
+        return time if self.column_zone is None else _zoned(time, str(self.zone))
 
     def name(self, period: int) -> str:
         start = self.grid.start(period)

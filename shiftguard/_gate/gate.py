@@ -30,10 +30,10 @@ from shiftguard._gate.log import OldRows
 from shiftguard._gate.memory import Judgement, Memory
 from shiftguard._gate.newest import newest_ended
 from shiftguard._gate.notes import Notes
+from shiftguard._gate.sampled import SparkView, view_of
 from shiftguard._gate.schedule import Schedule, parse_label_delay
 from shiftguard._gate.store import RowStore
-from shiftguard._gate.table import SourceView
-from shiftguard._gate.weights import needs_function, training_weights
+from shiftguard._gate.weights import needs_function, training_weights, with_training_weight
 from shiftguard._policy.policy import as_policy
 from shiftguard._report.privacy import errors_without_values
 from shiftguard._report.report import Report
@@ -204,13 +204,37 @@ class Gate:
         with self._training(table, start) as (checker, period, report):
             rows = checker.table.training_frame(checker.training(period))
             if rows.empty:
-                raise InputError(
-                    f"As of {checker.schedule.name(period)} no row is sound and has a final label. "
-                    "Wait for labels to mature, or allow the periods that are held back."
-                )
+                raise _no_rows(checker.schedule.name(period))
             if not rows.index.is_unique and not isinstance(table, pd.DataFrame):
                 rows = rows.reset_index(drop=True)  # Each read of a file numbers its rows from 0.
             return rows, training_weights(report, rows, checker.table.options.sample_weight)
+
+    def training_table(self, frame: Any, start: Start | None = None) -> Any:
+        """`training_rows` for Spark: a lazy frame of those rows, with a `training_weight` column.
+
+        The rows stay on the executors. An action on the result fails if the table has changed
+        since this call, so it never gives rows that were not judged.
+
+        Args:
+            frame: The whole table, as a Spark frame.
+            start: When the period begins. By default, the latest that was checked.
+
+        Raises:
+            InputError: As `training_rows` does, or the table is no Spark frame.
+
+        Examples:
+            >>> gate.training_table(spark.table("orders")).write.saveAsTable("training")
+            ... # doctest: +SKIP
+        """
+        if not hasattr(type(frame), "mapInArrow"):
+            raise InputError("training_table takes a Spark frame. For others, use training_rows.")
+        with self._training(frame, start) as (checker, period, report):
+            table, stretches = checker.table, checker.training(period)
+            assert isinstance(table, SparkView)
+            if not table.count(stretches, labelled=True):
+                raise _no_rows(checker.schedule.name(period))
+            rows = table.training_table(stretches)
+            return with_training_weight(report, rows, table.options.sample_weight)
 
     def __repr__(self) -> str:
         return f"<Gate at {shown(self._folder)}>"
@@ -383,7 +407,7 @@ class Gate:
             record = partial(self._record, ledger, schedule, run_ids or {}, facts)
             fail_on = facts.get("fail_on")
         with RowStore() as store:
-            table = SourceView(source, store, schedule, self._options, last)
+            table = view_of(source, store, schedule, self._options, last)
             yield Checker(
                 table, ledger, self._policy, values=self._values, fail_on=fail_on, record=record
             )
@@ -451,6 +475,13 @@ class Gate:
         report = Report.from_findings(findings, self._policy)
         verdict = replace(report.verdict, reasons=problems, next_step=way_on)
         return replace(report, verdict=verdict).with_metadata(**facts)
+
+
+def _no_rows(period: str) -> InputError:
+    return InputError(
+        f"As of {period} no row is sound and has a final label. Wait for labels to mature, or "
+        "allow the periods that are held back."
+    )
 
 
 def _latest(ledger: Ledger) -> int:

@@ -12,6 +12,7 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from datetime import date
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -25,9 +26,6 @@ from shiftguard._gate.schedule import Schedule
 from shiftguard._gate.store import Numbers, RowStore, Selection, coalesced
 from shiftguard._report.report import Report
 from shiftguard._sources.base import Source
-from shiftguard._sources.ranges import TimeRange
-from shiftguard._sources.spark import SparkSource
-from shiftguard._sources.sql import SqlSource
 from shiftguard._table.columns.selectors import select
 from shiftguard._table.reading.frames import read_frame
 from shiftguard._table.reading.names import is_unnamed, with_spelling
@@ -35,11 +33,14 @@ from shiftguard._table.reading.time_range import timed_range
 from shiftguard._table.values.hashing import fingerprints, mix
 
 Positions = NDArray[np.int64]
+#: {a cut: {column: the sum of its hashes from there to the next cut}}
+Sums = dict[int, Counter[str]]
 
 #: Every check reads the whole history, so one record stays under about 200 kB of keys.
-_MOST_KEYS = 10_000
-#: Stands for the digest of the whole rows with their labels. No column can have this name.
-_LABELLED_ROW = "\0"
+MOST_KEYS = 10_000
+#: Among the sums of the columns stand those of the whole rows with their labels, the number of
+#: rows, and the number that have a label. No column can have these names.
+LABELLED_ROW, ROWS, LABELS = "\0", "\0rows", "\0labels"
 _WRITTEN_TIME = re.compile(r"\d{1,4}[-/.]\d\d?[-/.]\d{2,4}([T ]\d\d?:\d\d.*)?")
 
 
@@ -71,8 +72,7 @@ class TableView:
         self._has_label = np.zeros(0, bool)
         #: The rows in the order of their positions, and those positions.
         self._order, self._sorted = np.zeros(0, np.intp), self._positions
-        #: {a cut: {column: the sum of its hashes from there to the next cut}}, and its keys.
-        self._sums: dict[int, Counter[str]] = defaultdict(Counter)
+        self._sums: Sums = {}
         self._cuts: list[int] = []
         self._set_aside: dict[tuple[int, int, SetAside], Numbers] = {}
 
@@ -100,12 +100,11 @@ class TableView:
         sums = Counter({WHOLE_ROW: 0})
         for cut in cuts[: bisect_left(cuts, stretch.end)]:
             sums.update(self._sums[cut])
-        labelled_rows = sums.pop(_LABELLED_ROW, 0)
+        labelled_rows, rows, _ = (sums.pop(name, 0) for name in (LABELLED_ROW, ROWS, LABELS))
         if with_labels:
             sums[WHOLE_ROW] = labelled_rows
         else:
             del sums[str(self.options.target)]
-        rows = self.count([stretch])
         return {name: f"{(total + rows) % 2**32:08x}" for name, total in sums.items()}
 
     def select(self, stretches: Sequence[Stretch]) -> Selection:
@@ -134,58 +133,41 @@ class TableView:
         Without `values`, no rule that quotes the data is kept.
         """
         assert report.quarantine is not None
-        frame = read_frame(self._selection([Stretch(batch.start, batch.end)], self.head))
-        is_faulty = np.asarray(report.faulty, dtype=bool)
+        faulty = self._faulty_rows(batch, report)
         selectors: tuple[Selector, ...] = report.quarantine.selectors or ()
         quotes_values = any(each.values for selector in selectors for each in selector)
         is_usable = bool(selectors) and (values or not quotes_values)
-        if is_usable and select(selectors, frame)[is_faulty].all():
+        if is_usable and select(selectors, faulty).all():
             return SetAside(selectors)
-        if self.options.key is not None and is_faulty.sum() <= _MOST_KEYS:
-            return SetAside(keys=tuple(np.unique(self._keys(frame)[is_faulty]).tolist()))
+        if self.options.key is not None and len(faulty) <= MOST_KEYS:
+            return SetAside(keys=tuple(np.unique(_keys(faulty, self.options)).tolist()))
         return SetAside()
 
-    def place(self, chunks: Iterable[tuple[pd.DataFrame, Positions]], cuts: Sequence[int]) -> None:
-        """Take in the store's next rows, each with its position, and sum their hashes by cut."""
-        known, positions, has_label = len(self._positions), [self._positions], [self._has_label]
-        bounds = np.array(cuts)
+    def place(
+        self,
+        chunks: Iterable[tuple[pd.DataFrame, Positions]],
+        cuts: Sequence[int],
+        sums: Sums | None = None,
+    ) -> None:
+        """Take in the store's next rows, with their positions. A sample brings its table's sums."""
+        known, positions, labels = len(self._positions), [self._positions], [self._has_label]
+        found = merged([sums or {}])
         for chunk, places in chunks:
-            target = self.options.target
             positions.append(places)
-            has_label.append(
-                chunk[target].notna().to_numpy()
-                if target in chunk.columns
-                else np.full(len(chunk), target is None)
-            )
-            if len(chunk):
-                self._sum(chunk, places, bounds[np.searchsorted(bounds, places, "right") - 1])
-        self._positions, self._has_label = np.concatenate(positions), np.concatenate(has_label)
+            labels.append(has_label(chunk, self.options))
+            for cut, more in (
+                hash_sums(chunk, places, cuts, self.options).items() if sums is None else ()
+            ):
+                found[cut].update(more)
+        self._sums = merged([self._sums, found])
+        self._positions, self._has_label = np.concatenate(positions), np.concatenate(labels)
         self._order = np.argsort(self._positions, kind="stable")
         self._sorted, self._cuts = self._positions[self._order], sorted(self._sums)
-        self._store.regroup(np.searchsorted(bounds, self._positions, "right"), since=known)
+        self._store.regroup(np.searchsorted(cuts, self._positions, "right"), since=known)
 
-    def _sum(self, chunk: pd.DataFrame, positions: Positions, cuts: Positions) -> None:
-        options, order = self.options, np.argsort(cuts, kind="stable")
-        present, firsts = np.unique(cuts[order], return_index=True)
-        # The time and the key tie each cell to its row, so that cells which change rows show.
-        identity = mix(positions.view(np.uint64))
-        identity += fingerprints(chunk, [name for name in chunk.columns if name == options.key])
-        sums = {}
-        features, labels = np.zeros_like(identity), np.zeros_like(identity)
-        for name in chunk.columns.difference(options.ignore):
-            if is_unnamed(name):
-                continue
-            cells = chunk[[name]]
-            if _holds_times(chunk[name]):  # A reload renews them, and only their nulls are checked.
-                cells = cells.isna()
-            hashes = fingerprints(cells, [name])
-            sums[name] = np.add.reduceat(mix(hashes + identity)[order], firsts)
-            row = labels if name == options.target else features
-            row += hashes
-        for name, hashes in ((WHOLE_ROW, features), (_LABELLED_ROW, features + labels)):
-            sums[name] = np.add.reduceat(mix(hashes + identity)[order], firsts)
-        for cut, totals in zip(present, np.column_stack(list(sums.values())), strict=True):
-            self._sums[int(cut)].update(dict(zip(sums, totals.tolist(), strict=True)))
+    def _faulty_rows(self, batch: Stretch, report: Report) -> pd.DataFrame:
+        rows = read_frame(self._selection([Stretch(batch.start, batch.end)], self.head))
+        return rows[np.asarray(report.faulty, dtype=bool)]
 
     def _rows(self, stretches: Iterable[Stretch]) -> Numbers:
         parts = [np.zeros(0, np.intp)]
@@ -194,24 +176,12 @@ class TableView:
             rows = self._order[first:last]
             for aside in each.without:
                 if (key := (each.start, each.end, aside)) not in self._set_aside:
-                    self._set_aside[key] = self._find(aside, Stretch(each.start, each.end))
+                    whole = self._selection([Stretch(each.start, each.end)], self.head)
+                    is_aside = are_set_aside(aside, read_frame(whole), self.options)
+                    self._set_aside[key] = whole.rows[is_aside]
                 rows = rows[~np.isin(rows, self._set_aside[key])]
             parts.append(rows)
         return np.concatenate(parts)
-
-    def _find(self, aside: SetAside, stretch: Stretch) -> Numbers:
-        """The quarantined rows, or all of them where they cannot be told from the others."""
-        selection = self._selection([stretch], self.head)
-        frame = read_frame(selection)
-        needed = {each.column for selector in aside.selectors for each in selector}
-        if aside.selectors and needed <= set(self.columns):
-            return selection.rows[select(aside.selectors, frame)]
-        if aside.keys and self.options.key is not None:
-            return selection.rows[np.isin(self._keys(frame), aside.keys)]
-        return selection.rows
-
-    def _keys(self, frame: pd.DataFrame) -> NDArray[np.str_]:
-        return np.char.mod("%x", fingerprints(frame, [str(self.options.key)]))
 
     def _selection(
         self, stretches: Sequence[Stretch], head: pd.DataFrame, rows: Numbers | None = None
@@ -244,11 +214,7 @@ class SourceView(TableView):
         self._origin, self._oldest_read = source, first
 
     def count_undated(self) -> int:
-        if isinstance(self._source, SqlSource | SparkSource):
-            return 0  # Every row would have to come here.
-        time = TimeRange(str(self.options.time))
-        names = ((chunk, time.find_column(chunk.columns)) for chunk in self._source.chunks())
-        return sum(int(chunk[name].isna().sum()) for chunk, name in names if name is not None)
+        return self._source.count_nulls(str(self.options.time))
 
     def _placed(self, chunk: pd.DataFrame, times: pd.Series) -> tuple[pd.DataFrame, Positions]:
         """With text for names, and with any level of the index that an option names as a column."""
@@ -267,7 +233,73 @@ class SourceView(TableView):
         return chunk, self.schedule.calendar.clock(times).view(np.int64)
 
 
-def _holds_times(cells: pd.Series) -> bool:
+def has_label(rows: pd.DataFrame, options: Options) -> NDArray[np.bool_]:
+    """With no target, every row counts as labelled."""
+    if options.target in rows.columns:
+        return rows[options.target].notna().to_numpy()
+    return np.full(len(rows), options.target is None)
+
+
+def digested(rows: pd.DataFrame, options: Options) -> list[str]:
+    return [name for name in rows.columns.difference(options.ignore) if not is_unnamed(name)]
+
+
+def hash_sums(
+    rows: pd.DataFrame, positions: Positions, cuts: Sequence[int], options: Options
+) -> Sums:
+    """Sums wrap at 2**64, so any order and any division of the rows gives the same digests."""
+    starts = np.array(cuts)[np.searchsorted(cuts, positions, "right") - 1]
+    order = np.argsort(starts, kind="stable")
+    present, firsts = np.unique(starts[order], return_index=True)
+    # The time and the key tie each cell to its row, so that cells which change rows show.
+    identity = mix(positions.view(np.uint64))
+    identity += fingerprints(rows, [name for name in rows.columns if name == options.key])
+
+    def summed(values: NDArray[Any]) -> NDArray[np.uint64]:
+        return np.add.reduceat(values[order], firsts, dtype=np.uint64)
+
+    sums = {ROWS: summed(np.ones_like(identity)), LABELS: summed(has_label(rows, options))}
+    features, labels = np.zeros_like(identity), np.zeros_like(identity)
+    for name in digested(rows, options):
+        cells = rows[[name]]
+        if holds_times(rows[name]):  # A reload renews them, and only their nulls are checked.
+            cells = cells.notna().astype(float).where(cells.notna())
+        hashes = fingerprints(cells, [name])
+        sums[name] = summed(mix(hashes + identity))
+        row = labels if name == options.target else features
+        row += hashes
+    for name, hashes in ((WHOLE_ROW, features), (LABELLED_ROW, features + labels)):
+        sums[name] = summed(mix(hashes + identity))
+    totals = np.column_stack(list(sums.values())).tolist()
+    return {
+        cut: Counter(dict(zip(sums, each, strict=True)))
+        for cut, each in zip(present.tolist(), totals, strict=True)
+    }
+
+
+def merged(parts: Iterable[Sums]) -> Sums:
+    total: Sums = defaultdict(Counter)
+    for part in parts:
+        for cut, sums in part.items():
+            total[cut].update(sums)
+    return total
+
+
+def are_set_aside(aside: SetAside, rows: pd.DataFrame, options: Options) -> NDArray[np.bool_]:
+    """The quarantined rows, or all of them where they cannot be told from the others."""
+    needed = {each.column for selector in aside.selectors for each in selector}
+    if aside.selectors and needed <= set(rows.columns):
+        return select(aside.selectors, rows)
+    if aside.keys and options.key is not None:
+        return np.isin(_keys(rows, options), aside.keys)
+    return np.ones(len(rows), bool)
+
+
+def _keys(rows: pd.DataFrame, options: Options) -> NDArray[np.str_]:
+    return np.char.mod("%x", fingerprints(rows, [str(options.key)]))
+
+
+def holds_times(cells: pd.Series) -> bool:
     if cells.dtype.kind in "biufM":
         return cells.dtype.kind == "M"
     first = cells.dropna().head(20).tolist()

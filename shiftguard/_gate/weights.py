@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 
 from shiftguard._core.results.verdict import Action
 from shiftguard._report.report import Report
+from shiftguard._sources.spark import backticked
 from shiftguard._weights.carried import own_weights
 
 
@@ -26,3 +29,18 @@ def training_weights(report: Report, rows: pd.DataFrame, carried: str | None) ->
         advised = np.asarray(report.weights.for_rows(rows, weights="training"), dtype=float)
         weights = advised * weights.sum() / advised.sum()
     return pd.Series(weights, rows.index, name="training_weight", dtype=float)
+
+
+def with_training_weight(report: Report, rows: Any, carried: str | None) -> Any:
+    """The same weights, as a column of a Spark frame. Scaling advised ones takes one pass."""
+    from pyspark.sql import functions
+
+    own = functions.lit(1.0) if carried is None else functions.col(backticked(carried))
+    if report.weights is None or not needs_function(report):
+        return rows.withColumn("training_weight", own.cast("double"))
+    rows, advised = (
+        report.weights.for_rows(rows, weights="training"),
+        functions.col("training_weight"),
+    )
+    scale = rows.agg(functions.sum(own) / functions.sum(advised)).first()[0]
+    return rows.withColumn("training_weight", advised * float(scale))

@@ -17,7 +17,7 @@ from shiftguard._sources.ranges import TimeRange
 from shiftguard._sources.sql import SqlSource
 
 #: A hash of some cells, as a BIGINT of about 32 bits, so that sums of it are exact in any order.
-HASHES = {
+_HASHES = {
     "postgresql": "CAST(hashtext(concat_ws('|', {})) AS BIGINT)",
     **dict.fromkeys(("mysql", "mariadb"), "crc32(concat_ws('|', {}))"),
     "duckdb": "CAST(hash({}) >> 32 AS BIGINT)",
@@ -30,6 +30,12 @@ HASHES = {
 #: A row's hash is the product of its sum's remainders by these primes. Unlike the sum itself,
 #: that changes when two rows exchange a cell.
 _PRIMES = (65_521, 65_519)
+
+
+def can_tally(source: SqlSource, time: str) -> bool:
+    """Whether the database can compare the column's times, and has a hash that is known here."""
+    storage = source.ask(lambda connection: source.time_column(time, connection))[1]
+    return storage is not None and source.dialect.name in _HASHES
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,17 +80,21 @@ class SqlPeriods:
             for place, name in enumerate(names):
                 cell = quote(name)
                 cell = f"CASE WHEN {cell} IS NOT NULL THEN 1 END" if name in only_nulls else cell
-                hashed = HASHES[dialect.name].format(", ".join([*tie, cell]))
+                hashed = _HASHES[dialect.name].format(", ".join([*tie, cell]))
                 hashes.append(sql.literal_column(hashed, sql.BigInteger).label(f"h{place}"))
-            label = sql.column(target) if target in names and target else sql.null()
+            label: Any = sql.literal_column(
+                quote(target) if target in names and target else "NULL" if target else "1"
+            )
             part = self._by_part(connection, range(len(self.bounds) - 1), outside=-1)
             rows = statements.rows_of(self._table(connection), dialect)
             inner = sql.select(part.label("part"), label.label("label"), *hashes).select_from(rows)
             part, label, *hashes = statements.computed_once(inner, dialect).c
             features = [x for x, name in zip(hashes, names, strict=True) if name != target]
-            totals = [reduce(add, each, sql.literal_column("0")) for each in (features, hashes)]
-            first, second = (sql.literal_column(str(prime)) for prime in _PRIMES)
-            hashes += [(total % first) * (total % second) for total in totals]
+            totals: Any = [
+                reduce(add, each, sql.literal_column("0")) for each in (features, hashes)
+            ]
+            primes: Any = [sql.literal_column(str(prime)) for prime in _PRIMES]
+            hashes += [(total % primes[0]) * (total % primes[1]) for total in totals]
             counts = sql.func.count(), sql.func.count(label)
             outer = sql.select(part, *counts, *map(sql.func.sum, hashes)).group_by(part)
             return connection.execute(outer, self.source.params).all()
