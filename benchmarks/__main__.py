@@ -11,7 +11,7 @@ from pathlib import Path
 from benchmarks.scope import SCOPE, Scope
 
 SECTIONS = (
-    *("streams", "stream_peers", "suggested", "closed_loop", "airflow_year"),
+    *("streams", "stream_peers", "suggested", "closed_loop", "first_check", "airflow_year"),
     *("stream_weights", "stream_priors", "stream_shifts"),
     *("broken_columns", "segments", "text"),
     *("false_alarms", "power", "weights", "support", "airfoil", "explanations"),

@@ -20,20 +20,24 @@ _DAG = Path(weekly.__file__).parent / "deployed" / "bookings.py"
 #: These are set at check-in, so they give the label away.
 _LEAKS = ["required_car_parking_spaces", "assigned_room_type"]
 _FIRST_MONDAY = pd.Timestamp("2016-08-29")
-_YEAR = weekly.Story(_FIRST_MONDAY, 52, range(5, 15), 20, new_meal=28, inverted_labels=40)
-_MONTHS = weekly.Story(_FIRST_MONDAY, 9, range(1, 3), 3, new_meal=5, inverted_labels=4)
+_YEAR = weekly.Story(_FIRST_MONDAY, 52, range(5, 15), 20, 28, 40, -10, rewrite=24, refresh=33)
+_MONTHS = weekly.Story(_FIRST_MONDAY, 13, range(1, 3), 3, 5, 4, -10, rewrite=9, refresh=10)
 
 
 def run(quick: bool) -> str:
     story = _MONTHS if quick else _YEAR
+    shortened = " This is the shortened story of `--quick`." if quick else ""
     rows = story.told(tables.load("hotel_bookings").drop(columns=_LEAKS), SCOPE.seed)
     weeks = pd.DataFrame(_lived(story, rows))
     found = story.inverted_labels + weekly.WEEKS_TO_A_LABEL
     kinds = {
+        "the first check finds -9999 ten weeks back": weeks.week == 0,
         "a fifth of `adr` is -9999": weeks.week.isin(story.fault),
         "2% of `lead_time` is -9999": weeks.week == story.few_bad_rows,
         "a new `meal` in 30% of the rows, for good": weeks.week == story.new_meal,
         "a week's labels mature, inverted": weeks.week == found,
+        "an older week's `lead_time` is rewritten to -9999": weeks.week == story.rewrite,
+        "a full refresh empties `adr`, until the next week": weeks.week == story.refresh,
     }
     kinds["nothing new is injected"] = ~pd.concat(kinds, axis=1).any(axis=1)
     counts = [
@@ -52,10 +56,11 @@ def run(quick: bool) -> str:
         f"""
         {story.weeks} weekly runs on `hotel_bookings` in PostgreSQL, with a window of 52 weeks,
         labels three weeks late and `max_faulty=0.05`. A script answers each approval as a person
-        who knows the truth would.
+        who knows the truth would.{shortened}
         """,
         markdown.table(("week in which", "runs", "asked a person", "answer", "trained"), counts),
-        f"Of {rows.is_faulty.sum():,} faulty rows, {faulty:,} were trained on: "
+        f"Of {rows.is_faulty.sum():,} rows that came faulty, and those that were rewritten, "
+        f"{faulty:,} were trained on: "
         f"{markdown.met(faulty == 0)}. So were {unripe:,} rows whose label was not yet final.",
     )
 

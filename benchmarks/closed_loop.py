@@ -19,7 +19,7 @@ from benchmarks.faults import FAULTS
 from benchmarks.incidents import FURTHER, INCIDENTS
 from benchmarks.markdown import met, section, table
 from benchmarks.shifts import generator
-from benchmarks.stream_tables import Stream, streams
+from benchmarks.stream_tables import MONTH, Stream, streams
 
 PERIODS = 20
 #: Each period costs a comparison and a few fits, so streams are thinned to about this many rows.
@@ -83,7 +83,8 @@ class Result:
 
 def run(quick: bool) -> str:
     periods = BROKEN_EVERY if quick else PERIODS
-    return write_up([measure(stream, periods, turn) for turn, stream in enumerate(streams())])
+    long = [stream for stream in streams() if stream.span is None]  # The others are too short.
+    return write_up([measure(stream, periods, turn) for turn, stream in enumerate(long)])
 
 
 def measure(stream: Stream, count: int, turn: int) -> Result:
@@ -131,7 +132,7 @@ def _obey(
     true_batches: list[pd.DataFrame],
     planted: Collection[int],
 ) -> Run:
-    rows, first, length = _dated(stream, rows)
+    rows, first, length = dated(stream, rows)
     window, times = length * stream.window, rows[stream.time]
     before = _fit(stream, rows[times < first + periods[0] * length])
     models = dict.fromkeys(("always", "gate", "unweighted"), before)
@@ -143,7 +144,7 @@ def _obey(
             start = first + period * length
             run.reports.append(report := gate.check(rows, start))
             if "fault_since" in report.metadata and not {place, place - 1} & set(planted):
-                report = gate.allow(start, reason="A real change.", lasting=True)
+                report = gate.allow(start, reason="A real change.", lasting=True, old_rows="keep")
             in_span = times.between(start - window, start + length, inclusive="left")
             models["always"] = _fit(stream, rows[in_span])
             if report.holds():
@@ -156,10 +157,13 @@ def _obey(
     return run
 
 
-def _dated(stream: Stream, rows: pd.DataFrame) -> tuple[pd.DataFrame, pd.Timestamp, pd.Timedelta]:
+def dated(stream: Stream, rows: pd.DataFrame) -> tuple[pd.DataFrame, pd.Timestamp, pd.Timedelta]:
     """The rows with dates as their time, when period 0 starts, and the length of a period."""
     if stream.has_dates:
-        return rows, stream.rows[stream.time].min().normalize(), pd.Timedelta(days=stream.length)
+        first = stream.rows[stream.time].min().normalize()
+        if stream.span is not None and stream.length != MONTH:
+            first = pd.Timestamp(stream.span[0])
+        return rows, first, pd.Timedelta(days=stream.length)
     seconds = rows.index * 7 * 86_400 // stream.length
     dates = _FIRST_DAY + pd.to_timedelta(seconds, "s")
     return rows.assign(**{stream.time: dates}), _FIRST_DAY, pd.Timedelta(days=7)

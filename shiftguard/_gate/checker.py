@@ -62,7 +62,7 @@ class Checker:
         self._settle(number, said, problems)
         if is_first and self._record:
             said.warnings.insert(0, notes.FIRST_CHECK)
-        return self._run(number, said, problems, is_asked=True)
+        return self._run(number, number, said, problems)
 
     def is_current(self, number: int) -> bool:
         """Whether the period's latest run still covers all that would be trained on as of then."""
@@ -107,15 +107,16 @@ class Checker:
         while due := sorted({*self._due(number), *again} - {number}):
             audited = cache(partial(self.judge.audit, due, number))
             for each in due:
-                judged = self.ledger[each].rows.judged
+                standing = self.ledger[each].rows
+                judged = standing.judged
                 if sound.is_due(each):
                     if judged and changed_columns(judged.digests, sound.digests(each)):
                         changed += [self.schedule.name(each)] if judged.digests else []
                     if self._needs_run(each):
-                        actions[self.schedule.name(each)] = self._catch_up(each, problems)
+                        actions[self.schedule.name(each)] = self._catch_up(each, number, problems)
                     else:
                         found = self.judge.audited_rows(each, number, audited()[each])
-                        self._learn(_merged(self.ledger[each].rows, found, sound.changed(each)))
+                        self._learn_audit(_merged(standing, found, sound.changed(each)), said)
                 if sound.are_labels_due(each, number) or each in again:
                     self._judge_labels(each, number, said, audited)
             again.clear()
@@ -136,11 +137,11 @@ class Checker:
         was_skipped = self.ledger.first is not None and number >= self.ledger.first
         return was_skipped and judged >= min(FEWEST_PERIODS, len(window))
 
-    def _catch_up(self, number: int, problems: Sequence[Reason]) -> str:
+    def _catch_up(self, number: int, asked: int, problems: Sequence[Reason]) -> str:
         name = self.schedule.name(number)
         self.table.options.announce(f"Checking {name} first")
         try:
-            return str(self._run(number, Notes(), problems).verdict.action)
+            return str(self._run(number, asked, Notes(), problems).verdict.action)
         except InputError as error:
             raise InputError(
                 f"The earlier period {name} has unchecked rows, and its check failed: {error} "
@@ -190,12 +191,11 @@ class Checker:
         is_ours = found is not None and found.as_of == run and not found.is_audit
         return period.label_faults if is_ours and not period.is_rejected else []
 
-    def _run(
-        self, number: int, said: Notes, problems: Sequence[Reason], *, is_asked: bool = False
-    ) -> Report:
-        period = self.ledger[number]
+    def _run(self, number: int, asked: int, said: Notes, problems: Sequence[Reason]) -> Report:
+        """A period's own verdict, which may be needed on the way to that of the period `asked`."""
+        period, is_asked = self.ledger[number], number == asked
         own, judged = self.judge.rows(number, said, problems)
-        self._learn(judged)
+        self._learn(replace(judged, as_of=asked))
         if unanswered(judged.findings):
             worst = own.verdict.reasons[0]
             said.next_steps[worst] = notes.held_next_step(own.verdict.next_step)
@@ -230,6 +230,14 @@ class Checker:
         self.ledger.learn(judged)
         self._unrecorded.append(judged)
 
+    def _learn_audit(self, judged: Judgement, said: Notes) -> None:
+        """A notice that a rewritten period has gained is told with the run that saw it."""
+        standing, name = self.ledger[judged.period].rows, self.schedule.name(judged.period)
+        if standing.judged is not None and standing.judged.digests:
+            for each in unanswered(judged.findings, standing.findings, "notice"):
+                said.add(notes.of_changed_period(each, name), judged.period)
+        self._learn(judged)
+
     def _say_since(self, number: int, said: Notes, *, of_labels: bool = False) -> None:
         """Say when the fault began, if the periods before this one were held back for it too."""
 
@@ -259,23 +267,27 @@ class Checker:
             self._say_since(each, said, of_labels=True)
 
     def _about_window(self, number: int, said: Notes) -> Notes:
-        """Say which periods an audit holds back, and block if they are over half of the window."""
+        """Tell of the periods that are held back and stopped no run. Too many of them block."""
         window = self.sound.window(number)
         if window and window[0] < self.schedule.first_in_window(number):
             said.warnings.append(notes.reached_back(self.schedule.name(window[0])))
         held: dict[int, Finding] = {}
+        audited = 0
         for each in window:
             period = self.ledger[each]
             standing = period.rows if period.faults else period.labels
             faults = period.faults or period.label_faults
-            if faults and standing.found and standing.found.is_audit and not period.is_rejected:
+            if not faults or standing.found is None or period.is_rejected:
+                continue
+            audited += standing.found.is_audit
+            if standing.found.is_audit or (period.faults and standing.found.as_of != each):
                 held[each] = faults[0]
         for first, last in _in_a_row(held):
             names = self.schedule.name(first), self.schedule.name(last)
             said.add(notes.held_back(*names, last - first + 1, held[first]), first)
         filled = sum(self.sound.rows_in(each) > 0 for each in window) if held else 0
-        if len(held) > filled / 2:
-            said.add(notes.window_held_back(len(held), filled), next_step=notes.WINDOW_NEXT_STEP)
+        if audited > filled / 2:
+            said.add(notes.window_held_back(audited, filled), next_step=notes.WINDOW_NEXT_STEP)
         return said
 
     def _mixed(self, number: int) -> list[Change]:

@@ -183,6 +183,8 @@ def _recurring(
         run: [each for each in run.findings if each.effect == effect and _is_own(ledger, each)]
         for run in runs
     }
+    for run in runs[:-1]:  # Each run tells anew whether the old rows are still there.
+        found[run] = [each for each in found[run] if each.code != "mixed_units"]
     listed: set[str] = set()
     for finding in [each for run in reversed(runs[-RECENT_RUNS:]) for each in found[run]]:
         subjects, state = _subjects([finding]), "quarantine" if effect == "aside" else "notice"

@@ -61,8 +61,10 @@ class Judge:
         if rows and (report.shift is None or any(x.code in _UNCOMPARED for x in reasons)):
             # Its rows may be used once it is allowed, so they get the checks that can still run.
             audited = self.audit([number], number)[number]
-            known = {(each.code, each.columns) for each in reasons}
-            unseen = [x for x in self._of_rows(audited) if (x.code, x.columns) not in known]
+            blamed = {name for each in reasons for name in each.columns or (each.code,)}
+            unseen = [
+                x for x in self._of_rows(audited) if blamed.isdisjoint(x.columns or (x.code,))
+            ]
             problems += _blocking(unseen)
         report = Notes(problems=problems).added_to(report, self.policy)
 

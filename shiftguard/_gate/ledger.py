@@ -11,10 +11,10 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
+from typing import TYPE_CHECKING
 
 from shiftguard._core.errors import InputError
 from shiftguard._core.files import Location, shown
-from shiftguard._gate.calendar import Calendar
 from shiftguard._gate.findings import Finding, places_of, unanswered
 from shiftguard._gate.log import (
     DECISIONS,
@@ -30,6 +30,9 @@ from shiftguard._gate.memory import Figures, Judgement, changed_columns
 from shiftguard._report.data import Override
 from shiftguard._report.report import Report
 from shiftguard._report.store.attachments import PAGE
+
+if TYPE_CHECKING:
+    from shiftguard._gate.calendar import Calendar
 
 #: The key, among an answer's details, of the lost or damaged files that it goes on without.
 LOST = "lost"

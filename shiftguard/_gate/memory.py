@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 from shiftguard._core.results.evidence import Selector
-from shiftguard._gate.calendar import Calendar
 from shiftguard._gate.findings import WHOLE_ROW, Finding
-from shiftguard._table.time.periods import Grid
+
+if TYPE_CHECKING:
+    from shiftguard._gate.calendar import Calendar
 
 #: {column: a digest of its cells}, with one of the whole rows under `WHOLE_ROW`.
 Digests = Mapping[str, str]
@@ -72,6 +74,10 @@ class Memory:
 
     @property
     def calendar(self) -> Calendar:
+        # An overview of gates with fixed references needs no numerical library.
+        from shiftguard._gate.calendar import Calendar
+        from shiftguard._table.time.periods import Grid
+
         return Calendar(Grid.starting_at(self.step, self.origin), self.zone, self.column_zone)
 
 

@@ -70,6 +70,13 @@ def as_reason(finding: Finding) -> Reason:
     return Reason(finding.code, message, finding.size, columns=finding.columns)
 
 
+def of_changed_period(notice: Finding, period: str) -> Reason:
+    reason = as_reason(notice)
+    return replace(
+        reason, message=f"In {period}, as it is now: {reason.message}", action=Action.PASS
+    )
+
+
 def of_matured_labels(reason: Reason, period: str) -> Reason:
     """Its rule and its chart would be taken for this period's."""
     message = f"In the labels of {period}, which are now final: {reason.message}"

@@ -212,6 +212,65 @@ def test_only_allow_from_now_on_answers_for_the_next_period(tmp_path, choice):
         second.ask()
 
 
+def on_table(folder, rows, *numbers, **more):
+    rows.to_parquet(file := folder / "table.parquet")
+    return [Task(folder, day=day, table=file, time="at", window="12D", **more) for day in numbers]
+
+
+def test_an_old_form_does_not_allow_a_fault_that_came_later(tmp_path):
+    (first,) = on_table(tmp_path, days(-12, 0), 0)
+    assert "0 rows" in first.ask().body
+    rows = days(-12, 2)
+    rows.loc[rows["at"].between(START, START + DAY, "left") & (rows.id % 2 == 0), "z"] = -9999
+    (second,) = on_table(tmp_path, rows, 1)
+    summary = second.execute()
+    with pytest.raises(AirflowFailException, match="New or larger: sentinel in `z`"):
+        first.answer("Allow")
+    assert training_rows(summary)[0].z.min() >= 0
+    assert [item.state for item in read_gate(first.history).open] == ["block"]
+
+
+def test_the_form_asks_about_old_rows_and_a_later_day_that_waits_stays_listed(tmp_path):
+    rows = days(-12, 3)
+    rows.loc[rows["at"] >= START, "z"] *= 100
+    first, second, third = on_table(tmp_path, rows, 0, 1, 2)
+    assert "Allow from now on, drop old rows" in first.ask().options
+    second.ask()
+    first.answer("Allow from now on, drop old rows")
+    assert first.events == ["verdict", "waiting", "allowed"]
+    assert training_rows(third.execute())[0]["at"].min() == START
+    (item,) = read_gate(first.history).open
+    assert [run.run_id for run in item.waiting] == ["day1"]
+    assert second.answer("Allow")["verdict"]["action"] != "block"
+    assert read_gate(first.history).open == ()
+
+
+def test_a_notifier_that_raises_leaves_the_task_waiting_and_is_on_record(task_on):
+    task = task_on(NEW_SHOP, on_waiting=lambda context: 1 / 0)
+    (alert,) = task.ask().notifiers
+    alert(task.context)
+    run = read_run(task.history, "day0")
+    assert (run.status, "ZeroDivisionError" in run.answer.reason) == ("waiting", True)
+
+
+def test_a_wait_that_is_failed_from_outside_or_outlives_its_time_is_an_open_block(task_on):
+    failed, forgotten = task_on(NEW_SHOP, "failed"), task_on(NEW_SHOP, "forgotten")
+    forgotten.operator.wait_for_approval = timedelta(microseconds=1)
+    failed.ask(), forgotten.ask()
+    failed.operator.on_failure_callback[-1](failed.context | {"task": failed.operator})
+    for task in (failed, forgotten):
+        (item,) = read_gate(task.history).open
+        assert (item.state, item.waiting, item.answers) == ("timed out", [], ["allow", "reject"])
+
+
+def test_a_notice_that_lasts_calls_its_notifier_once(tmp_path):
+    rows, calls = days(-12, 2), []
+    rows.loc[rows["at"].between(START - 3 * DAY, START - 2 * DAY, "left"), "z"] = -9999
+    for task in on_table(tmp_path, rows, 0, 1, on_notice=lambda c: calls.append(c["run_id"])):
+        assert task.execute()["verdict"]["notices"][0]["code"] == "held_back"
+    assert calls == ["day0"]
+
+
 def test_an_empty_period_cannot_become_the_new_normal(tmp_path):
     days(-12, 0).to_parquet(file := tmp_path / "table.parquet")
     assert Task(tmp_path, table=file, time="at", window="12D").ask().options == ["Reject", "Allow"]

@@ -6,6 +6,7 @@ from airflow.models import Variable
 
 import shiftguard as sg
 from dags.churn_example.sdk import task
+from shiftguard._monitoring.gate_status import read_gates
 from shiftguard.airflow import (
     ImportanceWeightsOperator,
     LabelPriorsOperator,
@@ -203,6 +204,22 @@ def test_a_reason_in_the_run_lets_that_run_through_and_no_other(run, files, agai
     assert (first.run_id, second.run_id) == (allowed.run_id, later.run_id)
     assert first.report.override.reason == "The airport shop is new"
     assert second.report.override is None
+
+
+def test_a_task_that_fails_after_its_check_is_an_open_error(run, files, against):
+    told = []
+    with new_dag() as dag:
+        ShiftBranchOperator(
+            task_id="typo", incoming=files("same"), branches={"pass": "usaul"}, retries=0, **against
+        ) >> Step(task_id="usual")
+        alert = {"on_failure_callback": told.append}
+        ShiftCheckOperator(
+            task_id="own", incoming=files("uncovered"), default_args=alert, **against
+        )
+    assert run(dag).states["typo"] == "failed"
+    gates = {gate.path[-1]: gate for gate in read_gates(Path(against["output_dir"], dag.dag_id))}
+    assert (gates["typo"].state, "usaul" in gates["typo"].open[0].event.reason) == ("error", True)
+    assert (gates["own"].state, len(told)) == ("block", 1)
 
 
 def test_a_variable_named_after_the_run_lets_it_through(run, files, against):

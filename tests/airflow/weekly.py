@@ -3,6 +3,7 @@
 The DAG is deployed/bookings.py. The benchmarks run a year of it, and test_scheduler.py a few weeks.
 """
 
+import json
 from dataclasses import dataclass
 from urllib.parse import quote
 
@@ -27,6 +28,31 @@ class Story:
     #: From then on, 30% of the rows have a new `meal`.
     new_meal: int
     inverted_labels: int
+    #: A week before the first run in which a fifth of `adr` is -9999.
+    early_fault: int | None = None
+    #: In this week, `lead_time` of the week three before it is set to -9999 in place.
+    rewrite: int | None = None
+    #: In this week a full refresh empties `adr`, and the next one mends it.
+    refresh: int | None = None
+
+    def monday(self, week):
+        return f"{self.first_monday + week * WEEK:%F}"
+
+    @property
+    def updates(self):
+        """{a week's Monday: what is done to the table after its load}"""
+        updates = {}
+        if self.rewrite is not None:
+            first, end = (self.monday(self.rewrite - weeks) for weeks in (3, 2))
+            where = f"arrival_date >= '{first}' AND arrival_date < '{end}'"
+            updates[self.monday(self.rewrite)] = (
+                f"UPDATE bookings SET lead_time = -9999 WHERE {where}"
+            )
+        if self.refresh is not None:
+            updates[self.monday(self.refresh)] = "UPDATE bookings SET adr = NULL"
+            mend = "UPDATE bookings SET adr = a.adr FROM arrivals a WHERE a.id = bookings.id"
+            updates[self.monday(self.refresh + 1)] = mend
+        return updates
 
     @property
     def environment(self):
@@ -34,6 +60,7 @@ class Story:
         return {
             "TEST_FIRST_WEEK": f"{self.first_monday:%F}T00:00+00:00",
             "TEST_LAST_WEEK": f"{last:%F}T00:00+00:00",
+            "TEST_UPDATES": json.dumps(self.updates),
         }
 
     def told(self, bookings, seed=0):
@@ -41,8 +68,8 @@ class Story:
         rows = bookings.reset_index(drop=True)
         week = (rows.arrival_date - self.first_monday) // WEEK
         chance, other_chance = np.random.default_rng(seed).random((2, len(rows)))
-        broken, stray = week.isin(self.fault) & (chance < 0.2), week.eq(self.few_bad_rows)
-        stray &= chance < 0.02
+        broken = week.isin([*self.fault, self.early_fault]) & (chance < 0.2)
+        stray = week.eq(self.few_bad_rows) & (chance < 0.02)
         inverted = week.eq(self.inverted_labels)
         return rows.assign(
             id=rows.index,
@@ -56,7 +83,7 @@ class Story:
 
     def answer(self, week):
         """What a person who knows the truth answers, if this week asks."""
-        if week in self.fault or week == self.inverted_labels + WEEKS_TO_A_LABEL:
+        if week in (*self.fault, self.refresh, self.inverted_labels + WEEKS_TO_A_LABEL):
             return "Reject"
         return "Allow from now on" if week == self.new_meal else "Allow"
 
@@ -89,7 +116,9 @@ def live_through(airflow, story, rows, scratch, answer_with=None):
         state = airflow.finished(run)
         summary = airflow.xcom(run, "check")
         file = scratch / f"trained-{monday:%F}.parquet"
-        trained = rows.loc[pd.read_parquet(file).id if file.exists() else []]
+        handed = pd.read_parquet(file) if file.exists() else rows[:0]
+        trained = rows.loc[handed.id]
+        is_rewritten = (handed.lead_time.eq(-9999) | handed.adr.isna()).to_numpy()
         yield {
             "week": week,
             "state": state,
@@ -97,7 +126,7 @@ def live_through(airflow, story, rows, scratch, answer_with=None):
             "cause": summary["verdict"]["reasons"][0]["message"],
             "answer": answer,
             "trained": len(trained),
-            "faulty": int(trained.is_faulty.sum()),
+            "faulty": int((trained.is_faulty | is_rewritten).sum()),
             "unripe": int((trained.week > week - WEEKS_TO_A_LABEL).sum()),
             "weeks_trained": set(trained.week),
         }

@@ -1,6 +1,7 @@
 """`check`, and the commands that answer its runs and those of `compare`."""
 
 import json
+import shutil
 
 import pytest
 
@@ -67,6 +68,26 @@ def test_a_recurring_quarantine_is_open_until_it_is_allowed_as_lasting(run):
     later = json.loads(run(f"{line} --start {day(11)} --json").stdout)
     assert (later["verdict"]["action"], later["quarantine"]) == ("pass", None)
     assert overview(run)["open"] == []
+
+
+def test_a_lasting_change_of_units_takes_old_rows(run):
+    table = weeks.orders(12)
+    weeks.from_week(table, 10, price=table["price"] * 100).to_csv("orders.csv", index=False)
+    assert run(f"{UNLABELLED} --start {day(10)}").returncode == 3
+    answer = f"allow gate --period {day(10)} --lasting --reason cents"
+    assert "--old-rows drop" in run(answer).stderr
+    assert run(f"{answer} --old-rows drop").stderr == ""
+    assert weeks.trained(weeks.gate_in("gate"), "orders.csv") == [10]
+
+
+def test_a_lost_history_blocks_until_it_is_given_up(run):
+    write_orders([])
+    line = f"{UNLABELLED} --start {day(10)}"
+    run(line)
+    shutil.rmtree("gate/history")
+    assert run(line).returncode == 3
+    assert "audits the window" in run("allow gate --reason gone").stdout
+    assert run(line).returncode == 0
 
 
 def test_a_period_from_before_the_first_check_can_be_rejected(run):

@@ -6,17 +6,21 @@ import pytest
 
 import shiftguard as sg
 from shiftguard._monitoring.overview import read_gates
-from tests.gate.weeks import ROWS, gate_in, orders, start, week_of, weeks_in, with_sentinel
+from tests.gate.weeks import (
+    ROWS,
+    from_week,
+    gate_in,
+    orders,
+    start,
+    week_of,
+    weeks_in,
+    with_sentinel,
+)
 from tests.tables import real_table
 
 TABLE = orders(18)
 LENIENT = sg.Policy(max_faulty=0.06)
 SPECKLED = with_sentinel(TABLE, [8, 9, 10], every=25)
-
-
-def from_week(table, week, **changes):
-    is_later = week_of(table) >= week
-    return table.assign(**{n: table[n].mask(is_later, new) for n, new in changes.items()})
 
 
 def test_quarantined_rows_stay_out_and_the_rest_of_their_period_stays_in(tmp_path):

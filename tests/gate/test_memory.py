@@ -104,6 +104,7 @@ def test_a_skipped_run_is_checked_before_its_rows_are_used(tmp_path):
     report = gate.check(table, start(11))
     assert report.holds()
     assert "Blocked: 2024-03-11" in report.warnings[0]
+    assert "2024-03-11 stay out" in report.verdict.notices[0].message
     assert recorded(tmp_path) == ["2024-02-26", "2024-03-04", "2024-03-11", "2024-03-18"]
     assert weeks_in(gate.training_rows(table)[0]) == [3, 4, 5, 6, 7, 8, 9, 11]
 

@@ -4,6 +4,8 @@ import numpy as np
 import pandas as pd
 
 import shiftguard as sg
+from shiftguard._gate import items
+from shiftguard._gate.ledger import read_ledger
 from shiftguard._gate.log import read_events
 
 ROWS = 200
@@ -64,3 +66,24 @@ def codes(report):
 def recorded(folder, kind="verdict"):
     """The run of each event of that kind, in order."""
     return [event.run_id for event in read_events(folder / "history")[0] if event.kind == kind]
+
+
+def from_week(table, week, **changes):
+    is_later = week_of(table) >= week
+    return table.assign(**{n: table[n].mask(is_later, new) for n, new in changes.items()})
+
+
+def with_rows(table, week, rows):
+    """With only so many of that week's rows, from all over it."""
+    own = table.index[week_of(table) == week]
+    return table.drop(index=own.difference(own[:: len(own) // rows][:rows]))
+
+
+def trained(gate, table):
+    return weeks_in(gate.training_rows(table)[0])
+
+
+def open_items(folder):
+    """Each open item's state, its first unanswered period, and how many periods it has."""
+    found = items.open_items(read_ledger(folder / "history"))
+    return [(item.state, item.open[0].name, len(item.cases)) for item in found]

@@ -1,5 +1,6 @@
 """A weekly gate on one table in PostgreSQL. tests/airflow/weekly.py fills it, and answers it."""
 
+import json
 import os
 from datetime import datetime, timedelta
 from pathlib import Path
@@ -17,7 +18,8 @@ LOAD_THE_WEEK_AND_THE_LABELS_NOW_DUE = """
     AND arrival_date < '{{ data_interval_end | ds }}';
     UPDATE bookings SET is_canceled = label FROM outcomes
     WHERE outcomes.id = bookings.id AND is_canceled IS NULL
-    AND arrival_date < DATE '{{ data_interval_end | ds }}' - 21
+    AND arrival_date < DATE '{{ data_interval_end | ds }}' - 21;
+    {{ updates.get(data_interval_start | ds, 'SELECT 1') }}
 """
 
 with DAG(
@@ -27,6 +29,7 @@ with DAG(
     end_date=datetime.fromisoformat(os.environ["TEST_LAST_WEEK"]),
     catchup=True,
     max_active_runs=1,
+    user_defined_macros={"updates": json.loads(os.environ["TEST_UPDATES"])},
 ):
     load = SQLExecuteQueryOperator(
         task_id="load", conn_id="bookings", sql=LOAD_THE_WEEK_AND_THE_LABELS_NOW_DUE
@@ -47,7 +50,7 @@ with DAG(
     @task
     def train(check, ds=None):
         rows, weights = training_rows(check)
-        trained_on = rows[["id", "is_canceled"]].assign(weight=weights)
+        trained_on = rows[["id", "is_canceled", "adr", "lead_time"]].assign(weight=weights)
         trained_on.to_parquet(SCRATCH / f"trained-{ds}.parquet")
 
     load >> check >> train(check.output)

@@ -1,0 +1,192 @@
+"""A period is known by its content: what is rewritten is judged again, and nothing else asks."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import shiftguard as sg
+from tests.gate.weeks import (
+    ROWS,
+    codes,
+    gate_in,
+    inverted,
+    open_items,
+    orders,
+    recorded,
+    start,
+    trained,
+    week_of,
+    with_rows,
+    with_sentinel,
+)
+
+TABLE = orders(14)
+SHUFFLED = np.random.default_rng(0).permutation(TABLE["size"])
+
+
+def test_a_week_that_is_updated_in_place_is_judged_again_and_returns_once_mended(tmp_path):
+    gate, broken = gate_in(tmp_path), with_sentinel(TABLE, [6, 8], every=1)
+    gate.check(TABLE, start(8))
+    report = gate.check(broken, start(9))
+    assert report.holds()
+    assert [each.code for each in report.verdict.notices] == ["held_back"] * 2
+    assert "2 earlier periods changed" in str(report)
+    out = [each for each in report.metadata["training"] if each["kept"] < each["rows"]]
+    assert [each["period"] for each in out] == ["2024-02-12", "2024-02-26"]
+    assert trained(gate, broken) == [1, 2, 3, 4, 5, 7, 9]
+    assert trained(gate, TABLE) == list(range(1, 10))
+    assert open_items(tmp_path) == []
+
+
+@pytest.mark.parametrize(
+    "refresh",
+    [
+        {"size": np.nan},
+        {"size": 0.0},
+        {"size": SHUFFLED},
+        {"size": TABLE["size"].mask(TABLE["id"] % 25 == 0, -9999)},
+        {"returned": 1 - TABLE["returned"]},
+    ],
+    ids=["emptied", "zeroed", "shuffled", "sentinels", "inverted"],
+)
+def test_a_column_that_a_full_refresh_breaks_blocks_until_it_is_mended(tmp_path, refresh):
+    gate, broken = gate_in(tmp_path, target="returned", label_delay="7D"), TABLE.assign(**refresh)
+    gate.check(TABLE, start(8))
+    with pytest.raises(sg.InputError, match="did not hold"):
+        gate.training_rows(broken)
+    assert "rewritten_column" in codes(gate.check(broken, start(9)))
+    assert gate.check(TABLE, start(10)).holds()
+    assert trained(gate, TABLE) == list(range(2, 10))
+
+
+def test_a_rewritten_column_is_asked_about_once(tmp_path):
+    gate, broken = gate_in(tmp_path), TABLE.assign(size=0.0)
+    gate.check(TABLE, start(8))
+    assert not gate.check(broken, start(9)).holds()
+    gate.allow(start(9), reason="The size is retired.")
+    assert gate.check(broken, start(10)).holds()
+    assert trained(gate, broken) == list(range(2, 11))
+
+
+def test_a_column_that_is_recomputed_every_night_asks_nobody_and_answers_survive(tmp_path):
+    def tonight(week):
+        score = np.random.default_rng(week).normal(TABLE["size"], 0.5)
+        return with_sentinel(TABLE, [8, 9]).assign(score=score)
+
+    gate = gate_in(tmp_path)
+    for week in (8, 9):
+        gate.check(tonight(week), start(week))
+    gate.allow(start(8), reason="Refunds.")
+    gate.reject(start(9), reason="Broken.")
+    report = gate.check(tonight(10), start(10))
+    assert (report.holds(), report.verdict.notices, open_items(tmp_path)) == (True, (), [])
+    assert trained(gate, tonight(10)) == [2, 3, 4, 5, 6, 7, 8, 10]
+    assert len(recorded(tmp_path)) == 3
+
+
+@pytest.mark.parametrize("as_text", [False, True])
+def test_an_ignored_column_a_load_time_or_the_order_of_rows_changes_nothing(tmp_path, as_text):
+    def loaded(day, table):
+        return table.assign(loaded_at=day if as_text else pd.Timestamp(day))
+
+    gate = gate_in(tmp_path)
+    gate.check(loaded("2024-06-01 03:00", TABLE), start(8))
+    reloaded = loaded("2024-06-02 03:00", TABLE.assign(returned=7)).sample(frac=1, random_state=0)
+    assert trained(gate, reloaded) == list(range(9))
+    assert len(recorded(tmp_path)) == 1
+
+
+def test_a_broken_column_that_is_no_longer_ignored_is_judged_in_the_past_too(tmp_path):
+    broken = with_sentinel(TABLE, [5, 8])
+    assert gate_in(tmp_path, ignore=["returned", "price"]).check(broken, start(8)).holds()
+    gate_in(tmp_path).check(broken, start(9))
+    assert trained(gate_in(tmp_path), broken) == [1, 2, 3, 4, 6, 7, 9]
+
+
+def test_cells_that_change_places_among_rows_of_one_day_are_judged_again(tmp_path):
+    days = TABLE.assign(created=TABLE["created"].dt.normalize()).drop(columns="id")
+    gate = gate_in(tmp_path, key=None, target="returned")
+    gate.check(days, start(8))
+    shuffled = days.groupby("created")["returned"].transform(lambda labels: labels.to_numpy()[::-1])
+    changed = days.assign(returned=days["returned"].mask(week_of(days) == 7, shuffled))
+    assert "1 earlier period changed" in str(gate.check(changed, start(9)))
+
+
+def test_a_row_erased_from_every_week_sets_off_the_window_alone(tmp_path):
+    gate = gate_in(tmp_path, window="6W")
+    for week in (6, 12):
+        gate.check(TABLE, start(week))
+    before, erased = recorded(tmp_path), TABLE[TABLE["id"] % ROWS != 5]
+    report = gate.check(erased, start(13))
+    assert "6 earlier periods changed" in str(report)
+    assert recorded(tmp_path) == [*before, "2024-04-01"]
+    assert trained(gate, erased) == list(range(7, 14))
+
+
+def test_faults_from_before_the_first_check_stay_out_as_one_item_each(tmp_path):
+    table = inverted(with_sentinel(orders(22), range(3, 7)), range(12, 16))
+    gate = gate_in(tmp_path, target="returned", window="20W")
+    report = gate.check(table, start(20))
+    assert report.holds()
+    assert "first check" in report.warnings[0]
+    assert [each.observed for each in report.verdict.notices if each.code == "held_back"] == [4, 4]
+    assert open_items(tmp_path) == [("held back", "2024-03-25", 4), ("held back", "2024-01-22", 4)]
+    assert trained(gate, table) == [0, 1, 2, *range(7, 12), *range(16, 21)]
+
+
+def test_a_fault_that_began_before_the_first_check_and_goes_on_blocks(tmp_path):
+    report = gate_in(tmp_path, window="12W").check(with_sentinel(TABLE, range(9, 13)), start(12))
+    assert (report.holds(), report.metadata["fault_since"]) == (False, "2024-03-04")
+
+
+def test_a_lasting_answer_to_the_first_period_of_an_item_releases_them_all(tmp_path):
+    gate = gate_in(tmp_path, window="12W")
+    table = TABLE.assign(size=TABLE["size"].mask((week_of(TABLE) >= 9) & (TABLE["id"] % 4 == 0)))
+    assert not gate.check(table, start(12)).holds()
+    assert gate.allow(start(9), reason="It is optional now.", lasting=True) is None
+    assert open_items(tmp_path) == []
+    assert trained(gate, table) == list(range(13))
+
+
+def test_the_run_blocks_while_over_half_of_its_window_fails_the_audit(tmp_path):
+    gate, table = gate_in(tmp_path, window="12W"), TABLE.copy()
+    gate.check(TABLE, start(12))
+    table.loc[week_of(TABLE).between(6, 9), "price"] = -9999
+    table.loc[week_of(TABLE).between(10, 12), "size"] = -9999
+    assert "window_held_back" in codes(gate.check(table, start(13)))
+    for week in (6, 7):
+        gate.reject(start(week), reason="Broken.")
+    assert trained(gate, table) == [0, 1, 2, 3, 4, 5, 13]
+
+
+def test_a_failed_load_of_a_few_rows_stays_out(tmp_path):
+    gate, table = gate_in(tmp_path), with_rows(with_sentinel(TABLE, [8], every=1), 8, 15)
+    assert "too_few_rows" in codes(gate.check(table, start(8)))
+    gate.check(table, start(9))
+    assert 8 not in trained(gate, table)
+
+
+def test_where_all_periods_are_small_each_gets_the_checks_that_need_no_history(tmp_path):
+    table = with_sentinel(orders(12, rows=30), [5, 9], every=2)
+    gate = gate_in(tmp_path)
+    for week in (8, 9, 10):
+        gate.check(table, start(week))
+    gate.allow(start(10), reason="Our weeks are small.")
+    assert trained(gate, table) == [2, 3, 4, 6, 7, 8, 10]
+
+
+def test_rows_that_lose_their_time_block_until_that_is_answered_and_are_counted(tmp_path):
+    is_lost = (week_of(TABLE) >= 8) & (TABLE["id"] % 2 == 0)
+    gate, table = gate_in(tmp_path), TABLE.assign(created=TABLE["created"].mask(is_lost))
+    reports = [gate.check(table, start(week)) for week in range(8, 13)]
+    assert not any(report.holds() for report in reports)
+    assert f"{is_lost.sum()} rows of the table have no time" in str(reports[-1])
+    gate.allow(start(8), reason="Half of the shops send no time.", lasting=True)
+    assert gate.check(table, start(13)).holds()
+
+
+def test_a_replay_blocks_a_fault_for_as_long_as_a_gate_does():
+    table = with_sentinel(orders(15), range(8, 14), every=10).drop(columns="returned")
+    options = {"time": "created", "every": "7D", "window": "8W", "key": "id", "n_jobs": 1}
+    replay = sg.replay(table[: 8 * ROWS], table[8 * ROWS :], **options)
+    assert replay.to_frame()["action"].tolist() == ["block"] * 6 + ["pass"]
