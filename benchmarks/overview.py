@@ -21,8 +21,11 @@ from shiftguard._gate.log import run_key, stamp
 
 _WEB_PAGE = """
 import sys
-from shiftguard._monitoring.overview import overview_html, read_gates
-overview_html(read_gates(sys.argv[1]), timeline_link=lambda *_: "t", report_link=lambda *_: "r")
+from shiftguard._monitoring.gate_status import read_gates
+from shiftguard._monitoring.overview import overview_html
+from shiftguard._monitoring.timelines import GateTimeline
+timelines = [GateTimeline(gate, lambda *_: "r") for gate in read_gates(sys.argv[1])]
+overview_html(timelines, lambda _: "t")
 """
 
 

@@ -11,7 +11,7 @@ import pandas as pd
 import pytest
 
 import shiftguard as sg
-from shiftguard._monitoring.overview import read_gates
+from shiftguard._monitoring.gate_status import read_gates
 
 FIXTURES = Path(__file__).with_name("fixtures")
 REPORT = FIXTURES / "report-v1"

@@ -26,7 +26,6 @@ from shiftguard._report.report import Report
 from shiftguard._report.reruns import promoted_since
 from shiftguard._report.signing import signed
 from shiftguard._report.store.attachments import PAGE
-from shiftguard._report.store.encoding import plain
 from shiftguard._report.wording.escaping import printable
 from shiftguard._report.wording.summary import summarise
 
@@ -124,8 +123,8 @@ def replay(arguments: Namespace) -> int:
 def history(arguments: Namespace) -> int:
     from shiftguard._monitoring.gate_status import read_gate
     from shiftguard._monitoring.replay import replay_of_runs
-    from shiftguard._monitoring.site import page_links
-    from shiftguard._monitoring.timelines import entries
+    from shiftguard._monitoring.site import copying
+    from shiftguard._monitoring.timelines import GateTimeline
 
     folder = answers.history_in(arguments.history) or arguments.history
     gate = read_gate(folder, runs=0)
@@ -133,16 +132,21 @@ def history(arguments: Namespace) -> int:
         raise InputError(gate.problems[0])
     if not (gate.runs or gate.between_runs):
         raise SourceError(f"No run is recorded in {shown(folder)}.")
-    link = page_links(gate, arguments.out or ".", {}, set())
-    events = entries(gate, link, values=arguments.values)
-    code = _timeline(replay_of_runs(gate.judged), arguments, gate=gate.name, events=events)
+    out, values = arguments.out, arguments.values
+    runs = GateTimeline(gate, values=values)
+    if out is not None:
+        link = copying(gate, out, {"Timeline": "timeline.html"}, "run", set(), values=values)
+        runs = GateTimeline(gate, link, values=values)
+    code = _timeline(replay_of_runs(gate.judged), arguments, runs)
     has_failed = any(item.state == "error" for item in gate.open)
     return FAILS if has_failed and arguments.fail_on is not None else code
 
 
 def overview(arguments: Namespace) -> int:
-    from shiftguard._monitoring.overview import overview_dict, read_gates, summarise_gates
+    from shiftguard._monitoring.gate_status import read_gates
+    from shiftguard._monitoring.overview import overview_dict, summarise_gates
     from shiftguard._monitoring.site import write_overview
+    from shiftguard._monitoring.timelines import GateTimeline
 
     gates, values = read_gates(arguments.root, runs=arguments.runs), arguments.values
     if not gates:
@@ -153,7 +157,8 @@ def overview(arguments: Namespace) -> int:
     if arguments.json:
         screen.write_json(overview_dict(gates, values=values))
     else:
-        screen.write_summary(summarise_gates(gates, values=values), as_markdown=arguments.markdown)
+        summary = summarise_gates([GateTimeline(gate, values=values) for gate in gates])
+        screen.write_summary(summary, as_markdown=arguments.markdown)
     if arguments.out is not None:
         screen.note(f"Overview: {write_overview(gates, arguments.out, values=values)}")
     return HOLDS
@@ -289,19 +294,22 @@ def _gate(report: Report, arguments: Namespace) -> int:
     return HOLDS if report.holds(arguments.fail_on) else FAILS
 
 
-def _timeline(replayed: Any, arguments: Namespace, **of_gate: Any) -> int:
-    """`of_gate` has the `gate` and its `events`, where the periods are a gate's runs."""
+def _timeline(replayed: Any, arguments: Namespace, runs: Any = None) -> int:
+    """`runs` is a `GateTimeline`, where the periods are those of a gate's history."""
     from shiftguard._report import timeline
 
+    values = arguments.values
     if arguments.json:
-        content = timeline.timeline_dict(replayed, values=arguments.values)
-        screen.write_json({**content, **plain(of_gate)})
+        content = timeline.timeline_dict(replayed, values=values)
+        screen.write_json(content | (runs.to_dict() if runs else {}))
     else:
-        summary = timeline.summarise_replay(replayed, values=arguments.values, **of_gate)
+        summary = (
+            runs.summary(replayed) if runs else timeline.summarise_replay(replayed, values=values)
+        )
         screen.write_summary(summary, as_markdown=arguments.markdown)
     if arguments.out is not None:
         page = join(arguments.out, "timeline.html")
-        html = timeline.timeline_html(replayed, values=arguments.values, **of_gate)
+        html = runs.html({}, replayed) if runs else timeline.timeline_html(replayed, values=values)
         write_bytes(page, html.encode())
         screen.note(f"Timeline: {shown(page)}")
     if arguments.save_policy is not None:

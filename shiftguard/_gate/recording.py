@@ -19,6 +19,7 @@ from shiftguard._gate import markers, saved_runs
 from shiftguard._gate.findings import Finding, findings_of, unanswered
 from shiftguard._gate.ledger import LOST, Ledger, Run, as_override, read_ledger, read_run
 from shiftguard._gate.log import Event, Kind, OldRows, append, as_utc, list_events, stamp
+from shiftguard._gate.status import DAMAGED
 from shiftguard._gate.verdicts import about_gate, describe_verdict
 from shiftguard._policy.freshness import as_of_run
 from shiftguard._report.report import Report
@@ -114,6 +115,7 @@ def record_verdict(
         append(history, Event(kind="allowed", findings=tuple(findings), **run, **signature))
     if folder is not None:
         saved_runs.note_history(folder, report, history, run_id)
+        saved_runs.refresh_pages(history, event)
     return event
 
 
@@ -183,10 +185,12 @@ def record_answer(
         if kind == "allowed" and run and run.status == "pass" and not (findings or ledger.calendar):
             raise InputError("That run is a pass: there is nothing to allow.")
         answer |= named | {"lasting": lasting, "old_rows": old_rows, "findings": tuple(findings)}
-    ledger.add(append(history, Event(**answer)))
+    event = append(history, Event(**answer))
+    ledger.add(event)
     markers.mark(history, ledger)
     if run is not None:
         saved_runs.show_answer(run)
+    saved_runs.refresh_pages(history, event)
     return ledger
 
 
@@ -201,7 +205,7 @@ def damage_in(ledger: Ledger) -> tuple[str, str]:
     first, *more = ledger.damage.values()
     others = f" And {len(more):,} more." if more else ""
     return (
-        f"The gate's memory is damaged, so it cannot tell which rows are sound. {first}{others}",
+        f"{DAMAGED}, so it cannot tell which rows are sound. {first}{others}",
         "Restore the file from a backup. Or `allow` this run with a reason: the gate then goes on "
         "without it and audits its window, and you repeat any answer that was lost.",
     )
@@ -228,7 +232,7 @@ def record_event(
     if time is None and run_id is not None and (run := read_run(history, run_id)):
         time = run.time
     event = Event(kind=kind, run_id=run_id, time=as_utc(time), recorded=as_utc(None), **fields)
-    return append(history, event)
+    return _append_and_show(history, event)
 
 
 def record_error(
@@ -264,7 +268,7 @@ def record_error(
         about=about_gate(about or {}),
         link=link,
     )
-    return append(history, event)
+    return _append_and_show(history, event)
 
 
 @contextmanager
@@ -278,6 +282,12 @@ def recording_errors(history: Location, **facts: Any) -> Iterator[None]:
         except ShiftguardError as failure:
             error.add_note(f"The history will not show this error. {failure}")
         raise
+
+
+def _append_and_show(history: Location, event: Event) -> Event:
+    event = append(history, event)
+    saved_runs.refresh_pages(history, event)
+    return event
 
 
 def _addressed(

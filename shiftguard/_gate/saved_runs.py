@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 
@@ -10,12 +11,16 @@ from shiftguard._core import files
 from shiftguard._core.errors import InputError, ShiftguardError
 from shiftguard._core.files import Location, join
 from shiftguard._gate.findings import findings_of, unanswered
-from shiftguard._gate.ledger import Run, kept_page
-from shiftguard._gate.log import Event
+from shiftguard._gate.items import OpenItem, open_items
+from shiftguard._gate.ledger import Ledger, Run, kept_page, ledger_of
+from shiftguard._gate.log import Event, list_events, read_events, stamp
+from shiftguard._gate.status import status_of
+from shiftguard._report.forms.page import report_html, with_navigation
 from shiftguard._report.report import Report
 from shiftguard._report.reruns import earlier_try, findings_digest
 from shiftguard._report.store.attachments import PAGE
 from shiftguard._report.store.storage import is_saved
+from shiftguard._report.wording.outline import Links, RunStatus
 
 #: Lies beside a saved report, and names its history and its run.
 NOTE = ".shiftguard-run.json"
@@ -53,12 +58,65 @@ def keep_earlier_page(run: Run | None, folder: Location, *, values: bool) -> Non
     if not (files.is_same_place(folder, verdict.folder) and is_saved(folder)) or files.exists(kept):
         return
     with suppress(ShiftguardError):  # Losing an old page must not fail the new try.
-        saved = _saved_report(verdict, rows=False)
-        if saved is not None and (values or not saved.has_values):
-            page = files.read_bytes(join(folder, PAGE))
-        else:
-            page = run.report.to_html(values=values).encode()
-        files.write_bytes(kept, page)
+        report = _saved_report(verdict, rows=False) or verdict.report
+        files.write_bytes(kept, _superseded_page(run, report, None, values).encode())
+
+
+def refresh_pages(history: Location, event: Event) -> None:
+    """Rewrite the page of each saved report whose status this new event has changed."""
+    with suppress(ShiftguardError):  # The history is the record, and a page only shows it.
+        listed = list_events(history)
+        is_only_try = sum(each.stamp == stamp(event.time) for each in listed) == 1
+        if event.kind == "verdict" and event.flag is None and is_only_try:
+            return
+        events = read_events(history, listed)[0]
+        before = _statuses(ledger_of(each for each in events if each.name != event.name))
+        ledger = ledger_of(events)
+        items = open_items(ledger)
+        for verdict, status in _statuses(ledger).items():
+            run = ledger.by_id[str(verdict.run_id)]
+            if verdict.folder is not None and status != before.get(verdict, RunStatus()):
+                page = _current_page(run, items, None, values=True)
+                if page is not None:
+                    files.write_bytes(join(verdict.folder, PAGE), page.encode())
+
+
+def page_of(
+    run: Run, verdict: Event, items: Sequence[OpenItem], nav: Links, *, values: bool
+) -> str | None:
+    """A try's page as it stands now, with these links. None if its report is gone."""
+    if verdict.folder is None:
+        return None
+    name = run.page(verdict)
+    is_plain = not verdict.flag and status_of(run, items, values=False) == RunStatus()
+    if verdict is run.verdict and not (values and is_plain):
+        return _current_page(run, items, nav, values=values)
+    if not files.exists(join(verdict.folder, name)):
+        return None
+    if verdict is not run.verdict and (name == PAGE or not values):
+        report = _saved_report(verdict, rows=False) or verdict.report
+        return _superseded_page(run, report, nav, values)
+    return with_navigation(files.read_bytes(join(verdict.folder, name)).decode(), nav)
+
+
+def _statuses(ledger: Ledger) -> dict[Event, RunStatus]:
+    items = open_items(ledger)
+    return {run.verdict: status_of(run, items, values=True) for run in ledger.runs if run.verdict}
+
+
+def _current_page(
+    run: Run, items: Sequence[OpenItem], nav: Links | None, *, values: bool
+) -> str | None:
+    report = _saved_report(run.verdict, rows=False) if run.verdict else None
+    if report is None:
+        return None
+    status = status_of(run, items, values=values and report.has_values)
+    return report_html(report if values else report.without_values(), nav=nav, status=status)
+
+
+def _superseded_page(run: Run, report: Report, nav: Links | None, values: bool) -> str:
+    status = RunStatus("superseded", f"The run {run.run_id} was tried again.")
+    return report_html(report if values else report.without_values(), nav=nav, status=status)
 
 
 def show_answer(run: Run) -> None:

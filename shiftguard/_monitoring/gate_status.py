@@ -20,13 +20,15 @@ from shiftguard._gate.items import OpenItem, open_items
 from shiftguard._gate.ledger import Ledger, Run, read_ledger
 from shiftguard._gate.log import TRIES, Event, Listed, as_utc, list_events, parse_name
 from shiftguard._gate.markers import FOLDER
+from shiftguard._gate.status import gravest_first, state_of
 from shiftguard._monitoring import folders
 from shiftguard._monitoring.versions import promotion_since
 
+NO_RUNS = "no runs yet"
 #: From the worst. A gate that cannot be read, or has stopped, may hide anything short of a block.
 STATES = (
     *("block", "error", "waiting", "unreadable", "silent"),
-    *("update", "reweight", "allowed", "pass"),
+    *("update", "reweight", "allowed", "pass", NO_RUNS),
 )
 RECENT_RUNS = 14
 #: Enough for a daily gate to have passed several weekends.
@@ -50,6 +52,7 @@ class GateStatus:
     is_silent: bool = False
     #: A sentence on each file or folder that could not be read.
     problems: tuple[str, ...] = ()
+    #: The gravest first.
     open: tuple[OpenItem, ...] = ()
     #: The events of that time that belong to no run: promotions, errors, and some answers.
     between_runs: tuple[Event, ...] = ()
@@ -77,8 +80,16 @@ class GateStatus:
         true = [state for state in holds if holds[state]]
         for run in self.runs[-1:]:
             true.append("allowed" if run.status == "allowed" else run.last_try.action or "error")
-        nothing_judged = "error" if self.between_runs else "unreadable"
-        return min(true, key=STATES.index, default=nothing_judged)
+        return min(true, key=STATES.index, default="error" if self.between_runs else NO_RUNS)
+
+    @property
+    def standing(self) -> str:
+        """The one word that every page gives it: what most needs a person, or else its last run."""
+        states = [item.state for item in self.open if item.state != "notice"]
+        states += ["unreadable"] * bool(self.problems) + ["silent"] * self.is_silent
+        states += [item.state for item in self.open]
+        states += [state_of(run, ()) for run in self.runs[-1:]]
+        return [*states, NO_RUNS][0]
 
     @property
     def judged(self) -> list[Run]:
@@ -86,16 +97,10 @@ class GateStatus:
         return [run for run in self.runs if run.verdict]
 
     @property
-    def promotion(self) -> Event | None:
-        """The latest promotion of its last run's batch, or of any batch since that run."""
-        own = [event for run in self.runs[-1:] for event in run.events]
-        checked = max((each.recorded for each in own if each.kind in TRIES), default=None)
-        since = [each for each in self.between_runs if not checked or each.recorded >= checked]
-        return next((each for each in reversed([*own, *since]) if each.kind == "promoted"), None)
-
-    @property
     def needs_a_look(self) -> bool:
-        return bool(self.open or self.problems or self.is_silent)
+        """A notice is listed, but asks for nothing."""
+        is_open = any(item.state != "notice" for item in self.open)
+        return is_open or bool(self.problems) or self.is_silent
 
 
 def worst_first(gates: Iterable[GateStatus]) -> list[GateStatus]:
@@ -156,7 +161,7 @@ def read_gate(
         recorded=len(last_tries),
         is_silent=bool(times) and as_utc(now) - times[-1] > _longest_quiet(times),
         problems=tuple(ledger.damage.values()),
-        open=tuple(open_items(ledger)),
+        open=tuple(gravest_first(open_items(ledger))),
         between_runs=(*between, *_unrecorded_promotion(recent, between)),
         ledger=ledger,
     )

@@ -22,10 +22,13 @@ from shiftguard._gate.ledger import Ledger, Run, read_ledger
 from shiftguard._gate.schedule import parse_label_delay
 from shiftguard._gate.store import RowStore
 from shiftguard._monitoring import suggestion
+from shiftguard._monitoring.gate_status import GateStatus, read_gate
 from shiftguard._monitoring.replayed import parse_window, read_table
 from shiftguard._monitoring.run_names import labels
+from shiftguard._monitoring.timelines import GateTimeline
 from shiftguard._monitoring.trend import FEWEST_PERIODS, Trend, find_trend
 from shiftguard._policy.policy import Policy, as_policy
+from shiftguard._report.forms.plain_text import plain_text
 from shiftguard._report.report import Report
 from shiftguard._report.timeline import timeline_html, timeline_text
 from shiftguard._report.wording.about import promotions
@@ -49,15 +52,18 @@ class Replay:
     window: str | None = None
     #: The gate's name, where the periods are the runs of a history.
     gate: str | None = None
+    #: How that gate stands, which its timeline then shows.
+    _status: GateStatus | None = field(default=None, repr=False)
 
     @classmethod
     def from_history(cls, folder: str | os.PathLike[str]) -> Replay:
         """The runs that a pipeline recorded in a history folder, each as one period."""
+        gate = read_gate(folder, runs=0)
+        if gate.judged and not gate.problems:
+            return replace(replay_of_runs(gate.judged), _status=gate)
         ledger = read_ledger(folder)
         if ledger.damage:
             raise InputError(next(iter(ledger.damage.values())))
-        if runs := [run for run in ledger.runs if run.verdict]:
-            return replay_of_runs(runs)
         failed = [each.reason for each in (*ledger.failures, *(x.last_try for x in ledger.runs))]
         ending = f" with a verdict. The last try failed: {failed[-1]}" if failed else "."
         raise SourceError(f"No run is recorded in {shown(folder)}{ending}")
@@ -109,12 +115,18 @@ class Replay:
 
     def to_html(self, *, values: bool = True) -> str:
         """The timeline as one self-contained page. `values=False` leaves out all raw values."""
+        if self._status:
+            return GateTimeline(self._status, values=values).html({}, self)
         return timeline_html(self, values=values)
 
     def _repr_html_(self) -> str:
+        if self._status:
+            return GateTimeline(self._status).html({}, self, notebook=True)
         return timeline_html(self, notebook=True)
 
     def __str__(self) -> str:
+        if self._status:
+            return plain_text(GateTimeline(self._status).summary(self))
         return timeline_text(self)
 
 

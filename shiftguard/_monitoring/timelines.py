@@ -1,129 +1,152 @@
-"""A gate's history as the lines of a timeline: every try and every answer, with its link."""
+"""A gate's timeline: how the gate stands, what is open, and every try with its answers."""
 
 from __future__ import annotations
 
-import posixpath
-from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from itertools import groupby
+from typing import Any
 
-from shiftguard._core import files
-from shiftguard._core.errors import SourceError
-from shiftguard._core.files import Location, shown
-from shiftguard._core.phrases import sentence, without_cells
+from shiftguard._core.phrases import counted, quoted, without_cells
 from shiftguard._gate.ledger import Run
-from shiftguard._gate.log import Event
-from shiftguard._monitoring.gate_status import GateStatus, read_gate
+from shiftguard._gate.log import TRIES, Event
+from shiftguard._gate.status import QUIET, card_of, state_of, told
+from shiftguard._monitoring.gate_status import GateStatus
 from shiftguard._monitoring.run_names import labels, short_time
-from shiftguard._report.timeline import Timeline, timeline_html
-from shiftguard._report.wording.outline import Entry, Links
+from shiftguard._report.timeline.page import PERIODS_LISTED, timeline_page
+from shiftguard._report.timeline.replay import PERIODS_IN_TEXT, trend_of
+from shiftguard._report.timeline.runs import Entry, sections_of, tally
+from shiftguard._report.wording.outline import Card, Links, Section, Summary, card_section
 
-#: The address of a try's report, from its run and the name of its page in the run's folder.
-PageLink = Callable[[Run, str], str | None]
+#: The address of a verdict's page. None where it has none, and PRUNED where that is gone.
+PageLink = Callable[[Run, Event], str | None]
 
 PRUNED = "Its report has been pruned or moved."
-_HAPPENED = {
-    "waiting": "Waiting for approval",
-    "timed_out": "The wait for approval timed out",
-    "rejected": "Rejected",
-    "allowed": "Allowed",
-    "promoted": "A batch was promoted",
-}
+#: So that one gate with a long backlog does not push all else off the screen.
+_CARDS_PER_GATE = 5
 
 
-def told(event: Event, *, values: bool) -> str:
-    """The event in a sentence or two. A pass needs none."""
-    if event.kind in ("verdict", "error"):
-        return event.reason if values else event.reason_without_values or ""
-    happened = "Allowed from now on" if event.lasting else _HAPPENED.get(event.kind, event.kind)
-    by = f" by {event.by}" if event.by else ""
-    at = "since" if event.kind == "waiting" else "at"
-    reason = f": {event.reason}" if event.reason else ""
-    text = sentence(f"{happened}{by} {at} {event.recorded:%Y-%m-%d %H:%M} UTC{reason}")
-    return text if values else without_cells(text)
+class GateTimeline:
+    def __init__(
+        self, gate: GateStatus, link: PageLink = lambda *_: None, *, values: bool = True
+    ) -> None:
+        self.gate, self._link, self.values = gate, link, values
+        names = labels(gate.runs) if values else [f"period {n + 1}" for n in range(len(gate.runs))]
+        self._named = list(zip(gate.runs, names, strict=True))
+        #: Where each run stands, oldest first.
+        self.runs = [self._entry(run, name, run.last_try) for run, name in self._named]
 
+    def cards(self, gate: str = "") -> list[Card]:
+        """The gravest open items. Each leads to the try that found it."""
+        cards = []
+        for item in self.gate.open[:_CARDS_PER_GATE]:
+            address, note = self._address(item.run, item.event)
+            links = {"Log" if item.state == "error" else "Report": address}
+            card = card_of(item, item.open, values=self.values, gate=gate, links=links)
+            cards.append(replace(card, cause=f"{card.cause} {note}".rstrip()))
+        return cards
 
-def missing_pages(runs: Sequence[Run]) -> set[Event]:
-    """The verdicts whose saved page is gone. One in another store is not looked for."""
-    by_parent = defaultdict(list)
-    for run in runs:
-        for verdict in run.events:
-            if verdict.saved_in is not None and "://" not in verdict.saved_in:
-                parent, name = posixpath.split(verdict.saved_in)
-                by_parent[parent].append((verdict, f"{name}/{run.page(verdict)}"))
-    missing = set()
-    for parent, pages in by_parent.items():
-        folder = files.follow(pages[0][0].history, parent or ".")
-        found = files.read_many(folder, [page for _, page in pages], 1)
-        pairs = zip(pages, found, strict=True)
-        missing |= {verdict for (verdict, _), got in pairs if isinstance(got, FileNotFoundError)}
-    return missing
+    def troubles(self) -> list[str]:
+        """What is wrong with the gate itself."""
+        said = ["Its next run is overdue."] if self.gate.is_silent else []
+        for problem in self.gate.problems[:1]:
+            more = len(self.gate.problems) - 1
+            said.append(problem if self.values else without_cells(problem))
+            said += [f"And {counted(more, 'more file')}."] if more else []
+        return said
 
+    def lines(self) -> list[Entry]:
+        """Every try, and the events that belong to no run, oldest first."""
+        timed = []
+        for (run, name), last in zip(self._named, self._with_reports(), strict=True):
+            tries = [each for each in run.events if each.kind in TRIES]
+            timed += [(run.time, self._entry(run, name, each)) for each in tries[:-1]]
+            timed.append((run.time, last))
+        for event in self.gate.between_runs:
+            name = f"{short_time(event.time)} (no run)" if self.values else "no run"
+            text = told(event, values=self.values)
+            timed.append((event.time, Entry(name, event.state, text, event.link)))
+        return [entry for _, entry in sorted(timed, key=lambda line: line[0])]
 
-def entries(gate: GateStatus, report_link: PageLink, *, values: bool) -> list[Entry]:
-    """Oldest first. The runs that have a verdict are named as the periods of a replay of them."""
-    missing = missing_pages(gate.runs)
-    lines = []
-    for run, name in zip(gate.runs, _names(gate.runs, values), strict=True):
-        for event in run.events:
-            link = event.link
-            text = told(event, values=values)
-            if event.kind == "verdict":
-                page = None if event in missing else report_link(run, run.page(event))
-                link = page or (None if event in missing else link)
-                text = f"{text} {PRUNED}".lstrip() if event in missing else text
-            elif event.kind == "waiting" and event is not run.answer:
-                link = None
-            is_retry = event.kind in ("verdict", "error") and len(run.events) > 1
-            at = f"{event.recorded:%Y-%m-%d %H:%M}" if is_retry and event.is_dated else ""
-            lines.append((run.time, Entry(name, event.state, text, link, at)))
-    lines += [(event.time, entry) for event, entry in _between_runs(gate, values)]
-    return [entry for _, entry in sorted(lines, key=lambda line: line[0])]
-
-
-def gate_timeline_html(
-    history: Location, *, report_link: PageLink, nav: Links | None = None
-) -> str:
-    """The timeline of a whole history. Damaged records are named on it, and do not stop it."""
-    from shiftguard._monitoring.replay import replay_of_runs
-
-    gate = read_gate(history, runs=0)
-    if not (gate.runs or gate.between_runs):
-        raise SourceError(" ".join(gate.problems[:1]) or f"No run is recorded in {shown(history)}.")
-    replay = replay_of_runs(gate.judged)
-    replay.skipped.update(_damage(gate))
-    events = entries(gate, report_link, values=True)
-    return timeline_html(replay, gate=gate.name, events=events, nav=nav)
-
-
-def recent_timeline_html(
-    gate: GateStatus, *, report_link: PageLink, nav: Links, values: bool
-) -> str:
-    """The timeline of the runs that an overview has read, with no search for a trend."""
-    skipped = _damage(gate)
-    if (earlier := gate.recorded - len(gate.runs)) > 0:
-        skipped["earlier runs"] = (
-            f"{earlier:,} are not shown. `shiftguard history` shows them all, with their "
-            f"trend, from `{shown(gate.history)}`."
+    def summary(self, replay: Any = None, most: int = PERIODS_IN_TEXT) -> Summary:
+        """With the `replay` of its runs, it also tells of their trend."""
+        gate, cards, runs = self.gate, self.cards(), self._with_reports()
+        headline = "has no runs yet"
+        for last in runs[-1:]:
+            headline = f"has nothing open; the run of {last.period} is the latest"
+        if gate.open:
+            headline = f"has {counted(len(gate.open), 'open item')}"
+        elif gate.needs_a_look:
+            headline = "needs a look"
+        reasons = [card.cause for card in cards[:1]] or [run.text for run in runs[-1:] if run.text]
+        earlier = gate.recorded - len(runs)
+        rest = f". `shiftguard history` also shows the {earlier:,} before" if earlier > 0 else ""
+        # Commands name periods, which are dates of the data.
+        sections = list(card_sections(cards if self.values else []))
+        return Summary(
+            badge=gate.standing,
+            headline=f"{quoted(gate.name, 120)} {headline}",
+            scope=tally(runs) + rest,
+            reasons=[*self.troubles(), *reasons, *self._trend(replay)],
+            next_step="",
+            about=[("Gate", quoted(gate.name, 120))],
+            sections=[*sections, *sections_of(runs, self.lines(), most, newest_first=True)],
         )
-    reports = [run.brief for run in gate.judged]
-    timeline = Timeline(labels(gate.judged), reports, gate.name, skipped)
-    events = entries(gate, report_link, values=values)
-    return timeline_html(timeline, values=values, events=events, nav=nav)
+
+    def html(self, nav: Links | None = None, replay: Any = None, *, notebook: bool = False) -> str:
+        nav = dict(nav or {})
+        for last in self.runs[-1:]:
+            nav["Latest log" if last.state == "error" else "Latest report"] = last.link
+        summary = replace(self.summary(replay, PERIODS_LISTED), nav=nav)
+        return timeline_page(summary, self._with_reports(), notebook=notebook)
+
+    def to_dict(self) -> dict[str, Any]:
+        events = [{k: v for k, v in vars(each).items() if k != "report"} for each in self.lines()]
+        return {"gate": self.gate.name, "events": events}
+
+    def _with_reports(self) -> list[Entry]:
+        """Decoding a report is most of a timeline's cost, so the overview goes without."""
+        return [
+            replace(entry, report=run.brief if run.last_try is run.verdict else None)
+            for (run, _), entry in zip(self._named, self.runs, strict=True)
+        ]
+
+    def _entry(self, run: Run, name: str, tried: Event) -> Entry:
+        """A try with what followed it. The answer that stands is told once, on the last try."""
+        events = [tried]
+        for each in run.events[run.events.index(tried) + 1 :]:
+            if each.kind in TRIES:
+                break
+            if each.kind != "waiting" and each is not run.answer:
+                events.append(each)
+        is_last = tried is run.last_try
+        if is_last and run.answer:
+            events[1:] = sorted([*events[1:], run.answer], key=lambda each: each.recorded)
+        address, note = self._address(run, tried)
+        text = " ".join(filter(None, [*(told(x, values=self.values) for x in events), note]))
+        is_retried = tried is not run.events[0] or not is_last
+        at = f"{tried.recorded:%Y-%m-%d %H:%M}" if is_retried and tried.is_dated else ""
+        state = state_of(run, self.gate.open) if is_last else tried.state
+        return Entry(name, state, text, address, at)
+
+    def _address(self, run: Run | None, tried: Event) -> tuple[str | None, str]:
+        """Where a try leads, and a note if its report is gone."""
+        address = self._link(run, tried) if run and tried.kind == "verdict" else tried.link
+        return (None, PRUNED) if address == PRUNED else (address, "")
+
+    def _trend(self, replay: Any) -> list[str]:
+        """None is told of columns that the gate has since been told to ignore."""
+        if replay is None or replay.trend is None or replay.trend.kind == "stable":
+            return []
+        shifts = [each.shift for each in replay.reports if each.shift]
+        if not set(replay.trend.columns) <= set(shifts[-1].importances):
+            return []
+        return ["{}. {}".format(*trend_of(replay, self.values))]
 
 
-def _names(runs: Sequence[Run], values: bool) -> list[str]:
-    judged = [run for run in runs if run.verdict]
-    shown_as = labels(judged) if values else [f"period {n}" for n in range(1, len(judged) + 1)]
-    names = {run.run_id: name for run, name in zip(judged, shown_as, strict=True)}
-    others = labels(runs) if values else [f"run {n}" for n in range(1, len(runs) + 1)]
-    return [names.get(run.run_id, other) for run, other in zip(runs, others, strict=True)]
-
-
-def _between_runs(gate: GateStatus, values: bool) -> Iterator[tuple[Event, Entry]]:
-    for event in gate.between_runs:
-        name = f"{short_time(event.time)} (no run)"
-        yield event, Entry(name, event.state, told(event, values=values), event.link)
-
-
-def _damage(gate: GateStatus) -> dict[str, str]:
-    return {f"{len(gate.problems):,} of the records": gate.problems[0]} if gate.problems else {}
+def card_sections(cards: Sequence[Card]) -> Iterator[Section]:
+    """What stops a pipeline, and below it what does not."""
+    by_gravity = sorted(cards, key=lambda card: card.state in QUIET)
+    for is_quiet, alike in groupby(by_gravity, lambda card: card.state in QUIET):
+        heading = ("notices", "Notices, and rows that stay out") if is_quiet else ("open", "Open")
+        yield card_section(*heading, list(alike))

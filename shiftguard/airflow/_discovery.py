@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Any
 
 from airflow.models import xcom
 from airflow.models.serialized_dag import SerializedDagModel
@@ -28,16 +28,9 @@ _XCOMS: Any = xcom.XComModel if airflow_is(3) else XCom
 _REMEMBERED_DAGS = 20_000
 
 
-class OutputDir(NamedTuple):
-    folder: str
-    #: Whether a try is known to have begun there, so that the folder must exist.
-    is_used: bool
-
-
-def output_dirs(may_read: MayRead) -> dict[Task, OutputDir]:
+def output_dirs(may_read: MayRead) -> dict[Task, str]:
     """The `output_dir` of each check that the user may see."""
-    found = {task: OutputDir(folder, False) for task, folder in _declared().items()}
-    found |= {task: OutputDir(folder, True) for task, folder in _last_written().items()}
+    found = _declared() | _last_written()
     readable = set(filter(may_read, {dag_id for dag_id, _ in found}))
     return {task: folder for task, folder in found.items() if task[0] in readable}
 

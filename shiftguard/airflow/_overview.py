@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import logging
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Collection
 from dataclasses import replace
 from typing import Any
 
@@ -13,12 +13,13 @@ from airflow.utils.session import create_session
 from sqlalchemy import func
 
 from shiftguard._core.errors import ShiftguardError
-from shiftguard._core.files import exists, reaching
-from shiftguard._gate.items import Case, OpenItem
+from shiftguard._core.files import exists, reaching, shown
+from shiftguard._gate.items import Case, OpenItem, open_items
 from shiftguard._gate.ledger import read_run
 from shiftguard._gate.log import Event
+from shiftguard._gate.status import gravest_first
 from shiftguard._monitoring.gate_status import GateStatus, read_gates, worst_first
-from shiftguard.airflow._discovery import MayRead, OutputDir, Task, output_dirs, pushed
+from shiftguard.airflow._discovery import MayRead, Task, output_dirs, pushed
 from shiftguard.airflow._link import FOLDER_KEY, TaskInstance
 from shiftguard.airflow._locations import in_storage
 
@@ -26,6 +27,8 @@ _UNRECORDED = (
     "The task failed before it could record why, as when its worker is killed or a template "
     "cannot be rendered. Its log may say more."
 )
+#: The states of a task that waits for an answer, or is on its way to acting on one.
+_UNFINISHED = ("awaiting_input", "deferred", "scheduled", "queued", "running", "up_for_retry")
 
 log = logging.getLogger(__name__)
 
@@ -33,9 +36,9 @@ log = logging.getLogger(__name__)
 def visible_gates(may_read: MayRead) -> list[GateStatus]:
     """Worst first."""
     places = output_dirs(may_read)
-    by_root: dict[str, dict[Task, OutputDir]] = defaultdict(dict)
+    by_root: dict[str, list[Task]] = defaultdict(list)
     for task, place in places.items():
-        by_root[place.folder][task] = place
+        by_root[place].append(task)
     gates = {gate.path: gate for root in by_root for gate in _gates_under(root, by_root[root])}
     for failed in _last_tries_that_failed(places):
         path = _gate_path(failed)
@@ -45,16 +48,36 @@ def visible_gates(may_read: MayRead) -> list[GateStatus]:
             item = OpenItem((Case("error", error.time, (), True, error, None, None, None),))
             events = (*gate.between_runs, error)
             gates[path] = replace(gate, open=(item, *gate.open), between_runs=events)
-    return worst_first(gates.values())
+    has_runs = {path[:2] for path in gates}
+    gates |= {task: GateStatus(task, "") for task in places if task not in has_runs}
+    return worst_first(map(with_ended_waits, gates.values()))
 
 
-def _gates_under(root: str, tasks: Mapping[Task, OutputDir]) -> list[GateStatus]:
+def with_ended_waits(gate: GateStatus) -> GateStatus:
+    """A wait that is ended from outside, as by deleting its run, leaves no event in the history."""
+    waits = [run for item in gate.open for run in item.waiting]
+    if not waits:
+        return gate
+    task = {name: waits[0].last_try.about.get(name) for name in ("dag_id", "task_id")}
+    with create_session() as session:
+        rows = session.query(StoredTask.run_id).filter_by(**task)
+        alive = {row.run_id for row in rows.filter(StoredTask.state.in_(_UNFINISHED))}
+    for run in waits:
+        if run.answer and run.run_id not in alive:
+            gate.ledger.add(replace(run.answer, kind="timed_out", link=None))
+    return replace(gate, open=tuple(gravest_first(open_items(gate.ledger))))
+
+
+def _gates_under(root: str, tasks: Collection[Task]) -> list[GateStatus]:
     wanted = {*tasks, *(task[:1] for task in tasks)}
     try:
         folder = in_storage(root)
         with reaching(folder, "read"):
-            if not any(place.is_used for place in tasks.values()) and not exists(folder):
-                return []
+            is_there = exists(folder)
+        if not is_there:  # Only a gate that has ended a try must have written there.
+            ended = _tasks_that_succeeded(tasks)
+            problems = (f"There is no folder {shown(folder)}.",)
+            return [GateStatus(task, root, problems=problems) for task in tasks if task in ended]
         found = read_gates(folder, keep=lambda path: path[:2] in wanted)
     except ShiftguardError as error:
         # One store that is down must not hide the gates in the others, nor go unmentioned.
@@ -63,7 +86,15 @@ def _gates_under(root: str, tasks: Mapping[Task, OutputDir]) -> list[GateStatus]
     return [gate for gate in found if gate.path[:2] in tasks]
 
 
-def _last_tries_that_failed(tasks: Mapping[Task, OutputDir]) -> list[Any]:
+def _tasks_that_succeeded(tasks: Collection[Task]) -> set[Task]:
+    with create_session() as session:
+        rows = session.query(StoredTask.dag_id, StoredTask.task_id).filter(
+            StoredTask.dag_id.in_({dag_id for dag_id, _ in tasks}), StoredTask.state == "success"
+        )
+        return {(row.dag_id, row.task_id) for row in rows.distinct()}
+
+
+def _last_tries_that_failed(tasks: Collection[Task]) -> list[Any]:
     """Of each task, or each instance of a mapped one, the try that ended last, if it failed."""
     stored = StoredTask
     instance = (stored.dag_id, stored.task_id, stored.map_index)

@@ -12,14 +12,14 @@ from typing import Any
 from urllib.parse import parse_qsl, unquote, urlsplit
 
 from shiftguard._core.errors import ShiftguardError, SourceError
-from shiftguard._core.files import exists, join, read_bytes, shown
-from shiftguard._gate.ledger import Run, read_run
+from shiftguard._core.files import exists, read_bytes, shown
+from shiftguard._gate.ledger import Run
 from shiftguard._gate.log import TRIES, Event
-from shiftguard._monitoring import overview
-from shiftguard._monitoring.timelines import PRUNED
-from shiftguard._report.forms.page import render, report_html
-from shiftguard._report.report import Report
-from shiftguard._report.store.attachments import PAGE
+from shiftguard._gate.saved_runs import page_of
+from shiftguard._monitoring.gate_status import GateStatus, read_gate
+from shiftguard._monitoring.overview import overview_html
+from shiftguard._monitoring.timelines import PRUNED, GateTimeline
+from shiftguard._report.forms.page import render
 from shiftguard._report.wording import about
 from shiftguard._report.wording.outline import Links, Summary
 from shiftguard.airflow._discovery import MayRead, output_dirs, pushed
@@ -32,7 +32,7 @@ from shiftguard.airflow._link import (
     server_path,
 )
 from shiftguard.airflow._locations import in_storage
-from shiftguard.airflow._overview import visible_gates
+from shiftguard.airflow._overview import visible_gates, with_ended_waits
 
 Query = Mapping[str, str]
 
@@ -81,43 +81,56 @@ def page(name: str, query: Query, may_read: MayRead) -> Page:
 
 
 def _overview(may_read: MayRead) -> Page:
-    def named(gate: Any) -> dict[str, str]:
-        return {"dag_id": gate.path[0], "gate": "/".join(gate.path[1:])}
+    def timeline_link(gate: GateStatus) -> str | None:
+        return page_path("timeline", **_named(gate)) if gate.history else None
 
-    return Page(
-        overview.overview_html(
-            visible_gates(may_read),
-            timeline_link=lambda gate: (
-                page_path("timeline", **named(gate)) if gate.history else None
-            ),
-            report_link=lambda gate, run: page_path("run", **named(gate), run_id=run.run_id),
-            nav={"Airflow": server_path("/")},
-        )
-    )
+    timelines = list(map(_timeline_of, visible_gates(may_read)))
+    return Page(overview_html(timelines, timeline_link, {"Airflow": server_path("/")}))
 
 
 def _timeline(query: Query) -> Page:
-    gate = {"dag_id": query["dag_id"], "gate": query["gate"]}
+    from shiftguard._monitoring.replay import replay_of_runs
 
-    def report_link(run: Run, name: str) -> str:
-        earlier = {} if name == PAGE else {"page": name}
-        return page_path("run", **gate, run_id=run.run_id, **earlier)
-
+    gate = _gate(query["dag_id"], query["gate"])
     nav = {"Overview": page_path("overview"), "DAG": dag_path(query["dag_id"])}
-    history = join(_home(**gate), "history")
-    return Page(overview.gate_timeline_html(history, report_link=report_link, nav=nav))
+    return Page(_timeline_of(gate).html(nav, replay_of_runs(gate.judged)))
+
+
+def _timeline_of(gate: GateStatus) -> GateTimeline:
+    def link(run: Run, verdict: Event) -> str:
+        earlier = {} if verdict is run.verdict else {"page": run.page(verdict)}
+        return page_path("run", **_named(gate), run_id=run.run_id, **earlier)
+
+    return GateTimeline(gate, link)
+
+
+def _named(gate: GateStatus) -> dict[str, str]:
+    return {"dag_id": gate.path[0], "gate": "/".join(gate.path[1:])}
+
+
+def _gate(dag_id: str, name: str, history: Any = None) -> GateStatus:
+    """All that is recorded of a gate, which is a task or one label of a mapped task."""
+    path = (dag_id, *name.split("/"))
+    if history is None:
+        root = output_dirs(dag_id.__eq__).get((dag_id, path[1]))
+        if root is None or len(path) > 3 or {"", ".", ".."} & set(path):
+            raise SourceError("No run of this gate is recorded.")
+        history = in_storage("/".join((root, *path, "history")))
+    if not exists(history):
+        raise SourceError(f"There is no folder {shown(history)}.")
+    return with_ended_waits(read_gate(history, path, runs=0))
 
 
 def _past_report(query: Query) -> Page:
     """A run's latest try, or the one whose page the timeline named."""
-    gate = query["gate"]
-    run = read_run(join(_home(query["dag_id"], gate), "history"), query["run_id"])
-    task = TaskInstance(query["dag_id"], query["run_id"], gate.partition("/")[0])
+    gate = _gate(query["dag_id"], query["gate"])
+    run = gate.ledger.by_id.get(query["run_id"])
+    task = TaskInstance(query["dag_id"], query["run_id"], gate.path[1])
     if run is None:
-        return _notice(404, "No such run is recorded", nav=task.links(gate))
+        return _notice(404, "No such run is recorded", nav=task.links(query["gate"]))
     verdicts = [each for each in run.events if each.kind == "verdict"]
     named = [each for each in verdicts if run.page(each) == query.get("page")]
-    return _try_page(run, named[-1] if named else run.last_try, task, gate)
+    return _try_page(gate, run, named[-1] if named else run.last_try, task)
 
 
 def _report(query: Query) -> Page:
@@ -126,39 +139,32 @@ def _report(query: Query) -> Page:
     if folder := pushed(FOLDER_KEY, task):
         home = folder.rpartition("/runs/")[0]
         label = home.rpartition(f"/{task.dag_id}/{task.task_id}")[2]
-        gate, history = task.task_id + label, in_storage(f"{home}/history")
+        gate = _gate(task.dag_id, task.task_id + label, in_storage(f"{home}/history"))
     else:  # The task was cleared, or its run deleted.
-        gate = query.get("gate", task.task_id)
-        history = join(_home(task.dag_id, gate), "history")
-    run = read_run(history, task.run_id)
-    if run is None and not exists(history):
-        raise SourceError(f"There is no folder {shown(history)}.")
+        gate = _gate(task.dag_id, query.get("gate", task.task_id))
+    run = gate.ledger.by_id.get(task.run_id)
     tries = [each for each in run.events if each.kind in TRIES] if run else []
     if number := query.get("try_number"):
-        # A try from before numbers were recorded was its run's only one.
         tries = [each for each in tries if _try_number(each) in (number, None)]
     if run is None or not tries:
-        return _notice(404, "This try wrote no report", "Its log says why.", task.links(gate))
-    return _try_page(run, tries[-1], task, gate)
+        nav = task.links(_named(gate)["gate"])
+        return _notice(404, "This try wrote no report", "Its log says why.", nav)
+    return _try_page(gate, run, tries[-1], task)
 
 
-def _try_page(run: Run, event: Event, task: TaskInstance, gate: str) -> Page:
-    nav: dict[str, str | None] = {**task.links(gate)}
+def _try_page(gate: GateStatus, run: Run, event: Event, task: TaskInstance) -> Page:
+    nav: dict[str, str | None] = {**task.links(_named(gate)["gate"])}
     if event is not run.last_try:
-        nav["Latest try"] = page_path("run", dag_id=task.dag_id, gate=gate, run_id=run.run_id)
+        nav["Latest try"] = page_path("run", **_named(gate), run_id=run.run_id)
     elif run.answer and run.answer.kind == "waiting":
         nav["Answer the approval"] = run.answer.link
     if event.kind != "verdict" or event.folder is None:
         nav["Task"] = event.link or nav["Task"]
         return _notice(200, "This try gave no verdict", event.reason, nav)
     # The report knows the instance of a mapped task, and which run caught up on a skipped period.
-    nav["Task"] = about.links(event.report).get("Task", nav["Task"])
-    folder, name = in_storage(shown(event.folder)), run.page(event)
-    if not exists(join(folder, name)):
-        return _notice(410, PRUNED.removesuffix("."), event.reason, nav)
-    if name != PAGE:
-        return Page(read_bytes(join(folder, name)))
-    return Page(report_html(Report.load(folder, rows=False), nav=nav))
+    nav["Task"] = about.links(event.brief).get("Task", nav["Task"])
+    body = page_of(run, event, gate.open, nav, values=True)
+    return Page(body) if body else _notice(410, PRUNED.removesuffix("."), event.reason, nav)
 
 
 def _data_docs(query: Query) -> Page:
@@ -189,17 +195,6 @@ def _notice(status: int, headline: str, why: str = "", nav: Links | None = None)
         nav=nav or {"Overview": page_path("overview")},
     )
     return Page(render("base.html.jinja", notebook=False, summary=summary), status)
-
-
-def _home(dag_id: str, gate: str) -> Any:
-    """The folder of a gate, which is a task or one label of a mapped task."""
-    path = (dag_id, *gate.split("/"))
-    place = output_dirs(dag_id.__eq__).get((dag_id, path[1]))
-    if place and len(path) <= 3 and not {"", ".", ".."} & set(path):
-        home = in_storage("/".join((place.folder, *path)))
-        if exists(join(home, "history")):
-            return home
-    raise SourceError("No run of this gate is recorded.")
 
 
 def _task(query: Query) -> TaskInstance:

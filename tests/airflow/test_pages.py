@@ -55,16 +55,16 @@ def test_whatever_stopped_a_task_needs_a_look_and_a_skip_does_not(run, tables):
         ShiftCheckOperator.partial(task_id="mapped", **tables).expand(target=["typo"])
         task.shift_check(task_id="skipped", reference=tables["reference"])(skip)()
     run(dag)
-    assert states(dag) == dict.fromkeys(dag.task_dict.keys() - {"skipped"}, "error")
-    assert [len(gate.open) for gate in visible_gates(dag.dag_id.__eq__)] == [1] * 5
+    assert states(dag) == dict.fromkeys(dag.task_dict, "error") | {"skipped": "no runs yet"}
+    assert [len(gate.open) for gate in visible_gates(dag.dag_id.__eq__)] == [1] * 5 + [0]
     assert f"{dag.dag_id}.template" in page("overview", {}, dag.dag_id.__eq__).body
 
 
-def test_a_gate_stays_when_its_only_run_is_deleted_and_is_not_there_before_it_runs(run, tables):
+def test_a_gate_stays_when_its_only_run_is_deleted_and_has_no_runs_yet_before(run, tables):
     with new_dag() as dag:
         ShiftCheckOperator(task_id="check", **tables)
     register(dag)
-    assert states(dag) == {}
+    assert states(dag) == {"check": "no runs yet"}
     url = run(dag).xcom("check")["url"]
     with create_session() as session:
         for name in ("xcom", "task_instance"):
@@ -87,7 +87,8 @@ def test_each_try_keeps_its_own_page_until_that_is_pruned(run, tables):
         ShiftCheckOperator(task_id="check", pre_execute=mend_after_a_block, **tables)
     summary = run(dag).xcom("check")
     first, last = get(summary["url"].replace("try_number=2", "try_number=1")), get(summary["url"])
-    assert (b"airport" in first.body, "airport" in last.body) == (True, False)
+    assert ("airport" in first.body, "airport" in last.body) == (True, False)
+    assert "an earlier try" in first.body
     assert list(links(last.body))[:4] == ["Overview", "Timeline", "DAG", "Task"]
 
     timeline = get(links(last.body)["Timeline"]).body

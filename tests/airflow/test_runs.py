@@ -13,7 +13,7 @@ import pytest
 from airflow.timetables.interval import DeltaDataIntervalTimetable
 
 import shiftguard as sg
-from shiftguard._monitoring.overview import read_gates
+from shiftguard._monitoring.gate_status import read_gates
 from shiftguard.airflow import ShiftCheckOperator, run_check, training_rows
 from shiftguard.airflow._run import GateRun
 from shiftguard.airflow._sdk import AirflowFailException

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import shiftguard as sg
-from shiftguard._monitoring.overview import read_gates
+from shiftguard._monitoring.gate_status import read_gates
 from tests.gate.weeks import (
     ROWS,
     from_week,

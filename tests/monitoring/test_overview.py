@@ -2,14 +2,15 @@ import re
 import shutil
 from datetime import timedelta
 from pathlib import Path
-from urllib.parse import unquote
 
 import pytest
 
 from shiftguard import record_run
 from shiftguard._core import files
-from shiftguard._monitoring.overview import gate_timeline_html, overview_dict, read_gates
+from shiftguard._monitoring.gate_status import read_gates
+from shiftguard._monitoring.overview import overview_dict
 from shiftguard._monitoring.site import write_overview
+from shiftguard._monitoring.timelines import GateTimeline
 from tests.monitoring.gates import BLOCK, NOW, PASS, add_gate
 
 
@@ -47,7 +48,7 @@ def test_damage_of_any_kind_is_named_on_both_pages(tmp_path, damage):
     (tmp_path / f"gate/history/run-old-{'0' * 16}.json").write_bytes(damage)
     [gate] = read_gates(tmp_path)
     assert (gate.state, len(gate.runs)) == ("unreadable", 2)
-    assert "run-old" in gate_timeline_html(gate.history, report_link=lambda *_: None)
+    assert "run-old" in GateTimeline(gate).html()
 
 
 @pytest.mark.parametrize(
@@ -78,15 +79,17 @@ def test_the_latest_runs_are_found_among_records_of_the_first_release(tmp_path):
     assert gate.recorded == 4
 
 
-def test_every_link_leads_to_a_file_after_the_outputs_have_moved(tmp_path):
-    add_gate(tmp_path / "before", "dag/task", PASS, PASS, BLOCK, save=True)
+@pytest.mark.parametrize("values", [True, False])
+def test_a_site_can_be_moved_alone_and_every_page_leads_back(tmp_path, values):
+    add_gate(tmp_path / "before", "dag/task", PASS, PASS, BLOCK, PASS, save=True)
     root = (tmp_path / "before").rename(tmp_path / "after")
-    shutil.rmtree(root / "dag/task/runs/day 2:00")
-    write_overview(read_gates(root), tmp_path / "site")
-    links = {
-        unquote(link)
-        for page in (tmp_path / "site").iterdir()
-        for link in re.findall(r'<a href="([^"]+)"', page.read_text(encoding="utf-8"))
-    }
-    assert len(links) == 4
-    assert all((tmp_path / "site" / link).is_file() for link in links)
+    shutil.rmtree(root / "dag/task/runs/day 3:00")
+    write_overview(read_gates(root), tmp_path / "site", values=values)
+    shutil.rmtree(root)
+    site = (tmp_path / "site").rename(tmp_path / "published")
+    pages = {page.name: page.read_text(encoding="utf-8") for page in site.iterdir()}
+    links = {name: set(re.findall(r'<a href="([^"]+)"', page)) for name, page in pages.items()}
+    assert set().union(*links.values()) == set(pages) and len(pages) == 5
+    assert all("index.html" in links[name] for name in pages.keys() - {"index.html"})
+    assert all("dag/task" in page for page in pages.values())
+    assert any("S3CRET" in page for page in pages.values()) == values

@@ -12,14 +12,15 @@ from shiftguard._cli import main
 from shiftguard._gate.recording import record_answer, record_error, record_event
 from shiftguard._monitoring.gate_status import GateStatus, read_gates
 from shiftguard._monitoring.overview import overview_html
-from tests.monitoring.gates import BLOCK, PASS, add_gate, days_ago, save_run
+from shiftguard._monitoring.timelines import GateTimeline
+from tests.monitoring.gates import BLOCK, PASS, add_gate, days_ago, quarantined, save_run
 from tests.report import reports
 from tests.report.conftest import OFFLINE
 from tests.report.test_page import HOSTILE
 
 FORM = "https://airflow.example/required_actions"
 #: The text of each cell that reaches past the screen.
-OFF_SCREEN = """() => [...document.querySelectorAll("td")]
+OFF_SCREEN = """() => [...document.querySelectorAll("td, .cause, pre")]
     .filter(cell => cell.getBoundingClientRect().right > innerWidth).map(cell => cell.innerText)"""
 
 
@@ -70,6 +71,12 @@ def _through_python():
     record_event("timed-out/history", "timed_out", run_id="0")
     catch_up = add_gate(".", "catch-up", PASS, BLOCK, PASS, save=True)
     record_event(catch_up, "waiting", run_id="1", link=FORM)
+    add_gate(".", "earlier-block", BLOCK, PASS)
+    add_gate(".", "overdue", PASS, PASS, days_ago=9)
+    add_gate(".", "set-aside", quarantined("age"), quarantined("age"))
+    add_gate(".", "a-gate-with-a-long-path/" * 4 + "end", BLOCK)
+    record_error("retried/history", OSError("No table."), run_id=None)
+    add_gate(".", "retried", PASS, days_ago=1)
     add_gate(".", "lasting", PASS, *[BLOCK] * 10)
 
     update = sg.Report.from_findings(reports.findings(), sg.Policy(max_unsupported=1))
@@ -102,8 +109,13 @@ def page(tab, site):
 
 
 def row(page, section, gate):
-    name = page.locator("td:first-child", has_text=re.compile(f"^{gate}$"))
-    return page.locator(f"section.{section} tr", has=name)
+    """A gate's open item, or its line in the table."""
+    name = page.locator("code:first-child", has_text=re.compile(f"^{gate}$"))
+    if section == "open":
+        return page.locator(
+            "article", has=page.locator("h3 > code", has_text=re.compile(f"^{gate}$"))
+        )
+    return page.locator("section.gates tr", has=page.locator("td:first-child", has=name))
 
 
 def timeline(page, gate):
@@ -116,7 +128,8 @@ def timeline(page, gate):
 def test_a_run_that_failed_is_an_open_error(page, gate, cause):
     for section in ("open", "gates"):
         assert row(page, section, gate).locator(".state").inner_text() == "error"
-        assert cause in row(page, section, gate).inner_text()
+    assert cause in row(page, "open", gate).inner_text()
+    assert cause not in row(page, "gates", gate).inner_text()
     timeline(page, gate)
     assert cause in page.inner_text("header")
 
@@ -132,7 +145,7 @@ def test_a_rejection_closes_a_block_and_a_time_out_does_not(page):
 def test_each_try_leads_to_its_own_report(page):
     tries = timeline(page, "mended")
     assert tries.locator(".state").all_inner_texts() == ["pass", "block"]
-    for place, action in enumerate(["PASS", "BLOCK"]):
+    for place, action in enumerate(["PASS", "SUPERSEDED"]):
         tries.nth(place).get_by_role("link").click()
         page.wait_for_url("**/report*")
         assert page.inner_text(".badge") == action
@@ -157,8 +170,7 @@ def test_an_update_is_open_only_where_it_stopped_the_pipeline(page):
 
 def test_a_lasting_fault_is_one_line_with_its_first_day(page):
     [line] = row(page, "open", "lasting").all()
-    since, runs = line.locator("td").all_inner_texts()[2:4]
-    assert (since[:10], runs) == (f"{days_ago(9):%Y-%m-%d}", "10")
+    assert f"{days_ago(9):%Y-%m-%d} to {days_ago(0):%Y-%m-%d}, 10 runs" in line.inner_text()
 
 
 def test_allowing_a_report_that_python_recorded_shows(page):
@@ -174,7 +186,7 @@ def test_an_answered_run_shows_its_cause_and_a_promotion_shows_at_once(page):
 def test_a_pruned_report_has_a_word_and_no_link(page):
     line = row(page, "open", "pruned")
     assert "has been pruned" in line.inner_text()
-    assert line.get_by_role("link").all_inner_texts() == ["pruned"]
+    assert line.get_by_role("link").count() == 0
     first = timeline(page, "pruned").last
     assert ("has been pruned" in first.inner_text(), first.get_by_role("link").count()) == (True, 0)
 
@@ -194,6 +206,54 @@ def test_the_pages_lead_on_and_back(page):
     assert "need a look" in page.inner_text("h1")
 
 
+def test_the_overview_opens_with_counts_by_state(page):
+    counted = dict(
+        each.split("\n")[::-1] for each in page.locator(".counts > div").all_inner_texts()
+    )
+    states = page.locator(".gates .state").all_inner_texts()
+    assert counted == {state: str(states.count(state)) for state in states}
+    assert page.locator(".counts").bounding_box()["y"] < 300
+
+
+def test_an_error_looks_unlike_a_block_and_a_legend_tells_which_is_which(page):
+    look = "bar => getComputedStyle(bar).backgroundImage"
+    error, block = (page.locator(f".legend i.{name}") for name in ("error", "block"))
+    assert error.evaluate(look) != block.evaluate(look)
+    assert error.evaluate(look) == page.locator(".strip i.error").first.evaluate(look)
+
+
+def test_each_timeline_has_the_state_that_the_overview_gives_its_gate(page):
+    names, states = (page.locator(f".gates {x}").all_inner_texts() for x in (".name", ".state"))
+    shown = dict(zip(names, states, strict=True))
+    assert (shown["earlier-block"], shown["overdue"], shown["retried"]) == (
+        "block",
+        "silent",
+        "pass",
+    )
+    assert shown["set-aside"] == "quarantine"
+    for name, state in shown.items():
+        timeline(page, name)
+        assert page.inner_text(".badge").lower() == state
+        page.go_back()
+
+
+@pytest.mark.parametrize(
+    ("gate", "badge", "words"),
+    [("rejected", "REJECTED", "by ana.*half a file"), ("python", "ALLOWED", "by ana.*known")],
+)
+def test_an_answered_report_says_so_in_the_site_and_where_it_was_saved(
+    page, site, gate, badge, words
+):
+    row(page, "gates", gate).locator(".time a").click()
+    page.wait_for_url("**/report*")
+    saved = site.parent / ("by-hand" if gate == "python" else "rejected/runs/day 0:00")
+    for address in (page.url, (saved / "report.html").as_uri()):
+        page.goto(address)
+        assert page.inner_text(".badge") == badge
+        assert re.search(words, page.inner_text("header"))
+        assert not re.search("Stop|shiftguard allow", page.inner_text("main"))
+
+
 def test_every_cause_is_on_the_screen(page):
     assert page.evaluate(OFF_SCREEN) == []
     assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
@@ -207,9 +267,8 @@ def test_users_text_stays_text_and_links_lead_only_to_pages(tab, tmp_path, link)
     record_event(tmp_path, "waiting", run_id=HOSTILE, by=HOSTILE, reason=HOSTILE, link=link)
     record_error(tmp_path, OSError(HOSTILE), run_id="next", link=link)
     gates = [*read_gates(tmp_path), GateStatus(("lost",), "history", problems=(HOSTILE,))]
-    tab.set_content(
-        overview_html(gates, timeline_link=lambda _: "t.html", report_link=lambda *_: link)
-    )
+    timelines = [GateTimeline(gate, lambda *_: link) for gate in gates]
+    tab.set_content(overview_html(timelines, lambda _: "t.html"))
     assert tab.locator("img, script, [onerror]").count() == 0
     assert {each.get_attribute("href") for each in tab.locator("a").all()} == {"t.html"}
     assert tab.evaluate("document.documentElement.scrollWidth <= innerWidth")

@@ -8,10 +8,9 @@ import pytest
 from shiftguard import Report, record_run
 from shiftguard._core import files
 from shiftguard._gate.recording import record_event
-from shiftguard._gate.saved_runs import NOTE
-from shiftguard._monitoring.overview import read_gates
+from shiftguard._gate.saved_runs import NOTE, page_of
+from shiftguard._monitoring.gate_status import read_gates
 from shiftguard._monitoring.pruning import prune
-from shiftguard._monitoring.timelines import missing_pages
 from tests.gate import weeks
 from tests.monitoring.gates import BLOCK, PASS, add_gate, save_run
 from tests.report import reports
@@ -48,7 +47,8 @@ def test_pruning_keeps_the_history_the_latest_run_allowed_runs_and_other_files(r
     assert Report.load(f"{root}/gate/runs/day 1:00").holds()
     [gate] = read_gates(root)
     assert len(gate.runs) == 4
-    assert {verdict.run_id for verdict in missing_pages(gate.runs)} == {"2", "3"}
+    gone = [run for run in gate.runs if not page_of(run, run.verdict, gate.open, {}, values=True)]
+    assert {run.run_id for run in gone} == {"2", "3"}
 
 
 def test_pruning_goes_by_age_and_follows_no_link_out_of_the_root(tmp_path):

@@ -12,9 +12,10 @@ from sklearn.linear_model import LogisticRegression
 import shiftguard as sg
 from shiftguard._cli import demo
 from shiftguard._core.results.evidence import Profile
+from shiftguard._gate.recording import record_error, record_event
+from shiftguard._monitoring.gate_status import read_gate
+from shiftguard._monitoring.timelines import GateTimeline
 from shiftguard._monitoring.trend import Trend
-from shiftguard._report.timeline import Timeline, timeline_html
-from shiftguard._report.wording.outline import Entry
 from tests.report import reports
 
 SCREENS = {"laptop": {"width": 1280, "height": 720}, "phone": {"width": 390, "height": 844}}
@@ -286,7 +287,7 @@ def test_the_overview_a_timeline_and_a_report_lead_to_each_other(visit, gate, tm
     page = visit("<main></main>")
     page.goto((tmp_path / "site" / "index.html").as_uri())
     for link, heading in [
-        (gate[0].name, "the run of 2025-01-14 was blocked"),
+        (gate[0].name, "has 1 open item"),
         ("Latest report", "Stop"),
         ("Timeline", gate[0].name),
         ("Overview", "needs a look"),
@@ -302,27 +303,43 @@ def test_a_report_links_only_to_pages(visit):
     assert page.locator("nav a").all_inner_texts() == ["Timeline", "DAG"]
 
 
-def test_a_gate_s_timeline_leads_with_its_name_its_block_and_the_cause(visit):
-    runs = [reports.passing(), reports.bad_batch(), reports.bad_batch()]
-    page = visit(
-        timeline_html(Timeline(["2025-01-01", "2025-01-02", "2025-01-03"], runs, GATE, {}))
-    )
-    assert page.inner_text("h1") == f"BLOCK {GATE}: the run of 2025-01-03 was blocked"
-    assert "age is missing" in page.inner_text("dl") and "since 2025-01-02" in page.inner_text("dl")
+def test_a_gate_s_timeline_leads_with_its_name_its_block_and_the_cause(visit, tmp_path):
+    for day, report in enumerate([reports.passing(), reports.bad_batch(), reports.bad_batch()], 1):
+        named = report.with_metadata(gate=GATE)
+        sg.record_run(tmp_path / "history", named, run_id=str(day), time=f"2025-01-0{day}")
+    page = visit(sg.Replay.from_history(tmp_path / "history").to_html())
+    assert page.inner_text("h1") == f"BLOCK {GATE} has 1 open item"
+    assert "age is missing" in page.inner_text("dl")
+    assert "2025-01-02 to 2025-01-03" in page.inner_text(".open")
 
 
-def test_a_timeline_of_errors_and_answers_needs_no_report(visit):
-    events = [
-        Entry("2025-01-01", "block", "It lacks `age`.", "first.html"),
-        Entry("2025-01-01", "timed out", "Nobody answered."),
-        Entry("2025-01-02", "pass"),
-        Entry("2025-01-03", "error", "There is no such file."),
-    ]
-    page = visit(timeline_html(Timeline([], [], GATE, {}), events=events))
+def test_a_timeline_shows_errors_and_answers(visit, tmp_path):
+    history = tmp_path / "history"
+    sg.record_run(history, reports.bad_batch("It lacks `age`."), run_id="1", time="2025-01-01")
+    record_event(history, "timed_out", run_id="1")
+    sg.record_run(history, reports.passing(), run_id="2", time="2025-01-02")
+    record_error(history, OSError("There is no such file."), run_id="3", time="2025-01-03")
+    page = visit(GateTimeline(read_gate(history)).html())
     assert page.inner_text("h1").startswith("ERROR")
-    assert "It lacks age. Nobody answered." in page.inner_text("dl")
-    states = page.locator(".periods .state").all_inner_texts()
-    assert states == ["error", "pass", "timed out", "block"]
+    assert "It lacks age. The wait for approval ended" in page.inner_text(".open")
+    assert page.locator(".periods .state").all_inner_texts() == ["error", "pass", "timed out"]
+
+
+def test_a_gate_s_timeline_tells_of_no_promotion_that_never_happened(visit, gate):
+    assert "romot" not in visit(sg.Replay.from_history(gate[0] / "history").to_html()).inner_text(
+        "main"
+    )
+
+
+def test_a_timeline_tells_of_no_break_in_a_column_that_is_now_ignored(visit, tmp_path):
+    for day in (1, 2):
+        sg.record_run(
+            tmp_path / "history", reports.passing(), run_id=str(day), time=f"2025-01-0{day}"
+        )
+    replay = sg.Replay.from_history(tmp_path / "history")
+    for column, is_told in (("age", True), ("ignored", False)):
+        broken = replace(replay, trend=Trend("sudden", "2025-01-02", (column,), "It rose."))
+        assert ("A sudden break" in visit(broken.to_html()).inner_text("header")) == is_told
 
 
 @cache
@@ -358,7 +375,7 @@ def test_each_run_is_drawn_against_its_own_limit_and_none_against_one_that_is_of
     runs = [
         sg.Report.from_findings(reports.findings(), sg.Policy(max_auc=x)) for x in (0.6, 0.8, 1)
     ]
-    chart = visit(timeline_html(Timeline(list("abc"), runs, GATE, {}))).locator("svg").first
+    chart = visit(sg.Replay(tuple("abc"), tuple(runs), None, {}).to_html()).locator("svg").first
     steps = re.findall(r"M\d+,([\d.]+)H", chart.locator(".limit").get_attribute("d"))
     auc = float(chart.locator("circle").first.get_attribute("cy").rstrip("%"))
     assert len(steps) == 2 and float(steps[0]) > auc > float(steps[1])

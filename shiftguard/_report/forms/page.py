@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import replace
 from functools import cache
 from typing import Any
@@ -21,13 +22,14 @@ from shiftguard._report.wording.outline import (
     PROSE_COLUMNS,
     STATE_COLUMNS,
     Links,
+    RunStatus,
     Section,
-    Standing,
 )
 from shiftguard._report.wording.panels import panels
 from shiftguard._report.wording.sections.faults import example_table
 from shiftguard._report.wording.summary import summarise
 
+_TOP_OF_PAGE = re.compile(r"<main>\s*(?:<nav>.*?</nav>)?", re.DOTALL)
 # These bound the page's size, whatever the table's.
 _ENTRIES = 10
 _LISTED_COLUMNS = 500
@@ -44,11 +46,11 @@ def report_html(
     *,
     notebook: bool = False,
     nav: Links | None = None,
-    standing: Standing | None = None,
+    status: RunStatus | None = None,
     can_be_allowed: bool = True,
 ) -> str:
     """`nav` replaces the links in the report's metadata. A GX result cannot be allowed."""
-    summary = summarise(report, _ENTRIES, standing)
+    summary = summarise(report, _ENTRIES, status)
     by_name = {each.name: each for each in summary.sections}
     # A block leads with what stopped it. Any other verdict leads with the batch at a glance.
     glance = [] if report.verdict.action == Action.BLOCK else list(panels(report))
@@ -72,6 +74,12 @@ def report_html(
     regions = report.support.regions if report.support else ()
     examples = [example_table(region.examples, region.columns) for region in regions]
     return render("report.html.jinja", notebook=notebook, summary=summary, examples=examples)
+
+
+def with_navigation(page: str, nav: Links) -> str:
+    """A page that was rendered earlier, with these links at its top in place of its own."""
+    parts: Any = _environment().get_template("parts.html.jinja").module
+    return _TOP_OF_PAGE.sub(lambda _: f"<main>{parts.navigation(nav)}", page, count=1)
 
 
 def render(template: str, **context: Any) -> str:

@@ -97,8 +97,11 @@ def remove(folder: Location) -> None:
         # report.json goes last, so that a removal that was cut short is found again.
         for name in (*(name for name in attachments.NAMES if name in listed), REPORT):
             for path in reversed(files.copies(system, root, name)):
-                # A file that someone else put in its place is theirs.
-                if name == REPORT or files.checksum(system, path) == listed[name]:
+                # A file that someone else put in its place is theirs. A gate rewrites the page.
+                if (
+                    name in (REPORT, attachments.PAGE)
+                    or files.checksum(system, path) == listed[name]
+                ):
                     system.rm_file(path)
         if not system.async_impl and not files.names_in(system, root):
             system.rmdir(root)

@@ -1,16 +1,7 @@
-"""A replay or a gate's history, summarised as a report is, and as a page with its timeline."""
+"""Periods in time order, as a table, a strip and charts. A replay's summary is made of these."""
 
-from shiftguard._report.timeline.page import timeline_html
-from shiftguard._report.timeline.periods import Timeline
-from shiftguard._report.timeline.runs import cause, outcome
-from shiftguard._report.timeline.summary import summarise_replay, timeline_dict, timeline_text
-
-__all__ = [
-    "Timeline",
-    "cause",
-    "outcome",
-    "summarise_replay",
-    "timeline_dict",
-    "timeline_html",
-    "timeline_text",
-]
+from shiftguard._report.timeline.replay import summarise_replay as summarise_replay
+from shiftguard._report.timeline.replay import timeline_dict as timeline_dict
+from shiftguard._report.timeline.replay import timeline_html as timeline_html
+from shiftguard._report.timeline.replay import timeline_text as timeline_text
+from shiftguard._report.timeline.runs import cause as cause

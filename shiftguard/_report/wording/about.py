@@ -22,11 +22,11 @@ _NAME_CHARACTERS = 200
 _ROLLING_CHANGES = 3
 
 
-def about(report: ReportData, gate: str = "") -> list[tuple[str, str]]:
+def about(report: ReportData) -> list[tuple[str, str]]:
     """A label and a text for each fact that is known of the run."""
     facts = report.metadata
     task = ".".join(str(facts[name]) for name in ("dag_id", "task_id") if name in facts)
-    gate = gate or facts.get("gate") or task
+    gate = facts.get("gate") or task
     known = {
         "Gate": gate and quoted(gate, _NAME_CHARACTERS),
         "Run": facts.get("run_id") and quoted(facts["run_id"]),

@@ -91,19 +91,6 @@ class Course:
 
 
 @dataclass(frozen=True)
-class Entry:
-    """One line of a timeline: a try of a run, or a person's answer to it."""
-
-    period: str
-    #: An action, or error, waiting, rejected, timed out, allowed or promoted.
-    state: str
-    text: str = ""
-    link: str | None = None
-    #: When it happened, where that is not the period's own time.
-    time: str = ""
-
-
-@dataclass(frozen=True)
 class Choice:
     """One way to answer an open item."""
 
@@ -184,19 +171,18 @@ class Summary:
 
 
 @dataclass(frozen=True)
-class Standing:
+class RunStatus:
     """What has become of a report since its verdict, as its gate's history tells."""
 
-    #: allowed, rejected, superseded, waiting or timed out. Empty where nothing has happened.
+    #: Such as allowed, rejected, superseded or waiting. Empty where nothing has happened.
     state: str = ""
     #: Who did that, when and why.
     text: str = ""
     #: What is still open.
     cards: Sequence[Card] = ()
-    gate: str = ""
 
 
-def card_section(name: str, title: str, cards: Sequence[Card], footnote: str = "") -> Section:
+def card_section(name: str, title: str, cards: Sequence[Card]) -> Section:
     """The cards, and the same as lines of text."""
     items: list[Sequence[str]] = []
     for card in cards:
@@ -205,7 +191,7 @@ def card_section(name: str, title: str, cards: Sequence[Card], footnote: str = "
             (f"{each.label}: {each.effect} ", each.command and code(each.command, 2_000))
             for each in card.choices
         ]
-    return Section(name, title, items=items, cards=cards, footnote=footnote)
+    return Section(name, title, items=items, cards=cards)
 
 
 def interval(estimate: Estimate, form: Callable[[float], str]) -> str:

@@ -9,7 +9,7 @@ from shiftguard._core.phrases import counted
 from shiftguard._core.results.verdict import Action
 from shiftguard._report.data import ReportData
 from shiftguard._report.wording.about import about, batch_dates, sources
-from shiftguard._report.wording.outline import Standing, Summary, card_section
+from shiftguard._report.wording.outline import RunStatus, Summary, card_section
 from shiftguard._report.wording.sections.faults import fault_sections, quarantine_notice
 from shiftguard._report.wording.sections.features import columns_section, support_section
 from shiftguard._report.wording.sections.figures import figures, figures_section
@@ -66,23 +66,26 @@ _LEADING = {
     "segment_gone": ("segments",),
     "segment_changed": ("segments",),
 }
-#: The headline and the next step of a report that needs no answer any more.
+#: The headline and the next step of a report whose verdict is no longer the last word.
 _SETTLED = {
     "allowed": ("A person let this batch through", "Nothing: its rows may be trained on."),
     "rejected": ("A person rejected this batch", "Nothing: its rows are not trained on."),
     "superseded": ("This is an earlier try", "Read the latest report of this period."),
+    "released": ("What stopped this run has been answered", "Run its check again."),
+    "held back": ("A later check found a fault in this period", "Answer it, as below."),
+    "broken labels": ("This period's final labels are broken", "Answer it, as below."),
 }
 _REASONS_ON_TOP = 3
 
 
-def summarise(report: ReportData, entries: int = 5, standing: Standing | None = None) -> Summary:
+def summarise(report: ReportData, entries: int = 5, status: RunStatus | None = None) -> Summary:
     """The summary, with at most `entries` lines in each list. What decided the verdict leads.
 
-    Without a `standing` from a gate's history, the report's own override is all that is known.
+    Without a `status` from a gate's history, the report's own override is all that is known.
     """
     verdict = report.verdict
-    if standing is None:
-        standing = Standing("allowed", str(report.override)) if report.override else Standing()
+    if status is None:
+        status = RunStatus("allowed", str(report.override)) if report.override else RunStatus()
     deciding = [reason.code for reason in verdict.reasons if reason.action == verdict.action]
     faults = list(fault_sections(report))
     is_fault = verdict.action == Action.BLOCK and faults and deciding[0] != "missing_support"
@@ -90,11 +93,11 @@ def summarise(report: ReportData, entries: int = 5, standing: Standing | None = 
     late = matured_figures(report) if verdict.action == Action.UPDATE else []
     leading = () if is_fault or late else _LEADING.get(verdict.reasons[0].code, ())
     measured = [*late, *figures(report, () if is_fault or late else deciding)]
-    is_settled = standing.state in _SETTLED
+    is_settled = status.state in _SETTLED
     sections = [
         replace(section, is_folded=section.name not in (*leading, *_NEVER_FOLDED))
         for section in (
-            card_section("open", "How to answer", standing.cards) if standing.cards else None,
+            card_section("open", "How to answer", status.cards) if status.cards else None,
             figures_section(measured, decisive=True),
             *(faults if is_fault else ()),
             None if is_settled else training_section(report, entries),  # The answer changed it.
@@ -106,29 +109,29 @@ def summarise(report: ReportData, entries: int = 5, standing: Standing | None = 
         if section is not None
     ]
     remarks = [
-        ("Status", standing.text),
+        ("Status", status.text),
         *(("Notice", text) for text in _messages(report, "notices", entries)),
-        ("Since", lasting_notice(report)),
+        ("Since", "" if is_settled else lasting_notice(report)),
         ("Set aside", quarantine_notice(report)),
         ("Weights", record_notice(report)),
         ("Labels", "" if late else matured_notice(report)),
     ]
     headline, next_step = _headline(report), verdict.next_step
     if is_settled:
-        headline, settled_step = _SETTLED[standing.state]
-        headline += f"; the verdict was {verdict.action}"
+        headline, settled_step = _SETTLED[status.state]
+        headline += f"; the verdict was {verdict.action.upper()}"
         is_advice = verdict.action in (Action.REWEIGHT, Action.UPDATE)
-        next_step = next_step if is_advice and standing.state == "allowed" else settled_step
+        next_step = next_step if is_advice and status.state == "allowed" else settled_step
     return Summary(
-        badge=standing.state or verdict.action.value,
+        badge=status.state or verdict.action.value,
         headline=headline,
         scope=_scope(report),
         reasons=_messages(report, "reasons", 2 * entries),
         reasons_on_top=min(len(deciding), _REASONS_ON_TOP),
         notices=[(label, text) for label, text in remarks if text],
         next_step=next_step,
-        other_way="" if is_settled or standing.cards else _other_way(report),
-        about=about(report, standing.gate),
+        other_way="" if is_settled or status.cards else _other_way(report),
+        about=about(report),
         sources=sources(report),
         figures=() if is_fault else measured,
         sections=sorted(sections, key=lambda section: section.is_folded),

@@ -1,0 +1,175 @@
+"""The ledger in the words of the pages: where each run stands, and how to answer what is open.
+
+Reports, timelines and the overview all take their states from here, so no two can disagree.
+"""
+
+from __future__ import annotations
+
+import shlex
+from collections.abc import Iterator, Sequence
+
+from shiftguard._core import files
+from shiftguard._core.files import shown
+from shiftguard._core.phrases import counted, sentence, without_cells
+from shiftguard._gate.items import Case, OpenItem
+from shiftguard._gate.ledger import Run
+from shiftguard._gate.log import TRIES, Event
+from shiftguard._report.wording.outline import Card, Choice, Links, RunStatus
+
+DAMAGED = "The gate's memory is damaged"
+#: The states of items that stop no pipeline, the gravest first.
+QUIET = ("held back", "quarantine", "notice")
+#: A longer command would not be read before it is run.
+_NAMED_IN_A_COMMAND = 30
+_HAPPENED = {
+    "waiting": "Waiting for approval since",
+    "timed_out": "The wait for approval ended with no answer, as of",
+    "promoted": "A batch was promoted{by} at",
+    "rejected": "Rejected{by} at",
+    "allowed": "Allowed{lasting}{by} at",
+}
+_OUT = "All its rows leave training, the sound ones too."
+#: What allowing and rejecting do to the training set, by the item's state.
+_EFFECTS = {
+    "notice": ("Its rows stay in training, and the notice is closed.", _OUT),
+    "quarantine": ("The rows that were set aside are trained on too.", _OUT),
+    "broken labels": (
+        "Its labels are trained on as they are. Then check the stopped period again.",
+        "Only this period stays out of training. Then check the stopped period again.",
+    ),
+}
+_OF_A_PERIOD = ("Its rows are trained on as they are.", "Its rows stay out of training.")
+_OF_A_RUN = (
+    "The run goes on to training when it is repeated.",
+    "The run stays stopped, and nothing is trained for it.",
+)
+_LASTING = "It and later periods like it are trained on."
+_OLD_ROWS = {
+    "drop": "Earlier rows, in the old unit or code, leave training.",
+    "keep": "Earlier rows stay in training, in the old unit or code.",
+}
+
+
+def told(event: Event, *, values: bool) -> str:
+    """The event in a sentence or two. A pass needs none."""
+    if event.kind in TRIES:
+        return event.reason if values else event.reason_without_values or ""
+    by, lasting = f" by {event.by}" if event.by else "", " from now on" * event.lasting
+    happened = _HAPPENED[event.kind].format(by=by, lasting=lasting)
+    reason = f": {event.reason}" if event.reason else ""
+    text = sentence(f"{happened} {event.recorded:%Y-%m-%d %H:%M} UTC{reason}")
+    return text if values else without_cells(text)
+
+
+def gravest_first(items: Sequence[OpenItem]) -> list[OpenItem]:
+    return sorted(items, key=lambda item: QUIET.index(item.state) if item.state in QUIET else -1)
+
+
+def state_of(run: Run, items: Sequence[OpenItem]) -> str:
+    """The run's status, unless something has since been found in its period or has replaced it."""
+    related = [case for item in gravest_first(items) for case in _cases_of(run, item)]
+    if run.status in ("waiting", "error"):
+        return run.status
+    if run.subject.run not in (run, None):
+        return "superseded"
+    for case in related:
+        hides_more = case.state in ("notice", "quarantine") and run.status != "pass"
+        if case.period == run.period and not hides_more:
+            return case.state
+    is_stopped = any(case.state not in QUIET for case in related)
+    return "released" if run.is_open and not is_stopped else run.status
+
+
+def status_of(run: Run, items: Sequence[OpenItem], *, values: bool) -> RunStatus:
+    """What the page of the run's latest verdict says has become of it."""
+    if run.last_try is not run.verdict:
+        return RunStatus("superseded", f"A later try failed: {told(run.last_try, values=values)}")
+    state = state_of(run, items)
+    cards = [
+        card_of(item, cases, values=values)
+        for item in gravest_first(items)
+        for cases in [_cases_of(run, item)]
+        if cases
+    ]
+    text = told(run.answer, values=values) if run.answer else ""
+    is_news = state not in (run.last_try.action, "notice", "quarantine")
+    return RunStatus(state if is_news else "", text, cards)
+
+
+def card_of(
+    item: OpenItem,
+    cases: Sequence[Case],
+    *,
+    values: bool,
+    gate: str = "",
+    links: Links | None = None,
+) -> Card:
+    """The item with the answers to these of its open cases."""
+    names = [case.name if case.period is not None else f"{case.time:%Y-%m-%d}" for case in cases]
+    title = " to ".join(dict.fromkeys(map(str, (names[0], names[-1]))))
+    if len(cases) > 1:
+        title += f", {counted(len(cases), 'run' if cases[0].period is None else 'period')}"
+    links = dict(links or {})
+    waits = [case.run.answer for case in cases if case.run and case.state == "waiting"]
+    for wait in filter(None, waits):
+        links["Answer" + f" {wait.time:%Y-%m-%d}" * (len(waits) > 1)] = wait.link
+    last = cases[-1].run
+    answer = told(last.answer, values=values) if last and last.is_open and last.answer else ""
+    cause = OpenItem(tuple(cases)).cause(values=values)
+    choices = list(_choices(item, cases))
+    return Card(
+        item.state, f"{gate} {title}".lstrip(), f"{cause} {answer}".rstrip(), choices, links
+    )
+
+
+def _cases_of(run: Run, item: OpenItem) -> list[Case]:
+    """The open cases that the run found, or was stopped by, or that lie in its period."""
+    periods = {run.period, *(each.period for each in run.findings)} - {None}
+    return [case for case in item.open if case.run is run or case.period in periods]
+
+
+def _choices(item: OpenItem, cases: Sequence[Case]) -> Iterator[Choice]:
+    first, answers = item.open[0], item.answers
+
+    def choice(label: str, effect: str, reason: str, named: Sequence[Case], *flags: str) -> Choice:
+        if item.state == "waiting":  # Only the form's buttons end a wait.
+            return Choice(label, effect)
+        verb, words = "allow" if label.startswith("Allow") else "reject", []
+        for case in named[:_NAMED_IN_A_COMMAND]:
+            is_run = case.period is None or case.state == "error"
+            words += [f"--run={case.name}"] if is_run else ["--period", str(case.name)]
+        command = ["shiftguard", verb, _folder(first.event), *words, *flags, "--reason", reason]
+        return Choice(label, effect, shlex.join(command))
+
+    if item.state == "error":
+        yield Choice("Run it again", "Mend the cause first. Until then nothing is trained for it.")
+        if first.event.reason.startswith(DAMAGED):
+            effect = "The gate goes on without what it lost, and audits its window again."
+            yield choice("Allow", effect, "The lost record cannot be restored", ())
+        elif first.name is not None:
+            yield choice("Reject", "The run is given up.", "Given up", cases)
+        elif first.event.name:  # Else only Airflow knows of it.
+            effect = "Closes this, and rejects every other open block of the gate too."
+            yield choice("Reject all", effect, "Given up", (), "--all")
+        return
+    usual = _OF_A_RUN if first.period is None else _OF_A_PERIOD
+    allowing, rejecting = _EFFECTS.get(item.state, usual)
+    if "allow" in answers:
+        yield choice("Reject", rejecting, "The rows are broken", cases)
+        yield choice("Allow", allowing, "The rows are sound", cases)
+    lasting = ("The change is here to stay", [first], "--lasting")
+    if "old_rows" in answers:
+        for way, effect in _OLD_ROWS.items():
+            label = f"Allow from now on, {way} old rows"
+            yield choice(label, f"{_LASTING} {effect}", *lasting, "--old-rows", way)
+    elif "lasting" in answers:
+        yield choice("Allow from now on", _LASTING, *lasting)
+
+
+def _folder(event: Event) -> str:
+    """The event's gate, as a command names it from any directory."""
+    system, path = files.filesystem(event.history)
+    if not files.is_local(system):  # A path object may name a connection, which only Airflow has.
+        is_text = isinstance(event.history, str)
+        path = shown(event.history) if is_text else system.unstrip_protocol(path)
+    return path.rstrip("/").removesuffix("/history")
