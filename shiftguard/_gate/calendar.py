@@ -157,6 +157,7 @@ def _zoned(time: pd.Timestamp, zone: str) -> pd.Timestamp:
 
 
 def _on_clock(time: pd.Timestamp, zone: str | None) -> pd.Timestamp:
+    time = pd.Timestamp(time)
     return time if time.tzinfo is None else time.tz_convert(zone or "UTC").tz_localize(None)
 
 

@@ -63,8 +63,8 @@ class Airflow:
         found = self.call(f"{path_of(run)}/taskInstances")["task_instances"]
         return {task["task_id"]: task for task in found}
 
-    def started_run(self, dag_id):
-        return self.call(f"dags/{dag_id}/dagRuns", "POST", logical_date=None)
+    def started_run(self, dag_id, logical_date=None):
+        return self.call(f"dags/{dag_id}/dagRuns", "POST", logical_date=logical_date)
 
     def finished(self, run):
         """The run's state, once it has ended."""

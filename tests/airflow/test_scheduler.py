@@ -22,7 +22,7 @@ from sqlalchemy import create_engine, text
 import shiftguard as sg
 from shiftguard.airflow._sdk import airflow_is
 from tests.airflow import weekly
-from tests.airflow.harness import table
+from tests.airflow.harness import DAY, START, days, table
 from tests.airflow.listeners import listening
 from tests.airflow.server import (
     SCREENS,
@@ -90,10 +90,12 @@ def bookings():
 def write_batches(scratch):
     """A reference and a batch for each task of deployed/gates.py."""
     new_shop = table(3, new_share=0.3)
-    blocked = "allowed promoted rejected changed timed_out mended csv acme cleared"
+    blocked = "allowed promoted rejected changed timed_out mended csv acme cleared marked forgotten"
     batches = {
         **dict.fromkeys(blocked.split(), new_shop),
-        **dict.fromkeys(("vanishing", "misspelt", "killed", "deleted", "daily"), table(1)),
+        **dict.fromkeys(
+            ("vanishing", "misspelt", "killed", "deleted", "daily", "hooked"), table(1)
+        ),
         "lossy": table(1).drop(columns="z"),
         "empty": table(1).head(0),
         "globex": table(4, new_share=0.3).replace("airport", "harbour"),
@@ -205,7 +207,7 @@ def airflow(warehouse, s3_bucket, listeners, tmp_path_factory):
         TEST_BOOKINGS_OUTPUT=str(scratch / "out"),
         **STORY.environment,
     ) as airflow:
-        airflow.wait_for_dags(11)
+        airflow.wait_for_dags(14)
         yield airflow
 
 
@@ -275,9 +277,9 @@ def press(page, button, reason):
 def overview_rows(page, airflow, gate):
     """What the overview says of a gate, the same on each screen: its open items, then its row."""
     page.goto(f"{airflow.url}/shiftguard/overview")
-    rows = page.locator("tr", has=page.get_by_text(gate, exact=True))
+    rows = page.locator("article, tr", has=page.get_by_text(gate, exact=True))
     for screen in on_each_screen(page):
-        for cause in rows.locator("td.prose").all():
+        for cause in rows.locator("td.prose, .cause").all():
             box = cause.bounding_box()
             assert box is None or box["x"] + box["width"] <= SCREENS[screen]["width"]
     return [" ".join(text.split()) for text in rows.all_inner_texts()]
@@ -520,6 +522,8 @@ class TestOnPostgres:
             ("misspelt", "error.*typo"),
             ("killed", "error.*worker is killed"),
             ("strict", "reweight"),
+            ("hooked", "error"),
+            ("branching", "error.*no_such_task"),
         ],
     )
     def test_whatever_stopped_a_task_is_open(self, airflow, troubled, maria, task, cause):
@@ -537,7 +541,7 @@ class TestOnPostgres:
             for address in dict.fromkeys(tries):
                 maria.goto(address)
                 badges.append(maria.locator(".badge").inner_text().lower())
-            assert sorted(badges) == ["block", "pass"]
+            assert sorted(badges) == ["pass", "superseded"]
 
     def test_a_gate_stays_when_its_only_run_is_deleted(self, airflow, maria):
         run = airflow.started_run("deleted")
@@ -548,15 +552,15 @@ class TestOnPostgres:
     def test_a_run_that_waits_between_two_passes_is_open_and_every_page_leads_on(
         self, airflow, maria
     ):
+        assert "no runs yet" in overview_rows(maria, airflow, "catching_up.daily")[0]
         airflow.call("dags/catching_up", "PATCH", is_paused=False)
         runs = "dags/catching_up/dagRuns?order_by=run_after"
         airflow.wait_for(lambda: airflow.call(runs)["total_entries"] == 3)
         first, middle, last = airflow.call(runs)["dag_runs"]
         assert [airflow.finished(run) for run in (first, last)] == ["success"] * 2
         airflow.question(middle, "daily")
-        assert "waiting 2025-01-02" in overview_rows(maria, airflow, "catching_up.daily")[
-            0
-        ].replace("Since (UTC) ", "")
+        waits = overview_rows(maria, airflow, "catching_up.daily")[0]
+        assert waits.startswith("waiting catching_up.daily, 2025-01-02")
 
         def follow(link, to, within=maria):
             within.get_by_role("link", name=link).first.click()
@@ -565,7 +569,7 @@ class TestOnPostgres:
         for screen in on_each_screen(maria):
             maria.goto(f"{airflow.url}/shiftguard/overview")
             picture(maria, f"overview-{screen}.png")
-            follow("Answer", "/required_actions", maria.locator("tr", has_text="catching_up").first)
+            follow("Answer", "/required_actions", maria.locator("article", has_text="catching_up"))
             with maria.expect_popup() as popup:  # Airflow opens a form's links in a new tab.
                 maria.get_by_role("link", name="Open the report").click()
             with popup.value as tab:
@@ -583,6 +587,62 @@ class TestOnPostgres:
                 maria.goto(report)
                 follow(link, to, maria.locator("nav"))
                 maria.get_by_text(shows).first.wait_for(state="attached")
+
+    def test_a_wait_outlives_its_notifier_and_is_a_block_once_it_is_ended_from_outside(
+        self, airflow, maria
+    ):
+        run = airflow.started_run("ended_from_outside")
+        for name in ("marked", "forgotten"):
+            airflow.question(run, name)
+        waits = overview_rows(maria, airflow, "ended_from_outside.forgotten")[0]
+        assert re.match("waiting .*ZeroDivisionError", waits)
+        airflow.call(f"{path_of(run)}/taskInstances/marked", "PATCH", new_state="failed")
+        for name in ("marked", "forgotten"):
+            item, _ = overview_rows(maria, airflow, gate := f"ended_from_outside.{name}")
+            card = maria.locator("article", has_text=gate)
+            assert item.startswith("timed out") and "shiftguard allow" in card.text_content()
+            assert card.get_by_role("link", name="Answer").count() == 0
+            if name == "marked":
+                airflow.call(path_of(run), "DELETE")
+
+    def test_an_old_form_allows_no_fault_that_came_later(self, airflow, warehouse, maria):
+        days(-12, 0).to_parquet(file := warehouse[1] / "late_rows.parquet")
+        first = airflow.started_run("late_rows", START.isoformat())
+        assert "0 rows" in airflow.question(first, "check")["body"]
+        rows = days(-12, 2)
+        rows.loc[rows["at"].between(START, START + DAY, "left") & (rows.id % 2 == 0), "z"] = -9999
+        rows.to_parquet(file)
+        second = airflow.started_run("late_rows", (START + DAY).isoformat())
+        assert airflow.finished(second) == "success"
+        open_form(maria, airflow, first, "check")
+        press(maria, "Allow", "A holiday")
+        assert airflow.ended(first, "check") == "failed"
+        assert "New or larger" in airflow.log(first, "check")
+        assert re.match("block .*-9999", overview_rows(maria, airflow, "late_rows.check")[0])
+
+    def test_a_lasting_answer_stands_once_and_a_later_day_that_waits_stays_listed(
+        self, airflow, warehouse, maria
+    ):
+        def run_of(day):
+            run = airflow.started_run("new_units", (START + day * DAY).isoformat())
+            airflow.settled(run, "check")
+            return run
+
+        rows = days(-12, 3)
+        rows.loc[rows["at"] >= START, "z"] *= 100
+        rows.to_parquet(warehouse[1] / "new_units.parquet")
+        first, _ = run_of(0), run_of(1)
+        airflow.answer(first, "check", "Allow from now on, drop old rows")
+        assert (airflow.finished(first), airflow.finished(run_of(2))) == ("success", "success")
+        item, _ = overview_rows(maria, airflow, "new_units.check")
+        assert item.startswith(f"waiting new_units.check, {START + DAY:%Y-%m-%d}")
+        for screen in on_each_screen(maria):
+            maria.goto(f"{airflow.url}/shiftguard/timeline?dag_id=new_units&gate=check")
+            picture(maria, f"timeline-{screen}.png")
+            assert re.findall("Allowed.*? by", maria.inner_text(".periods")) == [
+                "Allowed from now on by"
+            ]
+            assert maria.locator(".periods .state").all_inner_texts()[1:] == ["waiting", "allowed"]
 
     def test_a_user_with_a_role_for_one_dag_sees_nothing_of_any_other(
         self, airflow, approved, watched, troubled, browser
@@ -659,6 +719,7 @@ def test_the_bare_command_serves_the_example_dags_on_loopback_and_leaves_nothing
         (run,) = airflow.finished_runs("shiftguard_churn", 1)
         assert (run["run_type"], run["state"]) == ("scheduled", "success")
         assert airflow.xcom(run, "train") > 10_000
+        assert airflow.finished(airflow.started_run("shiftguard_churn")) == "success"
         children = psutil.Process(airflow.process.pid).children(recursive=True)
         listening = {
             f"http://{each.laddr.ip}:{each.laddr.port}"

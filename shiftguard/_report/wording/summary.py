@@ -97,9 +97,9 @@ def summarise(report: ReportData, entries: int = 5, status: RunStatus | None = N
     sections = [
         replace(section, is_folded=section.name not in (*leading, *_NEVER_FOLDED))
         for section in (
-            card_section("open", "How to answer", status.cards) if status.cards else None,
             figures_section(measured, decisive=True),
             *(faults if is_fault else ()),
+            card_section("open", "How to answer", status.cards) if status.cards else None,
             None if is_settled else training_section(report, entries),  # The answer changed it.
             *(part(report, entries) for part in _SECTIONS),
             figures_section(measured, decisive=False),

@@ -10,7 +10,7 @@ from airflow.providers.slack.notifications.slack_webhook import SlackWebhookNoti
 from airflow.providers.smtp.notifications.smtp import SmtpNotifier
 from airflow.sdk import DAG, task
 
-from shiftguard.airflow import ShiftCheckOperator, SqlTable, training_rows
+from shiftguard.airflow import ShiftBranchOperator, ShiftCheckOperator, SqlTable, training_rows
 
 SCRATCH = Path(os.environ["TEST_SCRATCH"])
 SETTINGS = {
@@ -71,6 +71,29 @@ with DAG("troubled", **SETTINGS):
     waiting("cleared", None, **ON_S3)
     waiting("strict", None, fail_on="reweight", **ON_S3)
     waiting("killed", None, pre_execute=lambda _: os.kill(os.getpid(), signal.SIGKILL), **ON_S3)
+    waiting("hooked", None, post_execute=lambda *_: 1 / 0, **ON_S3)
+    ShiftBranchOperator(
+        task_id="branching",
+        reference=SCRATCH / "hooked-reference.parquet",
+        incoming=SCRATCH / "hooked-batch.parquet",
+        branches={"pass": "no_such_task"},
+        **ON_S3,
+    )
+
+with DAG("ended_from_outside", **SETTINGS):
+    waiting("marked")
+    waiting("forgotten", on_waiting=lambda _: 1 / 0)
+
+for name in ("late_rows", "new_units"):
+    with DAG(name, **SETTINGS):
+        ShiftCheckOperator(
+            task_id="check",
+            table=SCRATCH / f"{name}.parquet",
+            time="at",
+            every="D",
+            window="12D",
+            wait_for_approval=timedelta(hours=1),
+        )
 
 with DAG("deleted", **SETTINGS):
     waiting("deleted", None, **ON_S3)
