@@ -80,8 +80,10 @@ def _z_score(sums: Floats, masses: Floats, by_chance: Floats, size: int) -> floa
     strays = sums[size:] - masses[size:] * sums[size:].sum() / earlier
     # What the earlier periods vary by beyond chance is their own luck.
     excess = max(strays @ strays - by_chance[size:].sum(), 0)
-    lasting = np.clip(strays[1:] @ strays[:-1] / (excess + 1e-300), 0, 1 - 1e-9)
-    shared = min((1 + lasting) / (1 - lasting), size)
+    correlation = np.clip(strays[1:] @ strays[:-1] / (excess + 1e-300), 0, 1)
+    # Luck that fades by this factor a period multiplies the variance of a pool's mean by `shared`.
+    lags = np.arange(1, size)
+    shared = 1 + 2 * (1 - lags / size) @ correlation**lags
     luck = shared * excess * masses**2 / (masses[size:] @ masses[size:])
     # A few labels may happen to agree, so the earlier periods' chance is a floor.
     chance = np.maximum(by_chance, masses * by_chance[size:].sum() / earlier)
