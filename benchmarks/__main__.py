@@ -12,7 +12,8 @@ from benchmarks.scope import SCOPE, Scope
 
 SECTIONS = (
     *("streams", "stream_peers", "suggested", "closed_loop", "first_check", "airflow_year"),
-    *("stream_weights", "stream_priors", "stream_shifts"),
+    *("stream_weights", "transfers", "two_models", "lasting_loss", "lalonde"),
+    *("stream_priors", "stream_shifts"),
     *("broken_columns", "segments", "text"),
     *("false_alarms", "power", "weights", "support", "airfoil", "explanations"),
     *("priors", "kinds", "performance", "learners"),

@@ -51,7 +51,7 @@ def run(quick: bool) -> str:
     )
 
 
-def _model(kind: str, task: str) -> Any:
+def model_of(kind: str, task: str) -> Any:
     numbers = make_column_selector(dtype_include=["number", "bool"])
     labels = make_column_selector(dtype_exclude=["number", "bool", "datetime", "datetimetz"])
     if kind == "linear":
@@ -69,7 +69,7 @@ def _model(kind: str, task: str) -> Any:
     return make_pipeline(make_column_transformer((scale, numbers), (encode, labels)), last)
 
 
-def _changes(
+def changes_in_loss(
     estimator: Any, reference: pd.DataFrame, later: pd.DataFrame, target: str, *tried: pd.Series
 ) -> list[float]:
     """The change in loss on the later rows that each set of weights brings."""
@@ -138,7 +138,7 @@ def _weigh(stream: Stream, reference: pd.DataFrame, batch: pd.DataFrame) -> dict
         return dict.fromkeys(("advised", "trees", "linear"), 0.0)
     rows = reference.drop(columns=stream.time), batch.drop(columns=stream.time), stream.target
     changes = {
-        kind: _changes(_model(kind, stream.task), *rows, weights.training_weight)[0]
+        kind: changes_in_loss(model_of(kind, stream.task), *rows, weights.training_weight)[0]
         for kind in ("trees", "linear")
     }
     return {"advised": float(weights.training_strength > 0), **changes}
@@ -192,4 +192,4 @@ def _plant(name: str, kind: str, steepness: int) -> list[float]:
         later[layout.target].isin(reference[layout.target]) | (layout.task == "regression")
     ]
     tried = weights.training_weight, weights.sample_weight
-    return _changes(_model("linear", layout.task), reference, later, layout.target, *tried)
+    return changes_in_loss(model_of("linear", layout.task), reference, later, layout.target, *tried)

@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from shiftguard._retraining import ReweightedEstimator as ReweightedEstimator
     from shiftguard._retraining import Update as Update
     from shiftguard._retraining import adjust_probabilities as adjust_probabilities
+    from shiftguard._retraining import compare_models as compare_models
     from shiftguard._retraining import estimate_weighting_gain as estimate_weighting_gain
     from shiftguard._retraining import fit_weighted as fit_weighted
     from shiftguard._retraining import update_model as update_model
@@ -43,6 +44,7 @@ _EXPORTS = {
         "ReweightedEstimator",
         "Update",
         "adjust_probabilities",
+        "compare_models",
         "estimate_weighting_gain",
         "fit_weighted",
         "update_model",

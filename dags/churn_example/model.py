@@ -24,6 +24,11 @@ def features(rows: pd.DataFrame) -> np.ndarray:
     )
 
 
+def is_held_out(rows: pd.DataFrame) -> pd.Series:
+    """The same fifth of the customers in every run, so that no model has ever learnt from them."""
+    return rows.customer_id % 5 == 0
+
+
 def fit(rows: pd.DataFrame, sample_weight: pd.Series | None = None) -> SGDClassifier:
     return sg.fit_weighted(_untrained(), features(rows), rows.churned, sample_weight)
 

@@ -33,6 +33,8 @@ def estimate_priors(
 ) -> Priors:
     """Estimate the incoming class shares from a model's scores on both batches.
 
+    Assumes label shift: each class scores in the batch as it does in the reference.
+
     Args:
         reference_labels: The true label of each reference row. Rows with a null are left out.
         reference_proba: The model's scores on those rows, which it must not have been fitted
@@ -46,10 +48,11 @@ def estimate_priors(
     Raises:
         InputError: If the scores are not probabilities, or do not fit the labels.
 
-    Example:
+    Examples:
+        >>> import shiftguard as sg
         >>> truth = ["cat"] * 100 + ["dog"] * 50
         >>> called = ["cat"] * 70 + ["dog"] * 30 + ["cat"] * 10 + ["dog"] * 40
-        >>> priors = estimate_priors(truth, called, ["cat"] * 35 + ["dog"] * 65, method="bbse")
+        >>> priors = sg.estimate_priors(truth, called, ["cat"] * 35 + ["dog"] * 65)
         >>> round(priors.incoming["cat"].value, 6), round(priors.class_weight["dog"], 6)
         (0.3, 2.1)
     """

@@ -20,16 +20,31 @@ def adjust_probabilities(
 ) -> Any:
     """Move predicted probabilities to the incoming class shares, with no retraining.
 
+    Assumes label shift, and a model that is calibrated on the reference and had no weights.
+
     Args:
         proba: Rows by classes. A frame comes back as a frame, anything else as an array.
         priors: `report.priors`, or its `class_weight`: {class: p(y) / q(y)}.
         classes: The class of each column, such as `model.classes_`. By default a frame's
             column names, or the sorted classes.
+
+    Raises:
+        InputError: The priors are not `identifiable`, or the columns do not fit them.
+
+    Examples:
+        >>> import shiftguard as sg
+        >>> sg.adjust_probabilities([[0.5, 0.5]], {"healthy": 0.5, "ill": 1.5}).tolist()
+        [[0.25, 0.75]]
     """
     if not isinstance(priors, Priors | Mapping):
         raise InputError(
             f"priors={priors!r} must be report.priors or a mapping {{class: weight}}. "
             "A report has priors only when it was made with target=."
+        )
+    if isinstance(priors, Priors) and not priors.identifiable:
+        raise InputError(
+            "These priors are not identifiable: the data cannot tell what the batch's class shares "
+            "are. Use the probabilities as they are, or label a few hundred rows of the batch."
         )
     class_weight = priors.class_weight if isinstance(priors, Priors) else priors
     if classes is None:

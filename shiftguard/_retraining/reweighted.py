@@ -34,12 +34,14 @@ def _wrapped_has(method: str) -> Callable[[Any], bool]:
 class ReweightedEstimator(MetaEstimatorMixin, BaseEstimator):
     """Fit any estimator or pipeline by weighted ERM towards an incoming batch.
 
+    Assumes covariate shift or label shift: weights cannot mend a changed P(y given x).
+
     Args:
         estimator: A classifier, regressor or pipeline whose last step takes `sample_weight`.
         incoming: The batch that the model will meet, with X's columns: any source. It needs no
             labels. It is given here, since cross-validation would slice an argument of `fit`.
         weights: "training" for `training_weight`, as much of the correction as is likely to help.
-            "sample" for `sample_weight`, the full correction.
+            "sample" for `sample_weight`, the full correction, which often hurts a flexible model.
         allow_unsupported: Fit even if the training rows do not cover the batch. The model then
             extrapolates on the rows in `report_.support.unsupported`.
         on_block: What `fit` does where the comparison's action is `block`: "raise" an
@@ -52,6 +54,14 @@ class ReweightedEstimator(MetaEstimatorMixin, BaseEstimator):
         estimator_: The fitted clone. Deploy this: unlike the wrapper, it holds no rows.
         report_: The comparison.
         sample_weight_: The weight of each training row, or None after a warning.
+
+    Examples:
+        >>> import numpy as np, shiftguard as sg
+        >>> from sklearn.linear_model import LinearRegression
+        >>> X, batch = np.random.default_rng(0).normal([[[0]], [[0.7]]], size=(2, 1000, 1))
+        >>> model = sg.ReweightedEstimator(LinearRegression(), batch).fit(X, X[:, 0] ** 2)
+        >>> bool(model.estimator_.coef_[0] > 0.5)  # Unweighted, the line would be flat.
+        True
     """
 
     def __init__(
@@ -59,7 +69,7 @@ class ReweightedEstimator(MetaEstimatorMixin, BaseEstimator):
         estimator: Any,
         incoming: Any,
         *,
-        weights: Literal["sample", "training"] = "sample",
+        weights: Literal["sample", "training"] = "training",
         allow_unsupported: bool = False,
         on_block: Literal["raise", "warn"] = "raise",
         assume: Literal["covariate", "label"] | None = None,

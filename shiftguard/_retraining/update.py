@@ -23,8 +23,9 @@ from sklearn.utils.validation import check_is_fitted
 from shiftguard._core.errors import InputError, ShiftguardError
 from shiftguard._core.phrases import listed
 from shiftguard._retraining.boosters import extender_of, unknown_categories
+from shiftguard._retraining.gain import Gain, model_losses, paired_gain
 from shiftguard._retraining.reweighted import ReweightedEstimator
-from shiftguard._weights.gain import Gain, choose_metric, paired_gain, row_losses
+from shiftguard._weights.gain import choose_metric
 from shiftguard._weights.rows import clusters_of, per_row, shuffled_ranks, take
 
 _PASSES = 10
@@ -36,7 +37,7 @@ _PROBED_ROWS = 200
 
 @dataclass(frozen=True, eq=False)
 class Update:
-    """The model to use from now on, and why."""
+    """The model to use from now on, and why. `update_model` returns one, and has an example."""
 
     #: The updated copy if `accepted`, else the very object that was passed in.
     model: Any
@@ -46,6 +47,7 @@ class Update:
     reason: str
 
     def to_dict(self) -> dict[str, Any]:
+        """Plain JSON, without the model."""
         gain = None if self.gain is None else self.gain.to_dict()
         return {"accepted": self.accepted, "gain": gain, "reason": self.reason}
 
@@ -62,16 +64,28 @@ def update_model(
 ) -> Update:
     """Train a copy of a model further on new rows; accept it if it clearly beats the original.
 
+    Assumes that the rows to come are like the new rows. The two models are judged as by
+    `compare_models`, on rows that are held out.
+
     Args:
         model: A fitted estimator or pipeline whose last step has `partial_fit` or `warm_start`,
             or comes from LightGBM, XGBoost or CatBoost. Earlier steps stay as they were fitted.
             It is never changed.
         X: The new rows, which the model has not been trained on.
         y: Their labels. Rows whose label is null are left out.
-        metric: accuracy (the default) or log_loss; mae (the default) or rmse.
+        metric: As for `compare_models`.
         groups: One value per row. Rows that share one are held out together.
         holdout: The share of rows, or of groups, kept back to judge the two models.
         seed: Fixes the split, and the order of rows in `partial_fit`.
+
+    Examples:
+        >>> import numpy as np, shiftguard as sg
+        >>> from sklearn.linear_model import SGDRegressor
+        >>> X = np.random.default_rng(0).normal(size=(300, 1))
+        >>> old = SGDRegressor(random_state=0).fit(X, X[:, 0])
+        >>> update = sg.update_model(old, X, -X[:, 0])
+        >>> update.accepted, update.model is old
+        (True, False)
     """
     metric = choose_metric(model, metric)
     _require_updatable(model)
@@ -92,24 +106,29 @@ def update_model(
     labels = labels[rows]
     if not is_classifier(model):
         labels = labels.astype(float)
-    elif obstacle := _class_obstacle(model, labels, labels[~is_held_out]):
-        return _kept(model, obstacle)
     else:
+        obstacle = _class_obstacle(model, labels, labels[~is_held_out])
+        if obstacle:
+            return _kept(model, obstacle)
         # Nulls turn integer and boolean labels into floats or objects.
         labels = model.classes_[(labels[:, None] == model.classes_).argmax(axis=1)]
 
     held_out, truth = take(X, rows[is_held_out]), labels[is_held_out]
+    weights = np.ones(len(truth))
     with _explained(model):
-        if columns := _unknown_categories(model, X):
+        columns = _unknown_categories(model, X)
+        if columns:
             why = f"the new rows hold categories of {listed(columns)} that it lacks"
             return _kept(model, f"{why}; train a new model")
         candidate = _trained_further(
             deepcopy(model), take(X, rows[~is_held_out]), labels[~is_held_out], seed
         )
-        before, after = (row_losses(each, held_out, truth, metric) for each in (model, candidate))
+        before, after = (
+            model_losses(m, held_out, truth, metric, weights) for m in (model, candidate)
+        )
     if not np.isfinite(after).all():
         return _kept(model, "training on the new rows diverged")
-    gain = paired_gain(metric, before, after, np.ones(len(truth)), ranks[is_held_out])
+    gain = paired_gain(metric, before, after, weights, ranks[is_held_out])
     change = f"{metric} went from {gain.before:.4g} to {gain.after:.4g} on {len(truth):,} new rows"
     if gain.helps:
         return Update(candidate, True, gain, f"Updated the model: {change} held out.")

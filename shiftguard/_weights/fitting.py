@@ -6,14 +6,17 @@ pipeline surrounds the model, and for models that routing cannot reach, such as 
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator
-from copy import deepcopy
+from collections.abc import Callable, Collection, Iterator
+from copy import copy, deepcopy
 from inspect import signature
 from typing import Any
 
+import numpy as np
+import pandas as pd
 from sklearn import config_context
-from sklearn.base import clone
+from sklearn.base import clone, is_classifier
 from sklearn.ensemble import BaseEnsemble
+from sklearn.feature_selection import RFECV
 from sklearn.frozen import FrozenEstimator
 from sklearn.metrics import get_scorer
 from sklearn.pipeline import Pipeline
@@ -29,6 +32,8 @@ _VALIDATION_ROWS = frozenset({"eval_set", "eval_X", "X_val"})
 def fit_weighted(estimator: Any, X: Any, y: Any, sample_weight: Any, **fit_params: Any) -> Any:
     """Fit a clone of an estimator, handing the weights to a pipeline's last step.
 
+    Assumes that a row's weight says how much it should count. A search is scored by them too.
+
     Args:
         estimator: A scikit-learn, LightGBM, XGBoost or CatBoost estimator, or a pipeline, search
             or ensemble of them. It is never changed.
@@ -37,6 +42,12 @@ def fit_weighted(estimator: Any, X: Any, y: Any, sample_weight: Any, **fit_param
         sample_weight: Usually `report.weights.training_weight`. None gives a plain fit.
         **fit_params: Passed on to `fit`. In a pipeline, a name without a `step__` prefix goes to
             the last step, and the rows of `eval_set` first pass through the earlier steps.
+
+    Examples:
+        >>> import shiftguard as sg
+        >>> from sklearn.dummy import DummyRegressor
+        >>> sg.fit_weighted(DummyRegressor(), [[0], [0]], [0, 8], [3, 1]).predict([[0]]).tolist()
+        [2.0]
     """
     model = _unfitted_copy(estimator)
     if isinstance(model, Pipeline) and len(model) > 1 and _VALIDATION_ROWS & fit_params.keys():
@@ -47,9 +58,16 @@ def fit_weighted(estimator: Any, X: Any, y: Any, sample_weight: Any, **fit_param
         require_weights(model)
         weights = checked_weights(sample_weight, X)
         with config_context(enable_metadata_routing=True):
-            if _members(last) and (routed := _with_requests(model, fit_params)) is not None:
+            routed = _with_requests(model, fit_params) if _members(last) else None
+            if routed is not None:
                 return routed.fit(X, y, sample_weight=weights, **fit_params)
         params[_weight_keyword(model)] = weights
+        if hasattr(last, "return_train_score"):  # Every search has it, and nothing else.
+            return _fit_search(model, last, X, y, weights, params)
+    return _fit_by_keyword(model, X, y, params)
+
+
+def _fit_by_keyword(model: Any, X: Any, y: Any, params: dict[str, Any]) -> Any:
     # With routing on, a pipeline refuses `step__sample_weight`.
     with config_context(enable_metadata_routing=False):
         try:
@@ -57,7 +75,28 @@ def fit_weighted(estimator: Any, X: Any, y: Any, sample_weight: Any, **fit_param
         except ValueError as error:
             if "enable_metadata_routing" not in str(error):
                 raise
-            raise _unreachable(last) from None
+            raise _unreachable(_last_step(model)[1]) from None
+
+
+def _fit_search(
+    model: Any, search: Any, X: Any, y: Any, weights: Any, params: dict[str, Any]
+) -> Any:
+    """Without routing a scorer is given no weights. It finds them by the index of its labels."""
+
+    def by_index(scorer: Any) -> Any:
+        return lambda fitted, rows, y: scorer(fitted, rows, y, sample_weight=weights[y.index])
+
+    given, plain, weighted = search.scoring, _scorers(search, copy), _scorers(search, by_index)
+
+    def score(*scored: Any, sample_weight: Any = None) -> Any:
+        if isinstance(weighted, dict):
+            return {name: scorer(*scored) for name, scorer in weighted.items()}
+        return weighted(*scored)
+
+    search.scoring = score
+    _fit_by_keyword(model, X, pd.DataFrame(np.asarray(y)).squeeze(axis="columns"), params)
+    search.scoring, search.scorer_ = given, plain
+    return model
 
 
 def require_weights(estimator: Any) -> None:
@@ -130,21 +169,28 @@ def _request(part: Any, fit_params: Collection[str], *, prefix: str, is_weighted
         part.set_fit_request(**taken)
     if hasattr(part, "set_score_request"):
         part.set_score_request(sample_weight=is_weighted)
-    if is_weighted and getattr(part, "scoring", None) not in (None, "loss"):
-        part.scoring = _weighted_scoring(part.scoring)
+    # With no `scoring`, most use the model's `score`. RFECV's own scorer asks for no weights.
+    if is_weighted and (
+        getattr(part, "scoring", None) not in (None, "loss") or isinstance(part, RFECV)
+    ):
+        part.scoring = _scorers(part, lambda scorer: scorer.set_score_request(sample_weight=True))
 
 
-def _weighted_scoring(scoring: Any) -> Any:
-    """A search then tunes for the batch, as far as its metrics take weights."""
+def _scorers(part: Any, weighted: Callable[[Any], Any]) -> Any:
+    """Its `scoring`, with `weighted` applied to each scorer whose metric takes weights."""
+
+    def adapted(scoring: Any) -> Any:
+        scorer = get_scorer(scoring)
+        metric = getattr(scorer, "_score_func", None)  # A plain function is no scorer object.
+        takes_weights = metric is not None and "sample_weight" in signature(metric).parameters
+        return weighted(scorer) if takes_weights else scorer
+
+    scoring = part.scoring or ("accuracy" if is_classifier(part) else "r2")
     if isinstance(scoring, list | tuple | set):
         scoring = {name: name for name in scoring}
     if isinstance(scoring, dict):
-        return {name: _weighted_scoring(each) for name, each in scoring.items()}
-    scorer = get_scorer(scoring)
-    metric = getattr(scorer, "_score_func", None)  # A plain function is no scorer object.
-    if metric is not None and "sample_weight" in signature(metric).parameters:
-        return scorer.set_score_request(sample_weight=True)
-    return scorer
+        return {name: adapted(each) for name, each in scoring.items()}
+    return adapted(scoring)
 
 
 def _weight_keyword(estimator: Any) -> str:

@@ -46,7 +46,9 @@ def checked_weights(sample_weight: Any, X: Any) -> NDArray[np.float64]:
     weights = pd.to_numeric(per_row("sample_weight", sample_weight, X), errors="coerce")
     weights = np.asarray(weights, dtype=float)
     if not (np.isfinite(weights).all() and (weights >= 0).all() and weights.any()):
-        raise InputError("sample_weight must be finite numbers, none negative and not all 0.")
+        raise InputError(
+            "The weights (sample_weight) must be finite numbers, none negative and not all 0."
+        )
     return weights
 
 

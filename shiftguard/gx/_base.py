@@ -8,7 +8,8 @@ from __future__ import annotations
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field
+from contextvars import ContextVar
+from dataclasses import dataclass, field
 from datetime import timedelta
 from typing import Any, ClassVar
 
@@ -28,13 +29,23 @@ from shiftguard._core.results.verdict import Reason
 from shiftguard._policy.policy import Policy, as_policy
 from shiftguard._report.forms.page import report_html
 from shiftguard._report.report import Report
+from shiftguard._report.store.encoding import plain
 from shiftguard.gx import _docs
 from shiftguard.gx._metric import METRIC, Comparison, exception_info
 from shiftguard.gx._references import storable_location, storable_reference
 
+#: While `run_checkpoint` runs: {each comparison's report: the same under its suite's policy}.
+REPORTS: ContextVar[dict[Report, Report] | None] = ContextVar("reports", default=None)
+#: {the code of a failure: the limit behind it}, for the limits that an expectation can override.
+_LIMITS = {
+    "shift": "max_auc",
+    "missing_support": "max_unsupported",
+    "prior_change": "max_prior_change",
+}
+
 
 @dataclass(frozen=True)
-class Judgement:
+class Outcome:
     """One expectation's reading of the report. It fails if there are any `failures`."""
 
     observed_value: float | str | None
@@ -115,10 +126,12 @@ class ReferenceExpectation(_WithOptions, ABC):
         return values
 
     @abstractmethod
-    def _judge(self, report: Report) -> Judgement:
+    def _judge(self, report: Report) -> Outcome:
         """Read a report whose verdict follows this expectation's policy."""
 
-    def _extra_results(self, comparison: Comparison, result_format: Any) -> dict[str, Any]:
+    def _extra_results(
+        self, comparison: Comparison, report: Report, result_format: Any
+    ) -> dict[str, Any]:
         return {}
 
     def _policy(self) -> Policy:
@@ -126,6 +139,18 @@ class ReferenceExpectation(_WithOptions, ABC):
         if self.limit_name is None or (limit := getattr(self, self.limit_name)) is None:
             return policy
         return policy.with_limits(**{self.limit_name: limit})
+
+    def _limits_used(self, report: Report, failures: list[Reason]) -> dict[str, str]:
+        """Each with its source, since two expectations may hold one figure to two limits."""
+        names = [self.limit_name] if self.limit_name else [_LIMITS.get(x.code) for x in failures]
+        in_force, used = report.policy.in_force(report), {}
+        for name in filter(None, names):
+            source = "learned from past periods" if name in in_force.chosen else "the default"
+            if name in report.policy.chosen:
+                is_own = getattr(self, name, None) is not None
+                source = "set on this expectation" if is_own else "from this expectation's policy"
+            used[name] = f"{getattr(in_force, name):.3g}, {source}"
+        return used
 
     def get_validation_dependencies(
         self, execution_engine: Any = None, runtime_configuration: Any = None
@@ -153,25 +178,29 @@ class ReferenceExpectation(_WithOptions, ABC):
             return {"success": False, "exception_info": dict(comparison)}
         try:
             report = Report.from_findings(comparison.report, self._policy())
-            judgement = self._judge(report)
+            outcome = self._judge(report)
             result_format = parse_result_format(self._get_result_format(runtime_configuration))
-            extra = self._extra_results(comparison, result_format)
-            if (policy := str(report.policy.to_dict())) not in comparison.pages:
+            extra = self._extra_results(comparison, report, result_format)
+            policy = str(report.policy.to_dict())
+            if policy not in comparison.pages:
                 comparison.pages[policy] = _docs.packed(report_html(report, can_be_allowed=False))
         except Exception as error:
             return {"success": False, "exception_info": exception_info(error)}
+        reports = REPORTS.get()
+        # The expectation that reads the whole verdict has the last word on the policy.
+        if reports is not None and (self.sections is None or comparison.report not in reports):
+            reports[comparison.report] = report
         summary = report.to_dict()
         details = {
             **{name: summary[name] for name in self.sections or summary},
-            "summary": judgement.summary,
-            "failures": [
-                {**asdict(reason), "action": str(reason.action), "columns": list(reason.columns)}
-                for reason in judgement.failures
-            ],
+            "summary": outcome.summary,
+            "failures": plain(outcome.failures),
+            "limits": self._limits_used(report, outcome.failures),
+            "notices": summary["verdict"]["notices"],
             "page": comparison.pages[policy],
         }
-        result = {"observed_value": judgement.observed_value, "details": details, **extra}
-        return {"success": not judgement.failures, "result": result}
+        result = {"observed_value": outcome.observed_value, "details": details, **extra}
+        return {"success": not outcome.failures, "result": result}
 
     @classmethod
     @renderer(renderer_type=LegacyRendererType.PRESCRIPTIVE)

@@ -44,7 +44,7 @@ def observed_value(result: Any) -> Any:
 
 
 def causes(result: Any) -> list[Any]:
-    """Why it failed, and for a whole verdict its reasons and next step."""
+    """Why it failed, by which limits, any notices, and for a whole verdict the next step."""
     details = details_of(result)
     if error := error_of(result):
         return [_paragraph(f"Could not check. {error}", "text-danger")]
@@ -54,9 +54,16 @@ def causes(result: Any) -> list[Any]:
     lines = [_paragraph(reason["message"], style) for reason in reasons[:_MAX_CAUSES]]
     if len(reasons) > _MAX_CAUSES:
         lines.append(_paragraph(f"And {len(reasons) - _MAX_CAUSES} more.", style))
+    lines += [_paragraph(text, "text-muted") for text in limits_used(details)]
+    for notice in details.get("notices", ()):
+        lines.append(_paragraph(f"Notice: {notice['message']}", "text-warning font-weight-bold"))
     if verdict:
         lines.append(_paragraph(f"Next: {verdict['next_step']}", "font-weight-bold"))
     return lines
+
+
+def limits_used(details: Mapping[str, Any]) -> list[str]:
+    return [f"Here `{name}` is {text}." for name, text in details.get("limits", {}).items()]
 
 
 def tables(result: Any) -> list[Any]:

@@ -15,8 +15,9 @@ from shiftguard._core.phrases import p_value, percent, quoted
 from shiftguard._core.results.verdict import Action, Reason
 from shiftguard._policy.decide import is_fault
 from shiftguard._report.report import Report
-from shiftguard.gx._base import Judgement, ReferenceExpectation
+from shiftguard.gx._base import Outcome, ReferenceExpectation
 from shiftguard.gx._metric import Comparison
+from shiftguard.gx._references import storable_location
 from shiftguard.gx._unexpected import unexpected_fields
 
 
@@ -25,6 +26,11 @@ class ExpectBatchToMatchReference(ReferenceExpectation):
 
     Fails when the shift is significant and its AUC is above `max_auc`, which is the policy's
     unless given. The observed value is the AUC.
+
+    Examples:
+        >>> import shiftguard.gx as sgx
+        >>> sgx.ExpectBatchToMatchReference(reference={"window": "52W"}, max_auc=0.6).max_auc
+        0.6
     """
 
     max_auc: float | SuiteParameterDict | None = None
@@ -37,14 +43,14 @@ class ExpectBatchToMatchReference(ReferenceExpectation):
         "significant AUC above {limit}."
     )
 
-    def _judge(self, report: Report) -> Judgement:
+    def _judge(self, report: Report) -> Outcome:
         if (shift := report.shift) is None:
             return _not_checked(report, "shift")
         # This is the AUC test alone, whatever the shift is expected to cost a model.
         by_size = Report.from_findings(report, report.policy.with_limits(max_expected_loss=None))
         auc, failures = shift.auc, _faults(report) + _reasons(by_size, "shift")
         summary = f"AUC {auc.value:.3f} ({auc.low:.3f} to {auc.high:.3f}), {p_value(shift.p_value)}"
-        return Judgement(auc.value, summary, failures)
+        return Outcome(auc.value, summary, failures)
 
 
 class ExpectBatchToBeSupportedByReference(ReferenceExpectation):
@@ -52,6 +58,11 @@ class ExpectBatchToBeSupportedByReference(ReferenceExpectation):
 
     Fails when the unsupported share is above `max_unsupported`, which is the policy's unless
     given. The observed value is that share, and the unsupported rows are the unexpected ones.
+
+    Examples:
+        >>> import shiftguard.gx as sgx
+        >>> sgx.ExpectBatchToBeSupportedByReference(reference={"previous": 1}).reference
+        {'previous': 1}
     """
 
     max_unsupported: float | SuiteParameterDict | None = None
@@ -63,19 +74,18 @@ class ExpectBatchToBeSupportedByReference(ReferenceExpectation):
         "At most {limit} of the batch may lie where {reference} has next to no rows."
     )
 
-    def _judge(self, report: Report) -> Judgement:
+    def _judge(self, report: Report) -> Outcome:
         if report.support is None:
             return _not_checked(report, "support")
         share = report.support.unsupported_fraction
         summary = (
             f"{percent(share.value)} unsupported ({percent(share.low)} to {percent(share.high)})"
         )
-        return Judgement(
-            share.value, summary, _faults(report) + _reasons(report, "missing_support")
-        )
+        return Outcome(share.value, summary, _faults(report) + _reasons(report, "missing_support"))
 
-    def _extra_results(self, comparison: Comparison, result_format: Any) -> dict[str, Any]:
-        report = comparison.report
+    def _extra_results(
+        self, comparison: Comparison, report: Report, result_format: Any
+    ) -> dict[str, Any]:
         if report.support is None:
             return {}
         flags, rows = report.support.unsupported, report.incoming_rows
@@ -89,6 +99,11 @@ class ExpectLabelPriorsToMatchReference(ReferenceExpectation):
     Fails when a share changed significantly and by more than `max_prior_change`, which is the
     policy's unless given, or when the shares cannot be estimated. The observed value is the
     largest change.
+
+    Examples:
+        >>> import shiftguard.gx as sgx
+        >>> sgx.ExpectLabelPriorsToMatchReference(reference="train.parquet", target="churn").target
+        'churn'
     """
 
     target: str | SuiteParameterDict
@@ -101,22 +116,18 @@ class ExpectLabelPriorsToMatchReference(ReferenceExpectation):
         "The share of each class of {target} must be within {limit} of its share in {reference}."
     )
 
-    def _judge(self, report: Report) -> Judgement:
-        if (priors := report.priors) is None:
+    def _judge(self, report: Report) -> Outcome:
+        priors = report.priors
+        if priors is None:
             return _not_checked(report, "priors")
+        change, policy = priors.largest_change, report.policy.in_force(report)
+        failures = _faults(report)
         if not priors.identifiable:
             message = (
-                "The features do not tell the classes apart well enough to estimate their shares. "
-                "Give the batch's labels, or a better model's proba columns."
+                "The data cannot tell what the batch's class shares are. Give the batch's labels, "
+                "or a better model's proba columns."
             )
-            return Judgement(
-                None, "not checked", [*_faults(report), Reason("not_checked", message)]
-            )
-        change, policy, failures = (
-            priors.largest_change,
-            report.policy.in_force(report),
-            _faults(report),
-        )
+            return Outcome(None, "not checked", [*failures, Reason("not_checked", message)])
         old = priors.reference
         label, new = max(priors.incoming.items(), key=lambda p: abs(p[1].value - old.get(p[0], 0)))
         summary = (
@@ -126,15 +137,28 @@ class ExpectLabelPriorsToMatchReference(ReferenceExpectation):
         if priors.p_value < policy.alpha and change > (limit := policy.max_prior_change):
             message = f"Class shares changed by more than {100 * limit:g} points: {summary}."
             failures.append(Reason("prior_change", message, change, limit, Action.REWEIGHT))
-        return Judgement(change, summary, failures)
+        return Outcome(change, summary, failures)
 
 
 class ExpectBatchToPassShiftPolicy(ReferenceExpectation):
-    """Expect the policy's action to be milder than `fail_on`. The observed value is the action."""
+    """Expect the policy's action to be milder than `fail_on`. The observed value is the action.
+
+    With `output_dir`, every run saves its report there, with the row weights and the priors.
+
+    Examples:
+        >>> import shiftguard.gx as sgx
+        >>> sgx.ExpectBatchToPassShiftPolicy(reference="train.parquet", fail_on="update").fail_on
+        'update'
+    """
 
     fail_on: str | SuiteParameterDict = "block"
+    output_dir: str | SuiteParameterDict | None = None
 
-    success_keys: ClassVar[tuple[str, ...]] = (*ReferenceExpectation.success_keys, "fail_on")
+    success_keys: ClassVar[tuple[str, ...]] = (
+        *ReferenceExpectation.success_keys,
+        "fail_on",
+        "output_dir",
+    )
     sentence: ClassVar[str] = (
         "Compared with {reference}, the batch must call for an action milder than {fail_on}."
     )
@@ -143,10 +167,20 @@ class ExpectBatchToPassShiftPolicy(ReferenceExpectation):
     def _check_action(cls, value: Any) -> Any:
         return value if is_suite_parameter(value) else Action(value).value
 
-    def _judge(self, report: Report) -> Judgement:
+    @pydantic.validator("output_dir", pre=True)
+    def _store_folder(cls, value: Any) -> Any:
+        is_later = value is None or is_suite_parameter(value)
+        return value if is_later else storable_location("output_dir", value)
+
+    def _extra_results(
+        self, comparison: Comparison, report: Report, result_format: Any
+    ) -> dict[str, Any]:
+        return {"outputs": report.save(str(self.output_dir))} if self.output_dir else {}
+
+    def _judge(self, report: Report) -> Outcome:
         action, reasons = report.verdict.action, report.verdict.reasons
         failures = [reason for reason in reasons if reason.action.reaches(str(self.fail_on))]
-        return Judgement(action.value, action.value, failures)
+        return Outcome(action.value, action.value, failures)
 
 
 def _reasons(report: Report, *codes: str) -> list[Reason]:
@@ -160,6 +194,6 @@ def _faults(report: Report) -> list[Reason]:
     return [reason for reason in report.verdict.reasons if is_fault(reason, report)]
 
 
-def _not_checked(report: Report, step: str) -> Judgement:
-    why = report.skipped.get(step) or report.skipped.get("labels", "the step did not run")
-    return Judgement(None, "not checked", _faults(report) or [Reason("not_checked", why)])
+def _not_checked(report: Report, step: str) -> Outcome:
+    why = report.skipped.get(step) or "the step did not run"
+    return Outcome(None, "not checked", _faults(report) or [Reason("not_checked", why)])

@@ -15,7 +15,9 @@ from great_expectations.exceptions.exceptions import DataContextError, NoAvailab
 
 from shiftguard._core.errors import InputError, SourceError
 from shiftguard._core.files import redact
-from shiftguard.gx._docs import details_of, error_of
+from shiftguard._report.report import Report
+from shiftguard.gx._base import REPORTS
+from shiftguard.gx._docs import details_of, error_of, limits_used
 from shiftguard.gx._guard import is_guard
 from shiftguard.gx._spans import missing_parts
 
@@ -28,7 +30,7 @@ _MAX_MESSAGE_CHARACTERS = 600
 
 @dataclass(frozen=True, eq=False)
 class CheckpointRun:
-    """The outcome of `run_checkpoint`."""
+    """The outcome of `run_checkpoint`, which has an example. It is true where the run passed."""
 
     #: False if an expectation of severity `fail_on` or worse failed, or any raised an exception.
     success: bool
@@ -38,6 +40,8 @@ class CheckpointRun:
     #: The URL of the Data Docs page of the first failed validation, or else of the first one.
     #: None if the Checkpoint wrote no page.
     data_docs: str | None = None
+    #: The report of each comparison that the expectations made, with its weights and priors.
+    reports: tuple[Report, ...] = field(default=(), repr=False)
 
     def __bool__(self) -> bool:
         return self.success
@@ -45,6 +49,12 @@ class CheckpointRun:
     def to_dict(self) -> dict[str, Any]:
         """Strict JSON, small enough for XCom: up to 50 expectations, failures first."""
         outcomes = sorted(_outcomes(self.result), key=lambda outcome: outcome["success"])
+        notices = dict.fromkeys(
+            notice["message"][:_MAX_MESSAGE_CHARACTERS]
+            for suite in self.result.run_results.values()
+            for each in suite.results
+            for notice in details_of(each).get("notices", ())
+        )
         return {
             "format_version": FORMAT_VERSION,
             "checkpoint": self.result.name,
@@ -53,6 +63,7 @@ class CheckpointRun:
             "evaluated": len(outcomes),
             "failed": sum(not outcome["success"] for outcome in outcomes),
             "expectations": outcomes[:_MAX_LISTED],
+            "notices": list(notices)[:_MAX_LISTED],
         }
 
     def to_text(self) -> str:
@@ -65,6 +76,7 @@ class CheckpointRun:
             status = "met" if each["success"] else "error" if each["error"] else each["severity"]
             column = f"({each['column']})" if each["column"] else ""
             lines.append(f"  {status:8} {each['type']}{column}: {each['message']}".rstrip(": "))
+        lines += [f"  notice   {message}" for message in run["notices"]]
         # Names and values come from the data, and must not steer a terminal or forge a line.
         return "\n".join("".join(c if c.isprintable() else " " for c in line) for line in lines)
 
@@ -89,9 +101,28 @@ def run_checkpoint(
     Raises:
         InputError: The call or the project is wrong, or a stored expectation did not run.
         SourceError: A batch or a reference could not be reached. A retry may succeed.
+
+    Examples:
+        >>> import great_expectations as gx, pandas as pd, shiftguard.gx as sgx
+        >>> rows = pd.DataFrame({"price": range(200)}) % 7
+        >>> rows.to_parquet("memory://gx/reference.parquet")
+        >>> context = gx.get_context(mode="ephemeral")
+        >>> asset = context.data_sources.add_pandas("frames").add_dataframe_asset("orders")
+        >>> data = asset.add_batch_definition_whole_dataframe("whole")
+        >>> check = sgx.ExpectBatchToPassShiftPolicy(reference="memory://gx/reference.parquet")
+        >>> suite = context.suites.add(gx.ExpectationSuite("shift", [check]))
+        >>> definition = gx.ValidationDefinition(name="orders", data=data, suite=suite)
+        >>> definition = context.validation_definitions.add(definition)
+        >>> checkpoint = gx.Checkpoint(name="daily", validation_definitions=[definition])
+        >>> _ = context.checkpoints.add(checkpoint)
+        >>> run = sgx.run_checkpoint(context, "daily", batch_parameters={"dataframe": rows[:99]})
+        >>> run.success, len(run.reports[0].weights.training_weight)
+        (True, 200)
     """
     if (level := str(fail_on).lower()) not in _SEVERITIES:
         raise InputError(f"fail_on={fail_on!r} is not one of: {', '.join(_SEVERITIES)}.")
+    reports: dict[Report, Report] = {}
+    collecting = REPORTS.set(reports)
     try:
         if isinstance(context, str | os.PathLike):
             context = _open_project(Path(context))
@@ -107,6 +138,8 @@ def run_checkpoint(
         hint = _known_checkpoints(context, name) if isinstance(error, DataContextError) else ""
         # The original is left out of the chain: a traceback could print a connection string.
         raise kind(redact(f"Cannot run checkpoint {name!r}: {error}{hint}")) from None
+    finally:
+        REPORTS.reset(collecting)
 
     ran = {suite.meta["validation_id"]: len(suite.results) for suite in result.run_results.values()}
     for definition in checkpoint.validation_definitions:
@@ -124,7 +157,9 @@ def run_checkpoint(
             if each["error"] and each["message"].startswith("SourceError: "):
                 raise SourceError(each["message"].removeprefix("SourceError: "))
     success = not any(each["error"] or each["severity"] in gating for each in failures)
-    return CheckpointRun(success, level, result, _data_docs(context, result))
+    return CheckpointRun(
+        success, level, result, _data_docs(context, result), tuple(reports.values())
+    )
 
 
 def _require_whole_date(definition: Any, parameters: Mapping[str, Any]) -> None:
@@ -209,7 +244,7 @@ def _message(result: Any) -> str:
         causes = [reason["message"] for reason in details["failures"]]
         if "verdict" in details or not causes:
             causes.insert(0, f"{details['summary']}.")
-        return " ".join(causes)
+        return " ".join([*causes, *limits_used(details)])
     if "unexpected_count" in values:
         return f"{values['unexpected_count']} unexpected rows."
     return f"observed {values['observed_value']}" if "observed_value" in values else ""

@@ -60,6 +60,25 @@ def test_the_first_dag_trains_on_final_labels_and_leaves_out_a_week_that_it_stop
     assert rows.groupby(rows.signed_up.dt.date).churned.mean().min() > 0
 
 
+def test_the_first_dag_publishes_only_a_model_that_is_no_worse(run, load, monkeypatch):
+    def outcome():
+        result = run(load("churn")["shiftguard_churn"], day=7, scenario="steady")
+        assert result.state == "success", result.errors
+        return result.xcom("publish")
+
+    assert outcome() == {"published": True}
+    stored, fit = WORK / "models" / "churn.json", SGDClassifier.fit
+    in_service = stored.read_text()
+    with monkeypatch.context() as patch:
+        patch.setattr(SGDClassifier, "fit", lambda self, X, y, **rest: fit(self, X, 1 - y, **rest))
+        worse = outcome()
+    assert not worse["published"] and worse["improvement"]["high"] < 0
+    assert stored.read_text() == in_service
+
+    stored.write_text((WORK / "models" / "churn_candidate.json").read_text())
+    assert outcome()["helps"] and stored.read_text() == in_service
+
+
 def test_a_steady_batch_trains_as_usual_and_a_changed_one_then_updates_that_model(retrain):
     steady = retrain("steady", day=1)
     assert (steady.state, taken(steady)) == ("success", ["train"])

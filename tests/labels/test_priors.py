@@ -1,5 +1,3 @@
-import doctest
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -8,7 +6,6 @@ from hypothesis import strategies as st
 
 import shiftguard as sg
 from shiftguard._core.options import MAX_CLASSES
-from shiftguard._labels import priors as priors_module
 from tests.labels.worlds import scored_classes
 
 
@@ -30,11 +27,6 @@ def test_the_confusion_matrix_solves_the_cats_and_dogs_example_exactly(as_probab
     priors = sg.estimate_priors(truth, *(outputs[side] for side in calls), method="bbse")
     assert shares_of(priors) == pytest.approx([0.3, 0.7], abs=1e-9)
     assert priors.class_weight == pytest.approx({"cat": 0.45, "dog": 2.1}, abs=1e-9)
-
-
-def test_the_docstring_example_runs():
-    failed, attempted = doctest.testmod(priors_module)
-    assert attempted and not failed
 
 
 @pytest.mark.slow

@@ -99,6 +99,7 @@ def test_weights_reach_a_booster_in_a_search(make):
         booster = make(cat_features=("shop",))
     search = GridSearchCV(make_pipeline(FunctionTransformer(), booster), {}, cv=2)
     model = sg.fit_weighted(search, X, y + 5 * is_corrupt, 1.001 - is_corrupt)
+    assert model.best_score_ > 0.5  # The corrupt rows would bring it below 0.
     assert error(model, X_new, y_new) < 0.4
 
 

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.stats import norm
 
-from shiftguard import InputError
+from shiftguard import InputError, compare
 from shiftguard._retraining import adjust_probabilities
 
 
@@ -49,3 +49,19 @@ def test_a_row_sure_of_a_vanished_class_stays_finite():
 def test_wrong_input_names_its_cause(proba, priors, cause):
     with pytest.raises(InputError, match=cause):
         adjust_probabilities(proba, priors)
+
+
+def test_priors_that_say_nothing_are_refused_and_their_class_weights_change_nothing():
+    """Nine tenths of the batch lie where the reference has no rows, so may be of any class."""
+    random = np.random.default_rng(0)
+    reference, batch = (
+        pd.DataFrame(random.normal(size=(600, 2)), columns=["a", "b"]) for _ in "12"
+    )
+    reference["y"] = reference.a + random.normal(0, 0.5, 600) > 0
+    near = compare(reference, batch, target="y").priors
+    far = compare(reference, batch.assign(b=batch.b + 20 * (batch.index >= 60)), target="y").priors
+    assert near.identifiable and not far.identifiable
+    assert set(far.class_weight.values()) == {1}
+    assert adjust_probabilities([[0.5, 0.5]], near).shape == (1, 2)
+    with pytest.raises(InputError, match="not identifiable"):
+        adjust_probabilities([[0.5, 0.5]], far)

@@ -90,7 +90,7 @@ def test_a_blocked_batch_can_warn_and_be_fitted_without_weights():
 BATCH = np.random.default_rng(0).normal(size=(100, 10))
 LENIENT = {"min_rows": 0, "min_effective_rows": 0, "max_residual_auc": 1, "max_unsupported": 1}
 CHECKED = [
-    ReweightedEstimator(each, BATCH, policy=LENIENT, on_block="warn")
+    ReweightedEstimator(each, BATCH, weights="sample", policy=LENIENT, on_block="warn")
     for each in (Ridge(), LogisticRegression())
 ]
 

@@ -105,6 +105,7 @@ def flipped_labels():
         (CalibratedClassifierCV, lambda fitted: fitted.calibrated_classifiers_[0].estimator),
         (lambda each: TunedThresholdClassifierCV(each, cv=2), attrgetter("estimator_")),
         (FixedThresholdClassifier, attrgetter("estimator_")),
+        (lambda each: RFECV(each, min_features_to_select=2, cv=2), attrgetter("estimator_")),
         (
             lambda each: RFECV(each, min_features_to_select=2, scoring="accuracy", cv=2),
             attrgetter("estimator_"),
@@ -148,6 +149,24 @@ def test_fit_parameters_are_routed_beside_the_weights():
     groups = np.arange(400) // 100
     fitted = fit_weighted(search, X, y, weights, groups=groups, last__coef_init=[[1.0, 0]])
     assert fitted.best_score_ > 0.9  # Without weights the score would be near 0.25.
+
+
+@pytest.mark.filterwarnings("error::UserWarning")
+@pytest.mark.parametrize("scoring", [None, "f1", {"score": "roc_auc"}])
+@pytest.mark.parametrize(
+    "wrap", [lambda each: each, lambda each: make_pipeline(StandardScaler(), each)]
+)
+def test_a_search_that_routing_cannot_reach_is_scored_with_the_weights(wrap, scoring):
+    X, y, weights = flipped_labels()
+    refit = "score" if isinstance(scoring, dict) else True
+    search = GridSearchCV(
+        wrap(AdaBoostClassifier(n_estimators=3)), {}, scoring=scoring, refit=refit
+    )
+    fitted = pickle.loads(
+        pickle.dumps(fit_weighted(search, X, pd.Series(y, np.arange(400) + 7), weights))
+    )
+    assert fitted.best_score_ > 0.9  # Without weights the score would be near 0.25.
+    assert fitted.scoring == scoring and fitted.score(X, y) < 0.4
 
 
 def test_a_frozen_model_is_only_calibrated():

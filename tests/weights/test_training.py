@@ -89,9 +89,9 @@ def test_training_weights_cover_every_row_and_survive_saving(tmp_path, max_rows)
         loaded.for_rows(reference[["x", "y", "z"]], weights="training")
 
 
-def test_the_estimator_can_train_with_them():
+def test_the_estimator_trains_with_them_by_default():
     reference, batch = draw(0, 0, bend=0), draw(1, 0.5, bend=0)[["x", "z"]]
-    model = sg.ReweightedEstimator(LinearRegression(), batch, weights="training")
+    model = sg.ReweightedEstimator(LinearRegression(), batch)
     model.fit(reference[["x", "z"]], reference["y"])
     np.testing.assert_array_equal(model.sample_weight_, model.report_.weights.training_weight)
     assert model.sample_weight_.std() < model.report_.weights.sample_weight.std()

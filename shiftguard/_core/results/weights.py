@@ -111,6 +111,14 @@ class Weights:
 
         Raises:
             InputError: The table lacks a column, or the report has no weight function.
+
+        Examples:
+            >>> import numpy as np, shiftguard as sg
+            >>> reference, batch = np.random.default_rng(0).normal([[[0]], [[1]]], size=(2, 500, 1))
+            >>> weights = sg.estimate_weights(reference, batch)
+            >>> low, high = weights.for_rows(np.array([[-1.0], [2.0]]))
+            >>> low < 1 < high
+            True
         """
         column = weight_column(weights)
         if self.function is None:
