@@ -20,7 +20,7 @@ METHOD = f"""
     {MOST_ROWS:,} rows of each. `compare` gets `target=`, and none of the batch's labels. Figures
     are changes in log loss or MAE against no weights, so below 0 is better. The models are those
     of [the streams](stream_weights.md). "Full" is `sample_weight`, which is not advised for
-    training.
+    training. The least gain that cross-validation must show was set on the tuning transfers.
     """
 
 
@@ -64,7 +64,35 @@ TUNING = (
     Transfer("nyc_flights", "arr_delay", _VALUES, "origin == 'JFK'", _FLIGHTS),
     Transfer("beijing_air", "pm2_5", _VALUES, "station == 'Dingling'", ("station", "time", "pm10")),
 )
-HELD_OUT = ()
+_CRASHES = ("city_name", "county_code", "latitude", "longitude", "crash_date")
+_CRASH_LEAKS = ("severity", "num_injuries", "num_fatalities")
+_SHELTER = ("animal_type", "intake_date", "outcome_type", "days_in_shelter")
+_STORES = ("store", "age60", "educ", "income", "hhlarge", "profit", "week_start")
+_PATIENTS = ("race", "encounter_id", "patient_nbr")
+HELD_OUT = (
+    Transfer(
+        "streams/madison_crashes", "injury", _CLASSES, "longitude > -89.4", _CRASHES + _CRASH_LEAKS
+    ),
+    Transfer(
+        "streams/long_beach_shelter", "outcome_is_dead", _CLASSES, "animal_type == 'cat'", _SHELTER
+    ),
+    Transfer("streams/orange_juice", "logmove", _VALUES, "educ > 0.25", _STORES),
+    Transfer("diabetes_readmission", "readmitted", _CLASSES, "race == 'Caucasian'", _PATIENTS),
+    Transfer(
+        "covid_tests",
+        "positive",
+        _CLASSES,
+        "age > 18",
+        ("age", "time", "col_rec_tat", "rec_ver_tat"),
+    ),
+    Transfer(
+        "metro_traffic",
+        "traffic_volume",
+        _VALUES,
+        "weather_main == 'Clear'",
+        ("weather_main", "weather_description", "date_time", "clouds_all"),
+    ),
+)
 
 
 def run(quick: bool) -> str:

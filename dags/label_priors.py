@@ -23,7 +23,7 @@ def train_for_new_priors(check, held_out):
     from churn_example import model
 
     print("Class weights p(y)/q(y):", check["priors"]["class_weight"])
-    rows, weights = training_rows(check, weights="training")
+    rows, weights = training_rows(check)
     trained = model.fit(rows, sample_weight=weights)
     model.save(trained, "label_priors")
     return model.losses(held_out, weighted=trained, unweighted=model.fit(rows))

@@ -43,7 +43,7 @@ def train(check, held_out):
 def train_weighted(check, held_out):
     from churn_example import model
 
-    rows, weights = training_rows(check, weights="training")
+    rows, weights = training_rows(check)
     trained = model.fit(rows, sample_weight=weights)
     model.save(trained, MODEL)
     return model.losses(held_out, weighted=trained, unweighted=model.fit(rows))

@@ -34,7 +34,7 @@ def train_on_latest_weights(inlet_events=None):
     events = inlet_events[WEIGHTS]
     if len(events) == 0:
         raise AirflowFailException("There are no weights yet. Run shiftguard_publish_weights.")
-    rows, weights = training_rows(events[-1].extra, weights="training")
+    rows, weights = training_rows(events[-1].extra)
     model.save(model.fit(rows, sample_weight=weights), "weights_asset")
     return events[-1].extra["outputs"]["folder"]
 

@@ -10,6 +10,8 @@ from shiftguard._core.results.findings import Findings
 from shiftguard._core.results.labels import METRICS, Concept, Performance, Priors
 from shiftguard._core.results.verdict import Action, Reason
 
+#: With more of the batch unsupported, an expected metric is too much of a guess to pass on.
+_FEW_UNSUPPORTED = 0.05
 _UPDATE = "Update the model on the incoming labels: weights cannot mend this."
 LABEL_NEXT_STEPS = {
     "predictions_moved": (
@@ -131,7 +133,9 @@ def _judge_model(
         end = (
             f" It could be as bad as {number(worst)}: a few hundred labelled rows would settle it."
         )
-        return reason("cannot_tell", Action.REWEIGHT if loss > limit else Action.PASS, lead, end)
+        unsupported = findings.support.unsupported_fraction.value if findings.support else 0.0
+        may_pass = loss <= limit and unsupported <= _FEW_UNSUPPORTED
+        return reason("cannot_tell", Action.PASS if may_pass else Action.REWEIGHT, lead, end)
     lead = "The data shifted, but no weighting helps your model, and it holds up. "
     return reason("model_holds_up", Action.PASS, lead)
 

@@ -18,8 +18,9 @@ from shiftguard._weights.weights import Floats, rows_kept
 #: Weights of mean 1 with a smaller variance than this are too even to change a model.
 _EVEN = 0.005
 #: With more of the batch unsupported, the weights pick out rows that merely lie nearest to it.
-#: On the tuning streams, models lost more often than they gained beyond this share.
-_MOST_UNSUPPORTED = 0.25
+#: Beyond the first share, models lost more often than they gained on the tuning streams. At another
+#: site, with no past periods to check on, they did so beyond the second.
+_MOST_UNSUPPORTED, _MOST_WITHOUT_PAST = 0.25, 0.1
 #: The share of rows kept effective where no model can be tried. It keeps about 90% of the gain
 #: on planted shifts, and stays mild on real streams, whose full weights are far more uneven.
 _ROWS_KEPT = 0.5
@@ -34,19 +35,20 @@ class Strength:
     record: WeightsRecord | None = None
 
 
-def obstacle(
-    weights: Floats, own: Floats, unsupported: float, *, helps_model: bool | None = None
-) -> Strength | None:
-    """Why no model need be tried. `weights` is p/q, of mean 1, and `own` is what rows carry."""
+def obstacle(weights: Floats, own: Floats, unsupported: float, *, has_past: bool = False) -> str:
+    """Why no model need be tried, if so. `weights` is p/q of mean 1, and `own` what rows carry."""
     if np.average((weights - 1) ** 2, weights=own) < _EVEN:
-        return Strength(0.0, "There is next to no shift for weights to correct.", helps_model)
-    if unsupported > _MOST_UNSUPPORTED:
-        return Strength(0.0, "Too much of the batch has no reference rows like it to weight.")
-    return None
+        return "There is next to no shift for weights to correct."
+    if unsupported > (_MOST_UNSUPPORTED if has_past else _MOST_WITHOUT_PAST):
+        return "Too much of the batch has no reference rows like it to weight."
+    return ""
 
 
 def untried_strength(weights: Floats, own: Floats, unsupported: float) -> Strength:
-    return obstacle(weights, own, unsupported) or Strength(
+    refusal = obstacle(weights, own, unsupported)
+    if refusal:
+        return Strength(0.0, refusal)
+    return Strength(
         strongest_keeping(_ROWS_KEPT, weights, own),
         f"This is the most that keeps {percent(_ROWS_KEPT)} of the rows effective. No model was "
         "tried: give target= and model= to set it for yours.",

@@ -192,3 +192,12 @@ def test_a_model_that_cannot_be_used_is_a_wrong_call(options, cause):
     options = {"target": "y", "model": LinearRegression()} | options
     with pytest.raises(sg.InputError, match=cause):
         sg.compare(draw(0, 0, rows=200), draw(1, 0, rows=200), **options)
+
+
+@pytest.mark.parametrize("model", [LinearRegression(), HistGradientBoostingRegressor(max_iter=20)])
+def test_a_fifth_of_the_batch_unsupported_gets_no_weights_and_no_word_that_the_model_holds(model):
+    incoming = draw(1, 0.3)
+    incoming.loc[:399, "z"] += 12
+    report = compare(draw(0, 0), incoming, model=model, policy={"max_unsupported": 0.25})
+    assert (report.weights.training_weight == 1).all()
+    assert report.verdict.action != "pass" and "holds up" not in str(report)

@@ -40,9 +40,9 @@ _POWERS_IN_PAST = (0.3, 0.5, 0.8)
 #: Cross-validation: a gain counts once it is this many standard errors above 0. The linear
 #: model's must be clearer, since it speaks for a model that is not known.
 _CLEAR, _CLEAR_FOR_USERS_MODEL = 3.0, 2.0
-#: Cross-validation assumes that P(y given x) holds, which at another site it never quite does. On
-#: the tuning transfers, a smaller gain than this was as often a loss.
-_LEAST_GAIN = 0.02
+#: Cross-validation assumes that P(y given x) holds, which at another site it never quite does. So
+#: this much gain must be left after paying for the lost rows. From the tuning transfers.
+_LEAST_GAIN = 0.025
 #: Past periods: a gain counts with this confidence, if this much of it is left after paying for
 #: the lost rows, and if no period's loss rose by more than the last share.
 _CONFIDENCE, _LEAST_NET_GAIN, _WORST_HARM = 0.95, 0.005, 0.15
@@ -72,11 +72,11 @@ def advise(
     """`candidates` holds p/q of mean 1 for each row of the sample. `own` is what they carry."""
     data, priors, past, basis = labels.data, labels.priors, labels.past, labels.basis
     assert data is not None and priors is not None
-    refusal = obstacle(candidates[basis], own, unsupported, helps_model=False if model else None)
+    refusal = obstacle(candidates[basis], own, unsupported, has_past=bool(past))
+    if not refusal and model and not model.takes_weights:
+        refusal = "Your model takes no weights."
     if refusal:
-        return basis, refusal
-    if model and not model.takes_weights:
-        return basis, Strength(0.0, "Your model takes no weights.", False)
+        return basis, Strength(0.0, refusal, False if model else None)
 
     trial, strength, lead = Trial(data, model, past), None, ""
     batches = list(trial.past_batches(priors.method)) if past else []
@@ -186,8 +186,8 @@ def _by_cross_validation(
         net_gain = gain * (1 - unsupported) + _row_cost(trial) * np.log(
             rows_kept(weights**power, own)
         )
-        least = max((_CLEAR_FOR_USERS_MODEL if trial.model else _CLEAR) * error, _LEAST_GAIN)
-        return _Tried(bool(gain > least and net_gain > 0), net_gain, power, gain)
+        is_sure = gain > (_CLEAR_FOR_USERS_MODEL if trial.model else _CLEAR) * error
+        return _Tried(bool(is_sure and net_gain > _LEAST_GAIN), net_gain, power, gain)
 
     best = _best(map(tried, _FEWER_POWERS if trial.model else _POWERS))
     lead += "In cross-validation on the reference,"
