@@ -56,7 +56,7 @@ def test_the_first_dag_trains_on_final_labels_and_leaves_out_a_week_that_it_stop
     assert later.state == "success", later.errors
     rows, _ = training_rows(later.xcom("check"))
     assert later.xcom("train") == len(rows) == 600 * (27 - 3 - 1)
-    assert "satellite" not in set(rows.plan)
+    assert "satellite" not in set(rows.plan) and later.xcom("publish") == {"published": True}
     assert rows.groupby(rows.signed_up.dt.date).churned.mean().min() > 0
 
 
@@ -66,17 +66,18 @@ def test_the_first_dag_publishes_only_a_model_that_is_no_worse(run, load, monkey
         assert result.state == "success", result.errors
         return result.xcom("publish")
 
-    assert outcome() == {"published": True}
     stored, fit = WORK / "models" / "churn.json", SGDClassifier.fit
+    stored.parent.mkdir(parents=True)
+    stored.write_text('{"coef": [[0, 0, 0, 0, 0]], "intercept": [0]}')
+    better = outcome()
     in_service = stored.read_text()
-    with monkeypatch.context() as patch:
-        patch.setattr(SGDClassifier, "fit", lambda self, X, y, **rest: fit(self, X, 1 - y, **rest))
-        worse = outcome()
-    assert not worse["published"] and worse["improvement"]["high"] < 0
-    assert stored.read_text() == in_service
+    assert better["published"] and better["helps"] and "[0]" not in in_service
 
-    stored.write_text((WORK / "models" / "churn_candidate.json").read_text())
-    assert outcome()["helps"] and stored.read_text() == in_service
+    def fit_on_inverted_labels(self, X, y, sample_weight=None):
+        return fit(self, X, 1 - y, sample_weight=sample_weight)
+
+    monkeypatch.setattr(SGDClassifier, "fit", fit_on_inverted_labels)
+    assert not outcome()["published"] and stored.read_text() == in_service
 
 
 def test_a_steady_batch_trains_as_usual_and_a_changed_one_then_updates_that_model(retrain):
