@@ -54,13 +54,15 @@ def scored(
 
 def measure(stream: Stream, reference: pd.DataFrame, batch: pd.DataFrame) -> dict[str, object]:
     (reference, batch), model = scored(stream, reference, batch)
-    report = sg.compare(reference, batch.drop(columns=stream.target), **stream.options, **model)
+    report = sg.compare(
+        reference, batch.drop(columns=stream.target), **stream.options, **model, n_jobs=1
+    )
     if report.priors is None:
         return {"stream": stream.name}
     labels, outputs = batch[stream.target], batch.filter(regex="^model").to_numpy()
     if stream.task == "regression":
         edges = np.quantile(reference[stream.target], [0.2, 0.4, 0.6, 0.8], method="lower")
-        codes = np.searchsorted(np.unique(edges), labels)
+        codes = np.searchsorted(np.unique(edges[edges < reference[stream.target].max()]), labels)
         metric = np.abs(outputs[:, 0] - labels).mean()
     else:
         codes = pd.Index(report.priors.reference).get_indexer(labels)
@@ -68,7 +70,7 @@ def measure(stream: Stream, reference: pd.DataFrame, batch: pd.DataFrame) -> dic
     value, low, high = np.array(
         [(e.value, e.low, e.high) for e in report.priors.incoming.values()]
     ).T
-    truth = np.bincount(codes, minlength=len(value)) / len(codes)
+    truth = np.bincount(codes[codes >= 0], minlength=len(value)) / len(codes)
     guesses = {"ours": value, "no change": [*report.priors.reference.values()]}
     expected = report.performance.expected
     return {
@@ -133,7 +135,7 @@ def run(quick: bool) -> str:
             measure(stream, *pair)
             for stream in streams()
             if stream.is_held_out == is_held_out
-            for pair in stream.pairs(4 if quick else 12)
+            for pair in stream.pairs(4 if quick else 8)
         ]
         if cases:
             parts.append(summary(heading, pd.DataFrame(cases)))

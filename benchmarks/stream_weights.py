@@ -23,7 +23,7 @@ from benchmarks.shifts import _PLANS, generator
 from benchmarks.stream_tables import Stream, streams
 from benchmarks.tables import TABLES, features, groups, load
 
-PERIODS = 12
+PERIODS = 8
 PLANTED = ("tilt", "tilt_of_three", "bump", "interaction", "labels")
 CLEAR_GAIN = 0.03
 
@@ -73,6 +73,8 @@ def changes_in_loss(
     estimator: Any, reference: pd.DataFrame, later: pd.DataFrame, target: str, *tried: pd.Series
 ) -> list[float]:
     """The change in loss on the later rows that each set of weights brings."""
+    if is_classifier(estimator):
+        later = later[later[target].isin(reference[target])]
     X, y, X_later = reference.drop(columns=target), reference[target], later.drop(columns=target)
 
     def loss(weights: pd.Series | None) -> float:
@@ -188,8 +190,5 @@ def _plant(name: str, kind: str, steepness: int) -> list[float]:
     )
     options = {"target": layout.target, "task": layout.task, "n_jobs": 1}
     weights = sg.compare(reference, incoming.drop(columns=layout.target), **options).weights
-    later = later[
-        later[layout.target].isin(reference[layout.target]) | (layout.task == "regression")
-    ]
     tried = weights.training_weight, weights.sample_weight
     return changes_in_loss(model_of("linear", layout.task), reference, later, layout.target, *tried)

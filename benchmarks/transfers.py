@@ -122,8 +122,6 @@ def _measure(transfer: Transfer, reference: pd.DataFrame, batch: pd.DataFrame) -
     target, task = transfer.target, transfer.task
     report = sg.compare(reference, batch.drop(columns=target), target=target, task=task, n_jobs=1)
     tried = report.weights.training_weight, report.weights.sample_weight
-    if task == _CLASSES:
-        batch = batch[batch[target].isin(reference[target])]
     changes = {
         k: changes_in_loss(model_of(k, task), reference, batch, target, *tried) for k in KINDS
     }

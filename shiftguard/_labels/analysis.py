@@ -36,7 +36,7 @@ from shiftguard._labels.past.estimates import (
     followed_shares,
     shows_label_shift,
 )
-from shiftguard._labels.past.periods import Past, look_back
+from shiftguard._labels.past.periods import Hindsight, look_back
 from shiftguard._labels.past.pooling import pooled_loss
 from shiftguard._labels.priors import as_priors
 from shiftguard._labels.shares.matching import by_em
@@ -77,7 +77,7 @@ class LabelFindings:
     most_label_strength: float = 1.0
     #: The rows that weights can be tried on, and the record of their past periods.
     data: LabelledRows | None = None
-    past: Past | None = None
+    past: Hindsight | None = None
     date_columns: tuple[str, ...] = ()
 
     @property

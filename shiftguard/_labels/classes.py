@@ -51,11 +51,9 @@ class Classes:
         if not len(edges):
             edges = np.unique(values)[-2:-1]
         bounds = [values.min(), *edges, values.max()]
-        digits = next(
-            digits
-            for digits in range(6, 18)
-            if len({f"{bound:.{digits}g}" for bound in bounds}) == len(set(bounds))
-        )
+        digits = 6
+        while len({f"{bound:.{digits}g}" for bound in bounds}) < len(set(bounds)):
+            digits += 1
         names = [f"{edge:.{digits}g}" for edge in edges] or [f"{values[0]:g}"]
         inner = [f"{low} to {high}" for low, high in pairwise(names)]
         labels = [f"up to {names[0]}", *inner, f"above {names[-1]}"]
@@ -139,7 +137,8 @@ def plain(label: Any) -> Label:
         label = label.item()
     if isinstance(label, bool | int):
         return label
-    if isinstance(label, Real | Decimal) and np.isfinite(number := float(label)):
+    if isinstance(label, Real | Decimal) and np.isfinite(float(label)):
+        number = float(label)
         return int(number) if number.is_integer() else number
     return str(label)
 

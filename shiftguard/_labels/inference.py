@@ -37,7 +37,8 @@ def thinned(chosen: Mask, most: int, start: float = 0.0) -> Mask:
 
     Each `start` from 0 to 1 picks other rows.
     """
-    if (count := np.count_nonzero(chosen)) <= most:
+    count = np.count_nonzero(chosen)
+    if count <= most:
         return chosen.copy()
     kept = np.zeros(len(chosen), dtype=bool)
     places = (np.arange(most) + start) * (count / most)
@@ -82,6 +83,11 @@ def variance(influence: Floats, cluster_ids: Ints) -> Floats:
     """The variance of each column's sum."""
     by_cluster = sum_by(cluster_ids, influence)
     return np.einsum("i...,i...->...", by_cluster, by_cluster)
+
+
+def distance_of(auc: float) -> float:
+    """How many standard deviations apart two normal samples lie that have this AUC."""
+    return float(2**0.5 * special.ndtri(np.clip(auc, 0.5, 1 - 1e-9)))
 
 
 def critical_value(freedom: float) -> float:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -16,13 +15,13 @@ from shiftguard._labels.inference import Floats, normalised
 _ROUNDING = 0.005
 
 
-def by_class(table: Floats, names: Iterable[Any], classes: Classes, source: str) -> Floats:
+def by_class(table: Floats, names: list[Any], classes: Classes, source: str) -> Floats:
     """Probabilities with a column per class. Rows that hold a null stay NaN.
 
     One class may lack a column, and then takes what the others leave. A column for a class with
     no reference rows is left out.
     """
-    positions = np.array(classes.positions(names := list(names)))
+    positions = np.array(classes.positions(names))
     known = positions[positions != UNSEEN]
     missing = np.setdiff1d(np.arange(len(classes)), known)
     if len(missing) > 1 or not len(known) or len(set(known)) < len(known):
@@ -31,7 +30,8 @@ def by_class(table: Floats, names: Iterable[Any], classes: Classes, source: str)
             f"classes are {listed(classes.labels, most=10, show=cell)}."
         )
     complete = table[~np.isnan(table).any(axis=1)]
-    totals, slack = complete.sum(axis=1), min(max(_ROUNDING * len(names), 0.01), 0.1) + 1e-9
+    totals = complete.sum(axis=1)
+    slack = np.clip(_ROUNDING * len(names), 0.01, 0.1) + 1e-9
     if (complete < -1e-6).any() or (complete > 1 + 1e-6).any():
         raise InputError(
             f"{source} holds values outside 0 to 1, so they are not probabilities. "

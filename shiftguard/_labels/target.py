@@ -88,7 +88,9 @@ def read_target(reference: pd.DataFrame, options: Options) -> Target:
             f"target={name!r} is blank in every reference row. Name a labelled column."
         )
     _check_outputs(reference, target, options)
-    if len(target.classes) == 2 and len(named := options.proba or {}) == 1 and None not in named:
+    # Of two classes, the only one that `proba` names is the one that the metric is about.
+    named = options.proba or {}
+    if len(target.classes) == 2 and len(named) == 1 and None not in named:
         return replace(target, positive=target.classes.positions(named)[0])
     return target
 
@@ -103,7 +105,7 @@ def read_probabilities(frame: pd.DataFrame, target: Target, options: Options) ->
             )
         proba = {target.classes.labels[1]: proba[None]}
     table = np.column_stack([numbers(frame[column]) for column in proba.values()])
-    return by_class(table, proba, target.classes, f"proba= ({listed(proba.values())})")
+    return by_class(table, list(proba), target.classes, f"proba= ({listed(proba.values())})")
 
 
 def batch_problems(

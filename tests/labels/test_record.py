@@ -7,7 +7,7 @@ from scipy.special import expit
 from sklearn.linear_model import LinearRegression
 
 import shiftguard as sg
-from shiftguard._labels.past.record import SHARE, Record
+from shiftguard._labels.past.record import SHARE, TrackRecord
 
 WEEKS, ROWS = 16, 250
 
@@ -127,7 +127,7 @@ def test_intervals_cover_at_a_useful_width_and_follow_the_batchs_size():
     for _ in range(400):
         estimated = before + rng.normal(0, 0.1, before.shape)
         actual = estimated + rng.normal(0, 0.03, before.shape)
-        record = Record(before, estimated, actual[:-1], np.full((13, 1), 0.02**2), SHARE)
+        record = TrackRecord(before, estimated, actual[:-1], np.full((13, 1), 0.02**2), SHARE)
         value = 0.4 + record.trust * (estimated[-1] - 0.4)
         low, high = record.interval(value)
         covered.append(low <= actual[-1] <= high)

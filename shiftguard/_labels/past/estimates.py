@@ -12,8 +12,8 @@ from shiftguard._labels.inference import Floats
 from shiftguard._labels.labelled import LabelledRows
 from shiftguard._labels.metrics import as_loss, as_metric
 from shiftguard._labels.models import Models
-from shiftguard._labels.past.periods import Past
-from shiftguard._labels.past.record import LOSS, METRIC_QUANTILE, NEWS, SHARE, Record, ordinary
+from shiftguard._labels.past.periods import Hindsight
+from shiftguard._labels.past.record import LOSS, METRIC_QUANTILE, NEWS, SHARE, TrackRecord, ordinary
 from shiftguard._labels.shares.matching import Shares
 from shiftguard._labels.steps.kind import LabelShift
 from shiftguard._labels.steps.performance import row_losses
@@ -29,13 +29,13 @@ _FAVOURED = 0.5
 _FASTER_AGEING = 1.5
 
 
-def shows_label_shift(past: Past, label: LabelShift, alpha: float) -> bool:
+def shows_label_shift(past: Hindsight, label: LabelShift, alpha: float) -> bool:
     """Whether the class shares moved far beyond the past's errors, and that explains the batch."""
     is_news = past.by_label.news >= (_LABEL_NEWS if label.fits else _LOOSE_LABEL_NEWS)
     return is_news and (label.fits or past.fits_as_usual) and label.shares_p_value < alpha
 
 
-def favours_label_shift(past: Past) -> bool:
+def favours_label_shift(past: Hindsight) -> bool:
     """Whether the estimate under label shift did far better in past periods than the other."""
     by_label, by_features = (
         (record.errors(record.earned_trust) ** 2).mean()
@@ -45,7 +45,13 @@ def favours_label_shift(past: Past) -> bool:
 
 
 def followed_shares(
-    data: LabelledRows, posteriors: Floats, past: Past, em: Shares, *, by_label: bool, fits: bool
+    data: LabelledRows,
+    posteriors: Floats,
+    past: Hindsight,
+    em: Shares,
+    *,
+    by_label: bool,
+    fits: bool,
 ) -> Shares:
     """`em` is the estimate under label shift, and `fits` whether that passed its own test."""
     record, reference = past.record(by_label=by_label), data.sample.reference_shares
@@ -63,7 +69,7 @@ def followed_shares(
 
 
 def followed_performance(
-    data: LabelledRows, models: Models, past: Past, performance: Performance, *, by_label: bool
+    data: LabelledRows, models: Models, past: Hindsight, performance: Performance, *, by_label: bool
 ) -> Performance:
     """With the past's errors as its interval, and the past's losses as what is ordinary."""
     metric, unaided = performance.metric, performance.expected
@@ -80,7 +86,7 @@ def followed_performance(
         estimated[-1] = as_loss(unaided.value, metric)
     is_rate = METRICS[metric].is_rate
     scale = SHARE if is_rate else LOSS
-    record = Record(before, estimated, actual[:-1], chance, scale, METRIC_QUANTILE)
+    record = TrackRecord(before, estimated, actual[:-1], chance, scale, METRIC_QUANTILE)
 
     value = before[-1] + record.trust * (estimated[-1] - before[-1])
     best, worst = record.interval(value)

@@ -13,7 +13,7 @@ from shiftguard._labels.labelled import LabelledRows
 from shiftguard._labels.models import Models
 from shiftguard._labels.past.date_columns import date_columns
 from shiftguard._labels.past.forward import TERMS, Turn, tried_periods, turns
-from shiftguard._labels.past.record import NEWS, SHARE, Record, ordinary
+from shiftguard._labels.past.record import NEWS, SHARE, TrackRecord, ordinary
 
 #: A period's new relation is learnt by a ridge regression on this many terms and rows.
 _RELATION_TERMS, _RELATION_ROWS, _RELATION_FOLDS, _RELATION_PENALTY = 64, 2_000, 4, 10.0
@@ -24,12 +24,12 @@ _MOST_AGEING = 4.0
 
 
 @dataclass(frozen=True, eq=False)
-class Past:
+class Hindsight:
     #: A turn for each period that was tried, and then the batch's.
     turns: list[Turn]
     #: Of the class shares, as estimated under covariate shift and under label shift.
-    by_features: Record
-    by_label: Record
+    by_features: TrackRecord
+    by_label: TrackRecord
     #: The batch's class shares are news, and leave no more unexplained than past periods' did.
     fits_as_usual: bool
     #: The factor on each period's loss for a model that knows no row of it, nor any later row.
@@ -39,11 +39,11 @@ class Past:
     #: The table's features that only follow the date.
     date_columns: list[int]
 
-    def record(self, *, by_label: bool) -> Record:
+    def record(self, *, by_label: bool) -> TrackRecord:
         return self.by_label if by_label else self.by_features
 
 
-def look_back(data: LabelledRows, models: Models, *, with_concept: bool) -> Past | None:
+def look_back(data: LabelledRows, models: Models, *, with_concept: bool) -> Hindsight | None:
     """None where there are too few periods."""
     periods = tried_periods(data)
     if not periods:
@@ -56,15 +56,15 @@ def look_back(data: LabelledRows, models: Models, *, with_concept: bool) -> Past
     chance = np.array([data.mean(of_one_row, turn.rows) * data.luck(turn.rows) for turn in every])
     estimates = [_estimates(data, models, *each) for each in zip(every, before, strict=True)]
     averaged, matched = np.swapaxes(estimates, 0, 1)
-    by_label = Record(before, matched, actual, chance, SHARE)
+    by_label = TrackRecord(before, matched, actual, chance, SHARE)
 
     limits = {"max_prior_change": min(ordinary(np.abs(actual - before[:-1]).max(axis=1)), 1.0)}
     if with_concept:
         limits["max_concept_size"] = min(ordinary([_relation_size(data, t) for t in past]), 1.0)
     judged = data.as_numbers(*models.judged)
-    return Past(
+    return Hindsight(
         turns=every,
-        by_features=Record(before, averaged, actual, chance, SHARE),
+        by_features=TrackRecord(before, averaged, actual, chance, SHARE),
         by_label=by_label,
         fits_as_usual=by_label.news > NEWS and _fits_as_usual(data, every, [*actual, matched[-1]]),
         ageing=np.array([_ageing(data, turn, judged) for turn in past]),

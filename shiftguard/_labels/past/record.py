@@ -45,7 +45,7 @@ LOSS = Scale(np.cbrt, lambda roots: np.maximum(roots, 0) ** 3)
 
 
 @dataclass(frozen=True, eq=False)
-class Record:
+class TrackRecord:
     """Arrays are periods by figures, oldest first. The batch comes last, and has no `actual`."""
 
     #: The figures in all periods before, as estimated without labels, and as they turned out.
@@ -70,6 +70,7 @@ class Record:
         """The share of the estimated changes that came true, shrunk where that share is unsure."""
         foreseen, came = self._changes[:-1], self.actual - self.before[:-1]
         total = (foreseen**2).sum() + 1e-300
+        # The slope of what came on what was foreseen, and its variance by period.
         slope = (foreseen * came).sum() / total
         pulls = (foreseen * (came - slope * foreseen)).sum(axis=1) / total
         doubt = pulls @ pulls * self.periods / (self.periods - 1)
@@ -102,10 +103,12 @@ class Record:
     def interval(self, values: Floats, actual: Floats | None = None) -> tuple[Floats, Floats]:
         """About the batch's `values`: the past's errors beyond chance, and the batch's chance."""
         to, back = self.scale
-        chance = (to(self.before + np.sqrt(self.chance)) - to(self.before)) ** 2
+        one_error_up = to(self.before + np.sqrt(self.chance))
+        chance = (one_error_up - to(self.before)) ** 2
         squares = (self.errors(self.trust, actual) ** 2).mean(axis=0)
         # A few periods say little about one figure, so each borrows from the others.
-        drift = np.maximum((squares + squares.mean()) / 2 - chance[:-1].mean(axis=0), 0)
+        squares = (squares + squares.mean()) / 2
+        drift = np.maximum(squares - chance[:-1].mean(axis=0), 0)
         reach = special.stdtrit(self.periods - 1, self.quantile) * np.sqrt(drift + chance[-1])
         low, high = back(to(values) - reach), back(to(values) + reach)
         return np.minimum(low, values), np.maximum(high, values)

@@ -13,6 +13,7 @@ from functools import cached_property
 import numpy as np
 from scipy import optimize
 
+from shiftguard._core.linear import solve_ridge
 from shiftguard._labels.inference import (
     Floats,
     Ints,
@@ -80,8 +81,9 @@ class Sample:
     def influence(self, values: Floats, shares: Floats) -> Floats:
         """Each row's part in the error of: incoming mean less the mixture of class means."""
         unbiased = np.sqrt(self.sizes / np.maximum(self.sizes - 1, 1))
-        scale = (np.append(-shares, 1.0) * unbiased / self._masses)[self._groups] * self.weights
-        return (values - self.means(values).take(self._groups, axis=0)) * scale[:, None]
+        by_group = np.append(-shares, 1.0) * unbiased / self._masses
+        centred = values - self.means(values).take(self._groups, axis=0)
+        return centred * (by_group[self._groups] * self.weights)[:, None]
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -109,7 +111,8 @@ def by_em(sample: Sample, probabilities: Floats) -> Shares:
     shares, in_batch = reference, likelihoods[incoming]
     weights = normalised(sample.weights[incoming])
     for _ in range(30):
-        shares = shares * ((weights / (in_batch @ shares)) @ in_batch)
+        row_likelihoods = in_batch @ shares
+        shares = shares * ((weights / row_likelihoods) @ in_batch)
     # Posteriors at these priors give the least variance, counting both sides' sampling error.
     shares = 0.9 * shares + 0.1 * reference
     scores = normalised(likelihoods * (shares / sample.sizes[-1] + shares**2 / sample.sizes[:-1]))
@@ -134,22 +137,22 @@ def _matched(
     """`plain_scores` owe nothing to the incoming rows, so they can test for no change."""
     reference, means = sample.reference_shares, sample.class_means(scores)
     gap = sample.means(scores)[-1] - reference @ means
-    contrasts = means - means.mean(axis=0)
+    contrasts, identity = means - means.mean(axis=0), np.eye(sample.classes)
     uncertainty = np.zeros(sample.classes)
     # The confusion matrix can use scores that point the wrong way. Calibrated ones do so by chance.
     separation = _separation(sample, scores)
     separation = max(separation if shrink else abs(separation), _CHANCE_SEPARATION)
+    # Scores get credit only for the separation that they have beyond chance.
     credit = 1 - (_CHANCE_SEPARATION / separation) ** 2
     # The noise grows with the shares, so the second pass allows for their being larger.
     for _ in range(2):
         noise = _noise(sample, scores, means, np.sqrt(shares**2 + uncertainty))
         projection = credit * contrasts @ np.linalg.pinv(noise, rcond=1e-10, hermitian=True)
         precision = projection @ contrasts.T
-        centring = np.eye(sample.classes) - 1 / sample.classes
-        covariance = np.linalg.solve(precision + np.eye(sample.classes) / _VAGUE_ERROR**2, centring)
+        covariance = solve_ridge(precision, identity - 1 / sample.classes, _VAGUE_ERROR**-2)
         uncertainty = np.maximum(covariance.diagonal(), 0)
-    medians, centres, errors = posterior(reference, precision, projection @ gap)
-    values = medians if shrink else shares
+    estimates, centres, errors = posterior(reference, precision, projection @ gap)
+    values = estimates if shrink else shares
     reach = errors * critical_value(degrees_of_freedom(sample.cluster_ids, sample.is_incoming))
     centres = np.clip(centres, 0, 1)
     return Shares(
@@ -168,11 +171,11 @@ def _matched(
 
 def _separation(sample: Sample, scores: Floats) -> float:
     """By how many standard errors reference rows score higher for their own class."""
-    is_reference, shares = ~sample.is_incoming, sample.reference_shares
+    is_reference = ~sample.is_incoming
+    weights, codes = normalised(sample.weights[is_reference]), sample.codes[is_reference]
     centred = scores[is_reference, : sample.classes]
-    weights = normalised(sample.weights[is_reference])
     centred = centred - weights @ centred
-    terms = centred[np.arange(len(centred)), sample.codes[is_reference]] - centred @ shares
+    terms = centred[np.arange(len(codes)), codes] - centred @ sample.reference_shares
     spread = variance(weights * (terms - weights @ terms), sample.cluster_ids[is_reference])
     return float(standardised(weights @ terms, spread))
 

@@ -3,6 +3,9 @@
 Beforehand each class has moved a little from the reference's share, or moved far, or taken a
 share that owes nothing to it. How common each is, is learnt across the classes. A flat prior
 alone would inflate every rare class that the scores cannot see.
+
+Each class's prior is stood in for by a Gaussian, its site. A site is refined until it gives the
+class the same mean and variance as the true prior would.
 """
 
 from __future__ import annotations
@@ -29,20 +32,26 @@ def posterior(reference: Floats, precision: Floats, pull: Floats) -> tuple[Float
     site_precision, site_pull = 1 / (reference + 1 / classes) ** 2, np.zeros(classes)
     sorts = np.zeros((len(_IMAGINED), classes))
     for _ in range(_ROUNDS):
+        # The Gaussian posterior, given that the changes sum to 0.
         free = np.linalg.inv(precision + np.diag(site_precision))
         total = free.sum(axis=1)
         covariance = free - np.outer(total, total) / total.sum()
         change, spread = covariance @ (pull + site_pull), np.maximum(covariance.diagonal(), 1e-16)
+
+        # What all else says of each class, once its own site is taken out.
         others_precision = np.maximum(1 / spread - site_precision, 1e-2)
         others_pull = change / spread - site_pull
         centres, errors = reference + others_pull / others_precision, others_precision**-0.5
 
+        # Each class learns how common each sort is from the other classes alone.
         mixing = _IMAGINED[:, None] + sorts.sum(axis=1, keepdims=True) - sorts
         edges, joint = _marginals(reference, centres, errors, mixing)
         sorts, masses = joint.sum(axis=2), joint.sum(axis=0)
         points = (edges[:, 1:] + edges[:, :-1]) / 2
         means = (masses * points).sum(axis=1)
         spreads = (masses * (points - means[:, None]) ** 2).sum(axis=1) + 1e-16
+
+        # The sites move halfway to those that would give these moments.
         wanted = np.maximum(1 / spreads - others_precision, 1.0)
         wanted_pull = (means - reference) * (wanted + others_precision) - others_pull
         site_pull, site_precision = (site_pull + wanted_pull) / 2, (site_precision + wanted) / 2

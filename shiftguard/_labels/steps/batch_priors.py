@@ -50,18 +50,16 @@ def estimated_priors(
 
 def sure_share(priors: Priors, em: Shares) -> float:
     """How much of the largest change in a class's odds is beyond doubt: up to its interval."""
-    before = np.array([*priors.reference.values()])
-    estimates = [priors.incoming[label] for label in priors.reference]
-    values, low, high = np.array([(each.value, each.low, each.high) for each in estimates]).T
-    moved = np.abs(values - before).argmax()
+    label = max(priors.reference, key=lambda y: abs(priors.incoming[y].value - priors.reference[y]))
+    before, after = priors.reference[label], priors.incoming[label]
     # No power of a weight of 0 is milder than 0, and no interval rules a class out.
-    if low[moved] <= before[moved] <= high[moved] or not values.all():
+    if after.low <= before <= after.high or not all(priors.class_weight.values()):
         return 0.0
+    near_end = np.clip(before, after.low, after.high)
     if priors.spans_both:  # The doubt about the kind of shift is counted apart.
-        low, high = em.low, em.high
-    shares = before[moved], np.clip(before, low, high)[moved], values[moved]
-    start, nearest, whole = special.logit(np.clip(shares, 1e-4, 1 - 1e-4))
-    return float(np.clip((nearest - start) / (whole - start or 1), 0, 1))
+        near_end = np.clip(before, em.low, em.high)[list(priors.reference).index(label)]
+    start, sure, whole = special.logit(np.clip([before, near_end, after.value], 1e-4, 1 - 1e-4))
+    return float(np.clip((sure - start) / (whole - start or 1), 0, 1))
 
 
 def labels_speak_for_batch(data: LabelledRows, posteriors: Floats, alpha: float) -> bool:

@@ -16,6 +16,7 @@ from scipy import special
 from shiftguard._core.linear import fit_logistic, fit_ridge
 from shiftguard._labels.inference import (
     Floats,
+    distance_of,
     normalised,
     p_value_of_largest,
     standardised,
@@ -194,9 +195,10 @@ def _left_no_trace(
     before, foreseen, after = plain @ trace, tilted @ trace, in_batch @ trace
     influence = in_batch * (trace - after) - tilted * (trace - foreseen)
     spread = plain @ (trace - before) ** 2
-    whole_shift = 2 * special.ndtri(min(max(shift_auc, 0.5), 0.9999)) ** 2 * spread
-    least = max((after - before) ** 2 + whole_shift, 4 * variance(influence, data.cluster_ids))
-    return bool((foreseen - after) ** 2 > least)
+    # In squares: what a covariate shift of the size that was seen could cancel, and chance.
+    by_shift = (after - before) ** 2 + distance_of(shift_auc) ** 2 * spread
+    by_chance = 4 * variance(influence, data.cluster_ids)
+    return bool((foreseen - after) ** 2 > max(by_shift, by_chance))
 
 
 def _fitted_tilt(data: LabelledRows, probabilities: Floats) -> Floats:

@@ -6,15 +6,12 @@ move means a fault in the scoring: another model, swapped classes, or rows joine
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-
 import numpy as np
-from scipy import special
 
 from shiftguard._core.options import Options
 from shiftguard._core.phrases import listed
 from shiftguard._core.results.verdict import Reason
-from shiftguard._labels.inference import Floats, normalised, p_value_of_equal_means
+from shiftguard._labels.inference import Floats, distance_of, normalised, p_value_of_equal_means
 from shiftguard._labels.labelled import LabelledRows
 from shiftguard._labels.learners.features import standard_scores
 from shiftguard._labels.models import Models
@@ -24,55 +21,42 @@ from shiftguard._labels.models import Models
 _LEAST_MOVE = 0.2
 #: A block under any policy needs firmer evidence than the default alpha asks for.
 _ALPHA = 1e-3
-_MOST_CLASSES = 10
 
 
 def moved_outputs(
     data: LabelledRows, models: Models, shift_auc: float, options: Options
 ) -> Reason | None:
-    # As far as two normal samples with this AUC lie apart, in standard deviations.
-    features_moved = np.sqrt(2) * special.ndtri(np.clip(shift_auc, 0.5, 1 - 1e-9))
     # Reference rows stand for the batch, so that a shift in the features is taken out twice over.
     weights = data.weights * np.where(data.is_incoming, 1, data.covariate_weights)
     weights = weights * ~data.unsupported
-    if np.count_nonzero(weights[data.is_incoming]) < 2:
+    if not models.is_users or np.count_nonzero(weights[data.is_incoming]) < 2:
         return None
-    moved: dict[tuple[str, ...], float] = {}
-    for columns, theirs, ours in _pairs(data, models, options):
-        move = _move(data, weights, theirs, ours, is_memorised=models.looks_memorised)
-        if move > _LEAST_MOVE + features_moved:
-            moved[columns] = max(move, moved.get(columns, 0.0))
-    if not moved:
+    limit, views = _LEAST_MOVE + distance_of(shift_auc), data.as_numbers(*models.stand_in)
+    outputs = {}
+    if data.predictions is not None:
+        is_predicted = data.predictions[:, None] == np.arange(data.classes)
+        outputs[str(options.prediction),] = data.as_numbers(is_predicted, data.predictions)
+    if data.probabilities is not None and options.proba:
+        outputs[*options.proba.values(),] = data.as_numbers(data.probabilities, None)
+    moves = {
+        columns: max(
+            _move(data, weights, *pair, models.looks_memorised)
+            for pair in zip(theirs.T, views.T, strict=True)
+        )
+        for columns, theirs in outputs.items()
+    }
+    names = tuple(name for columns, move in moves.items() if move > limit for name in columns)
+    if not names:
         return None
-    names = tuple(name for columns in moved for name in columns)
     message = (
         f"The model's outputs in {listed(names)} changed by more than the features can account "
         "for: rows like the reference's now get other outputs."
     )
-    limit = float(_LEAST_MOVE + features_moved)
-    return Reason("predictions_moved", message, max(moved.values()), limit, columns=names)
-
-
-def _pairs(
-    data: LabelledRows, models: Models, options: Options
-) -> Iterator[tuple[tuple[str, ...], Floats, Floats]]:
-    """Columns, one output of the user's model, and the stand-in's view of the same thing."""
-    ours = models.stand_in
-    if data.outcomes is not None:
-        if data.predictions is not None:
-            yield (str(options.prediction),), data.predictions, ours.predictions
-        return
-    commonest = np.argsort(-data.sample.masses, kind="stable")
-    for label in commonest[: min(data.classes - 1, _MOST_CLASSES)]:
-        chances = ours.probabilities[:, label]
-        if data.predictions is not None:
-            yield (str(options.prediction),), (data.predictions == label).astype(float), chances
-        if data.probabilities is not None and options.proba:
-            yield tuple(options.proba.values()), data.probabilities[:, label], chances
+    return Reason("predictions_moved", message, max(moves.values()), limit, columns=names)
 
 
 def _move(
-    data: LabelledRows, weights: Floats, theirs: Floats, ours: Floats, *, is_memorised: bool
+    data: LabelledRows, weights: Floats, theirs: Floats, ours: Floats, is_memorised: bool
 ) -> float:
     """The larger significant move: of the output's mean, or of its agreement with the stand-in.
 

@@ -10,7 +10,6 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
-from scipy.stats import rankdata
 
 from shiftguard._core.results.labels import METRICS, Performance
 from shiftguard._core.results.verdict import Estimate
@@ -33,6 +32,9 @@ _REPEATS_LABELS = 0.05
 #: Reference rows teach each other the stand-in, so its figure there varies more than its rows
 #: suggest. With features that know nothing, this factor brings false alarms back to alpha.
 _CROSS_FITTED_VARIANCE = 3.0
+#: Weights by range miss a part of the change in loss. This share of what they find, as a standard
+#: error, covers it on the tuning tables.
+_WITHIN_RANGES = 0.15
 
 
 class Losses(NamedTuple):
@@ -177,7 +179,11 @@ def _expected(
         centred = errors - data.is_class @ by_class
         from_shares = float(by_class @ shares.covariance @ by_class)
         if data.outcomes is not None:
-            from_shares += float(_sloped_weights(data, shares) @ centred[data.is_reference]) ** 2
+            # The true weights also rise or fall within each of a continuous target's ranges.
+            move = (weights - normalised(data.weights * data.is_reference)) @ np.nan_to_num(
+                losses.actual
+            )
+            from_shares += float(_WITHIN_RANGES * move) ** 2
 
     in_batch = normalised(data.weights * data.is_incoming)
     foreseen, correction = float(in_batch @ losses.expected), float(weights @ errors)
@@ -191,14 +197,3 @@ def _expected(
     # Calibrated probabilities need little correction, so one within its own noise is shrunk.
     kept = 1 - 3 * doubt / (correction**2 + 4 * doubt) if data.outcomes is None else 1
     return foreseen + kept * correction, foreseen + correction, float(spread)
-
-
-def _sloped_weights(data: LabelledRows, shares: Shares) -> Floats:
-    """Label weights that keep rising or falling within each bin, as the true ones may."""
-    before, codes = data.sample.reference_shares, data.codes[data.is_reference]
-    middles = np.cumsum(before) - before / 2
-    slopes = np.gradient(np.log(np.clip(shares.values / before, 0.05, 20)), middles)
-    ranks = rankdata(np.asarray(data.outcomes)[data.is_reference]) / len(codes)
-    weights = np.exp(np.clip(slopes[codes] * (ranks - middles[codes]), -3, 3))
-    weights *= data.weights[data.is_reference]
-    return weights * (shares.values / np.bincount(codes, weights))[codes]

@@ -20,7 +20,7 @@ from shiftguard._core.results.weights import Basis, WeightsRecord
 from shiftguard._labels.analysis import LabelFindings
 from shiftguard._labels.inference import Floats, normalised, variance
 from shiftguard._labels.past.forward import LEAST_PERIODS
-from shiftguard._labels.past.periods import Past
+from shiftguard._labels.past.periods import Hindsight
 from shiftguard._labels.training.trial import PastBatch, Trial
 from shiftguard._labels.training.user_model import UserModel
 from shiftguard._weights.strength import Strength, obstacle, strongest_keeping
@@ -160,7 +160,7 @@ def _in_past(trial: Trial, batches: list[PastBatch], basis: Basis, power: float)
     return _Tried(bool(is_clear), net_gain, power, gain, int((gains > 0).sum()))
 
 
-def _is_unlike_past(trial: Trial, past: Past, priors: Priors, basis: Basis) -> bool:
+def _is_unlike_past(trial: Trial, past: Hindsight, priors: Priors, basis: Basis) -> bool:
     if basis == "label":
         moves = np.abs(past.by_label.actual - past.by_label.before[:-1])
         return bool(priors.largest_change > _UNLIKE * moves.max())

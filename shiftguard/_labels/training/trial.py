@@ -20,7 +20,7 @@ from shiftguard._core.results.weights import Basis
 from shiftguard._labels.inference import Floats, Ints, Singles, some, thinned
 from shiftguard._labels.labelled import LabelledRows
 from shiftguard._labels.learners.features import WORTH_OF_A_BEND
-from shiftguard._labels.past.periods import Past
+from shiftguard._labels.past.periods import Hindsight
 from shiftguard._labels.training.user_model import UserModel
 from shiftguard._weights.weights import clipped_weights, ratio_from_log
 
@@ -48,7 +48,7 @@ class PastBatch(NamedTuple):
 class Trial:
     """Rows are named by their position in `data`."""
 
-    def __init__(self, data: LabelledRows, model: UserModel | None, past: Past | None) -> None:
+    def __init__(self, data: LabelledRows, model: UserModel | None, past: Hindsight | None) -> None:
         self.data, self.model, self.past = data, model, past
         self.name = "your model" if model else "a linear model"
         #: The reference rows that are cross-validated.

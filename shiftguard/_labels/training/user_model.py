@@ -12,11 +12,11 @@ from shiftguard._core.errors import InputError
 from shiftguard._core.options import Options
 from shiftguard._core.phrases import cell
 from shiftguard._core.results.verdict import Reason
-from shiftguard._labels.classes import numbers
+from shiftguard._labels.classes import numbers, plain
 from shiftguard._labels.inference import Floats, Ints, Numbers
 from shiftguard._labels.labelled import CROSS_FITTED, LEAST_ROWS, periods_of_rows
 from shiftguard._labels.learners.features import folds_of
-from shiftguard._labels.target import Target, read_target
+from shiftguard._labels.target import read_target
 from shiftguard._table.columns.binned import BinnedTable
 from shiftguard._weights.carried import own_weights
 from shiftguard._weights.cross_fit import model_columns, text_types, typed
@@ -100,43 +100,33 @@ def cross_fit(
     model = UserModel(estimator, typed(reference[columns], types), y, own, metric)
     folds %= folds[rows].max() + 1
     fits = [model.fit(rows[folds[rows] != fold]) for fold in range(folds.max() + 1)]
-    old_folds, new_folds = np.split(folds, [len(reference)])
+    has_proba = metric == "log_loss"
+    proba = {y: f"(chance of class {k})" for k, y in enumerate(target.classes.labels) if has_proba}
+
+    def with_outputs(sample: pd.DataFrame, own_folds: Ints) -> pd.DataFrame:
+        X, parts = typed(sample[columns], types), []
+        for fold in np.unique(own_folds):
+            held, fitted = np.flatnonzero(own_folds == fold), fits[fold]
+            part: Any = {CROSS_FITTED: np.ravel(fitted.predict(X.iloc[held]))}
+            if has_proba:
+                # A fit gives no chance to a class that its rows lacked.
+                names = [proba[plain(label)] for label in fitted.classes_]
+                chances = zip(names, fitted.predict_proba(X.iloc[held]).T, strict=True)
+                part |= dict.fromkeys(proba.values(), 0.0) | dict(chances)
+            parts.append(pd.DataFrame(part, held))
+        return pd.concat([sample, pd.concat(parts).sort_index().set_axis(sample.index)], axis=1)
+
     try:
-        old = _outputs(fits, model.X, old_folds, target)
+        old = with_outputs(reference, folds[: len(reference)])
     except Exception as error:
         raise InputError(
             f"model= could not score rows that it was not fitted on: {cell(error, 300)}. If a "
             "category is rare, give the encoder handle_unknown='ignore'."
         ) from error
     try:
-        new = _outputs(fits, typed(incoming[columns], types), new_folds, target)
+        new = with_outputs(incoming, folds[len(reference) :])
     except Exception as error:
         message = f"Your model cannot score the incoming batch: {cell(error, 300)}."
         return CrossFitted(samples, options, problems=(Reason("model_failed", message),))
-
-    labels, prediction = pd.Index(target.classes.labels), CROSS_FITTED
-    proba = {y: f"(chance of class {k})" for k, y in enumerate(labels[: old.shape[1] - 1].tolist())}
-
-    def extended(sample: pd.DataFrame, outputs: Floats) -> pd.DataFrame:
-        added = pd.DataFrame(outputs, sample.index, [prediction, *proba.values()])
-        if not target.is_continuous:
-            added[prediction] = labels[outputs[:, 0].astype(int)]
-        return pd.concat([sample, added], axis="columns")
-
-    options = replace(options, prediction=prediction, proba=proba or None)
-    return CrossFitted((extended(reference, old), extended(incoming, new)), options, model)
-
-
-def _outputs(fits: list[Any], X: pd.DataFrame, folds: Ints, target: Target) -> Floats:
-    """Each row's prediction, as a value or a class number, and then any probabilities."""
-    classes = target.classes
-    has_proba = not target.is_continuous and hasattr(fits[0], "predict_proba")
-    outputs = np.zeros((len(X), 1 + len(classes) * has_proba))
-    for fold, fitted in enumerate(fits):
-        if len(rows := np.flatnonzero(folds == fold)):
-            predicted = pd.Series(np.ravel(fitted.predict(X.iloc[rows])))
-            outputs[rows, 0] = predicted if target.is_continuous else classes.codes(predicted)
-            if has_proba:
-                columns = 1 + np.array(classes.positions(fitted.classes_))
-                outputs[np.ix_(rows, columns)] = fitted.predict_proba(X.iloc[rows])
-    return outputs
+    options = replace(options, prediction=CROSS_FITTED, proba=proba or None)
+    return CrossFitted((old, new), options, model)
