@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import os
 import resource
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -37,6 +39,7 @@ def run(quick: bool) -> str:
         "every tenth run open": lambda history, day: _record(
             history, day, sound if day % 10 else broken
         ),
+        "all pass, reports saved": lambda history, day: _record(history, day, sound, save=day < 14),
         "records of release 0.1": lambda history, day: _record_as_released(history, day, sound),
     }
     seconds: dict[str, list[str]] = defaultdict(list)
@@ -47,7 +50,7 @@ def run(quick: bool) -> str:
             calls = {
                 "`overview ROOT --json`": [*command, root, "--json"],
                 "the page, as Airflow serves it": ["-c", _WEB_PAGE, root],
-                "`overview ROOT --out DIR`, with every timeline": [*command, root, "--out", folder],
+                "`overview ROOT --out DIR`, with every page": [*command, root, "--out", folder],
             }
             for name, call in calls.items():
                 seconds[name].append(f"{_cpu_seconds(call, repeats):.2f}")
@@ -60,7 +63,7 @@ def run(quick: bool) -> str:
             f"included, as the median of {repeats}.",
             "",
             f"| what | {' | '.join(histories)} |",
-            "|---|--:|--:|--:|",
+            "|---|" + "--:|" * len(histories),
             *(f"| {name} | {' | '.join(row)} |" for name, row in seconds.items()),
         ]
     )
@@ -80,9 +83,13 @@ def _reports() -> tuple[sg.Report, sg.Report]:
     return sound, broken
 
 
-def _record(history: Path, day: int, report: sg.Report) -> None:
-    time = datetime.now(UTC) - timedelta(days=day)
-    sg.record_run(history, report, run_id=f"scheduled__{time.isoformat()}", time=time)
+def _record(history: Path, day: int, report: sg.Report, *, save: bool = False) -> None:
+    time, folder = datetime.now(UTC) - timedelta(days=day), None
+    if save:
+        report.save(folder := history.parent / "runs" / str(day))
+    sg.record_run(
+        history, report, run_id=f"scheduled__{time.isoformat()}", time=time, folder=folder
+    )
 
 
 def _record_as_released(history: Path, day: int, report: sg.Report) -> None:
@@ -100,10 +107,7 @@ def _write_histories(
     for day in reversed(range(days)):
         record(first, day)
     for gate in range(1, gates):
-        history = root / f"dag{gate}" / "check" / "history"
-        history.mkdir(parents=True)
-        for file in first.iterdir():
-            (history / file.name).hardlink_to(file)
+        shutil.copytree(first.parent, root / f"dag{gate}" / "check", copy_function=os.link)
 
 
 def _cpu_seconds(arguments: list[object], repeats: int) -> float:

@@ -6,8 +6,6 @@ from argparse import Namespace
 from contextlib import suppress
 from typing import Any
 
-import pandas as pd
-
 from shiftguard._cli import screen
 from shiftguard._core.errors import InputError
 from shiftguard._core.files import Location, join, shown
@@ -125,7 +123,9 @@ def _answer_named(history: Location, decision: Decision, arguments: Namespace) -
         runs = [run] if run else [each for each in ledger.runs if each.time == time]
         has_failed = run is not None and run.last_try.kind == "error" and decision == "rejected"
         if ledger.calendar is not None and time is not None and not has_failed:
-            _record(history, decision, arguments, start=pd.Timestamp(name))
+            from shiftguard._gate.calendar import parse_start  # Other commands need no pandas.
+
+            _record(history, decision, arguments, start=parse_start(name))
         elif runs:
             latest = max(runs, key=lambda run: run.last_try.recorded)
             _record(history, decision, arguments, run_id=latest.run_id)

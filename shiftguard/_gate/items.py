@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from functools import cached_property
 
 from shiftguard._core.phrases import sentence
 from shiftguard._gate.findings import Effect, Finding, unanswered
@@ -40,11 +41,11 @@ class OpenItem:
     #: Oldest first, answered or not.
     cases: tuple[Case, ...]
 
-    @property
+    @cached_property
     def open(self) -> list[Case]:
         return [each for each in self.cases if each.is_open]
 
-    @property
+    @cached_property
     def state(self) -> str:
         """ "error", "waiting", "timed out", or the action that stopped a pipeline.
 

@@ -46,7 +46,7 @@ _HEAD_BYTES = 1_024
 #: The parts of a report that a timeline draws, beside a little of `shift` and `ordinary`.
 _BRIEF = frozenset(
     {"format_version", "verdict", "policy", "override", "metadata", "has_values", "tables"}
-    | {"reference_rows", "incoming_rows", "support", "performance", "quarantine"}
+    | {"reference_rows", "incoming_rows", "support", "performance", "quarantine", "faulty_rows"}
 )
 
 

@@ -14,7 +14,7 @@ from shiftguard._gate.findings import findings_of, unanswered
 from shiftguard._gate.items import OpenItem, open_items
 from shiftguard._gate.ledger import Ledger, Run, kept_page, ledger_of
 from shiftguard._gate.log import Event, list_events, read_events, stamp
-from shiftguard._gate.status import status_of
+from shiftguard._gate.status import gravest_first, status_of
 from shiftguard._report.forms.page import report_html, with_navigation
 from shiftguard._report.report import Report
 from shiftguard._report.reruns import earlier_try, findings_digest
@@ -72,7 +72,7 @@ def refresh_pages(history: Location, event: Event) -> None:
         events = read_events(history, listed)[0]
         before = _statuses(ledger_of(each for each in events if each.name != event.name))
         ledger = ledger_of(events)
-        items = open_items(ledger)
+        items = gravest_first(open_items(ledger))
         for verdict, status in _statuses(ledger).items():
             run = ledger.by_id[str(verdict.run_id)]
             if verdict.folder is not None and status != before.get(verdict, RunStatus()):
@@ -91,16 +91,17 @@ def page_of(
     is_plain = not verdict.flag and status_of(run, items, values=False) == RunStatus()
     if verdict is run.verdict and not (values and is_plain):
         return _current_page(run, items, nav, values=values)
-    if not files.exists(join(verdict.folder, name)):
+    [stored] = files.read_many(verdict.folder, [name])
+    if isinstance(stored, Exception):
         return None
     if verdict is not run.verdict and (name == PAGE or not values):
         report = _saved_report(verdict, rows=False) or verdict.report
         return _superseded_page(run, report, nav, values)
-    return with_navigation(files.read_bytes(join(verdict.folder, name)).decode(), nav)
+    return with_navigation(stored.decode(), nav)
 
 
 def _statuses(ledger: Ledger) -> dict[Event, RunStatus]:
-    items = open_items(ledger)
+    items = gravest_first(open_items(ledger))
     return {run.verdict: status_of(run, items, values=True) for run in ledger.runs if run.verdict}
 
 

@@ -66,18 +66,22 @@ def gravest_first(items: Sequence[OpenItem]) -> list[OpenItem]:
 
 
 def state_of(run: Run, items: Sequence[OpenItem]) -> str:
-    """The run's status, unless something has since been found in its period or has replaced it."""
-    related = [case for item in gravest_first(items) for case in _cases_of(run, item)]
-    if run.status in ("waiting", "error"):
-        return run.status
+    """The run's status, unless something has since been found in its period or has replaced it.
+
+    `items` are its gate's open ones, the gravest first.
+    """
+    status = run.status
+    if status in ("waiting", "error") or (run.period is None and not run.last_try.flag):
+        return status
+    related = [case for item in items for case in _cases_of(run, item)]
     if run.subject.run not in (run, None):
         return "superseded"
     for case in related:
-        hides_more = case.state in ("notice", "quarantine") and run.status != "pass"
+        hides_more = case.state in ("notice", "quarantine") and status != "pass"
         if case.period == run.period and not hides_more:
             return case.state
     is_stopped = any(case.state not in QUIET for case in related)
-    return "released" if run.is_open and not is_stopped else run.status
+    return "released" if run.is_open and not is_stopped else status
 
 
 def status_of(run: Run, items: Sequence[OpenItem], *, values: bool) -> RunStatus:
@@ -87,13 +91,13 @@ def status_of(run: Run, items: Sequence[OpenItem], *, values: bool) -> RunStatus
     state = state_of(run, items)
     cards = [
         card_of(item, cases, values=values)
-        for item in gravest_first(items)
+        for item in items
         for cases in [_cases_of(run, item)]
         if cases
     ]
     text = told(run.answer, values=values) if run.answer else ""
     is_news = state not in (run.last_try.action, "notice", "quarantine")
-    return RunStatus(state if is_news else "", text, cards)
+    return RunStatus(state if is_news else "", text, tuple(cards))
 
 
 def card_of(
@@ -130,6 +134,7 @@ def _cases_of(run: Run, item: OpenItem) -> list[Case]:
 
 def _choices(item: OpenItem, cases: Sequence[Case]) -> Iterator[Choice]:
     first, answers = item.open[0], item.answers
+    folder = _folder(first.event) if first.event.name else ""  # Else only Airflow knows of it.
 
     def choice(label: str, effect: str, reason: str, named: Sequence[Case], *flags: str) -> Choice:
         if item.state == "waiting":  # Only the form's buttons end a wait.
@@ -138,7 +143,7 @@ def _choices(item: OpenItem, cases: Sequence[Case]) -> Iterator[Choice]:
         for case in named[:_NAMED_IN_A_COMMAND]:
             is_run = case.period is None or case.state == "error"
             words += [f"--run={case.name}"] if is_run else ["--period", str(case.name)]
-        command = ["shiftguard", verb, _folder(first.event), *words, *flags, "--reason", reason]
+        command = ["shiftguard", verb, folder, *words, *flags, "--reason", reason]
         return Choice(label, effect, shlex.join(command))
 
     if item.state == "error":
@@ -148,7 +153,7 @@ def _choices(item: OpenItem, cases: Sequence[Case]) -> Iterator[Choice]:
             yield choice("Allow", effect, "The lost record cannot be restored", ())
         elif first.name is not None:
             yield choice("Reject", "The run is given up.", "Given up", cases)
-        elif first.event.name:  # Else only Airflow knows of it.
+        elif folder:
             effect = "Closes this, and rejects every other open block of the gate too."
             yield choice("Reject all", effect, "Given up", (), "--all")
         return

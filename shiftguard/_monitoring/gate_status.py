@@ -18,7 +18,7 @@ from shiftguard._core.files import Location, shown
 from shiftguard._gate.items import RECENT_RUNS as _RUNS_FOR_ITEMS
 from shiftguard._gate.items import OpenItem, open_items
 from shiftguard._gate.ledger import Ledger, Run, read_ledger
-from shiftguard._gate.log import TRIES, Event, Listed, as_utc, list_events, parse_name
+from shiftguard._gate.log import TRIES, Event, Listed, as_utc, list_events, parse_name, run_key
 from shiftguard._gate.markers import FOLDER
 from shiftguard._gate.status import gravest_first, state_of
 from shiftguard._monitoring import folders
@@ -31,6 +31,7 @@ STATES = (
     *("update", "reweight", "allowed", "pass", NO_RUNS),
 )
 RECENT_RUNS = 14
+_NO_RUN = run_key(None)
 #: Enough for a daily gate to have passed several weekends.
 _RUNS_FOR_RHYTHM = 30
 #: Runs started by hand can be seconds apart, and that is no schedule.
@@ -66,7 +67,8 @@ class GateStatus:
         # Airflow's name for a gate is unique. Any other may be shared, so the path is clearer.
         if facts.get("gate") and ("dag_id" in facts or not self.path):
             return facts["gate"]
-        return "/".join(self.path) or shown(self.history)
+        # One with no history is a task that Airflow knows of, and is named as it will be.
+        return ("/" if self.history else ".").join(self.path) or shown(self.history)
 
     @property
     def state(self) -> str:
@@ -141,7 +143,7 @@ def read_gate(
 ) -> GateStatus:
     try:
         listed = list_events(history, names)
-        tries = {x.run_key: x for x in listed if x.kind in TRIES and not x.is_of(None)}
+        tries = {x.run_key: x for x in listed if x.kind in TRIES and x.run_key != _NO_RUN}
         last_tries = sorted(tries.values(), key=lambda each: (each.stamp, each.sequence))
         ledger = read_ledger(history, _eventful(listed, last_tries, runs) if runs else listed)
     except ShiftguardError as error:

@@ -88,7 +88,9 @@ def overview_dict(gates: Sequence[GateStatus], *, values: bool = True) -> dict[s
             "state": gate.state,
             "standing": gate.standing,
             "action": gate.runs[-1].last_try.action if gate.runs else None,
-            "cause": _why(GateTimeline(gate, values=values), is_alone=True),
+            "cause": _why(
+                GateTimeline(replace(gate, runs=gate.runs[-1:]), values=values), is_alone=True
+            ),
             "silent": gate.is_silent,
             "needs_a_look": gate.needs_a_look,
             "problems": list(gate.problems),
@@ -115,7 +117,8 @@ def overview_dict(gates: Sequence[GateStatus], *, values: bool = True) -> dict[s
 def _why(timeline: GateTimeline, *, is_alone: bool = False) -> str:
     """Unless it stands alone, it repeats no cause that an open item gives."""
     gate, parts = timeline.gate, timeline.troubles()
-    is_told = any(item.run in gate.runs[-1:] for item in gate.open)
+    last = gate.runs[-1:]
+    is_told = any(item.run is run or run.status == "pass" for item in gate.open for run in last)
     if is_alone:
         parts += [item.cause(values=timeline.values) for item in gate.open if item.run is None]
     if is_alone or not is_told:
@@ -140,5 +143,5 @@ def _item_dict(item: OpenItem, values: bool) -> dict[str, Any]:
         "unanswered": len(item.open),
         "run_id": item.event.run_id,
         "cause": card.cause,
-        "answers": [vars(each) for each in card.choices],
+        "commands": {each.label: each.command for each in card.choices if each.command},
     }

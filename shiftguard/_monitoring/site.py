@@ -46,13 +46,16 @@ def copying(
 ) -> PageLink:
     """What links to a report by copying it to `out`, with `nav`. It adds the name to `copies`."""
     stores = ("", "file", *(shown(each).rpartition("://")[0] for each in (out, gate.history)))
+    system, root = files.filesystem(out)
+    with files.reaching(out, "write to"):
+        files.make_folder(system, root)
     # A folder that several runs were saved to holds the report of the last.
     saved = sorted((run.verdict for run in gate.runs if run.verdict), key=lambda e: e.recorded)
     holders = {verdict.saved_in: verdict.run_id for verdict in saved}
 
     @cache
     def link(run: Run, verdict: Event) -> str | None:
-        # A record must not be able to send the reader's machine to another store.
+        # A record must not be able to make this read from another store.
         if verdict.folder is None or shown(verdict.folder).rpartition("://")[0] not in stores:
             address = verdict.about.get("url", "")
             return address if address.startswith("http") else None
@@ -64,7 +67,8 @@ def copying(
         if page is None:
             return PRUNED
         name = f"{prefix}-{_digest(shown(gate.history) + verdict.name)[:16]}.html"
-        files.write_bytes(join(out, name), page.encode())
+        with files.reaching(out, "write to"):  # A copy is not worth waiting for the disk.
+            system.pipe_file(f"{root}/{name}", page.encode())
         copies.add(name)
         return name
 

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from itertools import groupby
+from functools import cached_property
+from itertools import groupby, takewhile
 from typing import Any
 
 from shiftguard._core.phrases import counted, quoted, without_cells
@@ -58,7 +59,7 @@ class GateTimeline:
     def lines(self) -> list[Entry]:
         """Every try, and the events that belong to no run, oldest first."""
         timed = []
-        for (run, name), last in zip(self._named, self._with_reports(), strict=True):
+        for (run, name), last in zip(self._named, self._with_reports, strict=True):
             tries = [each for each in run.events if each.kind in TRIES]
             timed += [(run.time, self._entry(run, name, each)) for each in tries[:-1]]
             timed.append((run.time, last))
@@ -70,7 +71,7 @@ class GateTimeline:
 
     def summary(self, replay: Any = None, most: int = PERIODS_IN_TEXT) -> Summary:
         """With the `replay` of its runs, it also tells of their trend."""
-        gate, cards, runs = self.gate, self.cards(), self._with_reports()
+        gate, cards, runs = self.gate, self.cards(), self._with_reports
         headline = "has no runs yet"
         for last in runs[-1:]:
             headline = f"has nothing open; the run of {last.period} is the latest"
@@ -98,12 +99,13 @@ class GateTimeline:
         for last in self.runs[-1:]:
             nav["Latest log" if last.state == "error" else "Latest report"] = last.link
         summary = replace(self.summary(replay, PERIODS_LISTED), nav=nav)
-        return timeline_page(summary, self._with_reports(), notebook=notebook)
+        return timeline_page(summary, self._with_reports, notebook=notebook)
 
     def to_dict(self) -> dict[str, Any]:
         events = [{k: v for k, v in vars(each).items() if k != "report"} for each in self.lines()]
         return {"gate": self.gate.name, "events": events}
 
+    @cached_property
     def _with_reports(self) -> list[Entry]:
         """Decoding a report is most of a timeline's cost, so the overview goes without."""
         return [
@@ -113,15 +115,13 @@ class GateTimeline:
 
     def _entry(self, run: Run, name: str, tried: Event) -> Entry:
         """A try with what followed it. The answer that stands is told once, on the last try."""
-        events = [tried]
-        for each in run.events[run.events.index(tried) + 1 :]:
-            if each.kind in TRIES:
-                break
-            if each.kind != "waiting" and each is not run.answer:
-                events.append(each)
-        is_last = tried is run.last_try
-        if is_last and run.answer:
-            events[1:] = sorted([*events[1:], run.answer], key=lambda each: each.recorded)
+        is_last, later = tried is run.last_try, run.events[run.events.index(tried) + 1 :]
+        standing = [x for x in run.events if x.kind == "promoted"]
+        standing += [run.answer] if run.answer else []
+        followed = takewhile(lambda each: each.kind not in TRIES, later)
+        answers = [x for x in followed if x.kind != "waiting" and x not in standing]
+        answers += standing if is_last else []
+        events = [tried, *sorted(answers, key=lambda each: each.recorded)]
         address, note = self._address(run, tried)
         text = " ".join(filter(None, [*(told(x, values=self.values) for x in events), note]))
         is_retried = tried is not run.events[0] or not is_last

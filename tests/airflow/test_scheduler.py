@@ -253,6 +253,11 @@ def maria(airflow, browser):
         yield page
 
 
+def after(day):
+    """The logical date of a run that checks that day, where the DAG has no schedule."""
+    return (START + (day + 1) * DAY).isoformat()
+
+
 def on_each_screen(page):
     for name in ("phone", "laptop"):
         page.set_viewport_size(SCREENS[name])
@@ -603,16 +608,17 @@ class TestOnPostgres:
             assert item.startswith("timed out") and "shiftguard allow" in card.text_content()
             assert card.get_by_role("link", name="Answer").count() == 0
             if name == "marked":
+                airflow.call(path_of(run), "PATCH", state="failed")
                 airflow.call(path_of(run), "DELETE")
 
     def test_an_old_form_allows_no_fault_that_came_later(self, airflow, warehouse, maria):
         days(-12, 0).to_parquet(file := warehouse[1] / "late_rows.parquet")
-        first = airflow.started_run("late_rows", START.isoformat())
+        first = airflow.started_run("late_rows", after(0))
         assert "0 rows" in airflow.question(first, "check")["body"]
         rows = days(-12, 2)
         rows.loc[rows["at"].between(START, START + DAY, "left") & (rows.id % 2 == 0), "z"] = -9999
         rows.to_parquet(file)
-        second = airflow.started_run("late_rows", (START + DAY).isoformat())
+        second = airflow.started_run("late_rows", after(1))
         assert airflow.finished(second) == "success"
         open_form(maria, airflow, first, "check")
         press(maria, "Allow", "A holiday")
@@ -624,7 +630,7 @@ class TestOnPostgres:
         self, airflow, warehouse, maria
     ):
         def run_of(day):
-            run = airflow.started_run("new_units", (START + day * DAY).isoformat())
+            run = airflow.started_run("new_units", after(day))
             airflow.settled(run, "check")
             return run
 

@@ -13,6 +13,7 @@ from shiftguard._gate.recording import record_answer, record_error, record_event
 from shiftguard._monitoring.gate_status import GateStatus, read_gates
 from shiftguard._monitoring.overview import overview_html
 from shiftguard._monitoring.timelines import GateTimeline
+from tests.gate import weeks
 from tests.monitoring.gates import BLOCK, PASS, add_gate, days_ago, quarantined, save_run
 from tests.report import reports
 from tests.report.conftest import OFFLINE
@@ -72,6 +73,9 @@ def _through_python():
     catch_up = add_gate(".", "catch-up", PASS, BLOCK, PASS, save=True)
     record_event(catch_up, "waiting", run_id="1", link=FORM)
     add_gate(".", "earlier-block", BLOCK, PASS)
+    late = weeks.gate_in("late-labels", target="returned", label_delay="14D")
+    for week in (8, 9, 10):
+        late.check(weeks.inverted(weeks.orders(11), [8]), weeks.start(week))
     add_gate(".", "overdue", PASS, PASS, days_ago=9)
     add_gate(".", "set-aside", quarantined("age"), quarantined("age"))
     add_gate(".", "a-gate-with-a-long-path/" * 4 + "end", BLOCK)
@@ -149,6 +153,7 @@ def test_each_try_leads_to_its_own_report(page):
         tries.nth(place).get_by_role("link").click()
         page.wait_for_url("**/report*")
         assert page.inner_text(".badge") == action
+        assert ("earlier try" in page.inner_text("h1")) == bool(place)
         page.go_back()
 
 
@@ -204,6 +209,14 @@ def test_the_pages_lead_on_and_back(page):
         page.locator("nav").get_by_role("link", name=label).click()
         page.wait_for_url(address)
     assert "need a look" in page.inner_text("h1")
+
+
+def test_broken_late_labels_are_shown_and_answered_in_their_own_period(page):
+    at_fault, item = f"{weeks.start(8):%Y-%m-%d}", row(page, "open", "late-labels")
+    item.locator("details").evaluate("answers => answers.open = true")
+    assert re.search(f"reject .*late-labels --period {at_fault} ", item.inner_text())
+    states = timeline(page, "late-labels").locator(".state").all_inner_texts()
+    assert states == ["block", "pass", "broken labels"]
 
 
 def test_the_overview_opens_with_counts_by_state(page):

@@ -365,6 +365,15 @@ def test_a_backtest_is_scored_on_sound_periods_and_ends_in_a_conclusion(visit):
     assert re.search(r"\d+% better than always retraining.* 11 sound periods", top)
 
 
+def test_a_backtest_s_gain_that_one_period_made_is_given_with_that_period(visit):
+    gate, always = (145.0,) * 12, (145.0,) * 11 + (3097.0,)
+    losses = {"never": gate, "always": always, "gate": gate}
+    backtest = replace(replayed().backtest, losses=losses, sound=())
+    page = visit(replace(replayed(), backtest=backtest).to_html())
+    assert {"145", "391"} <= set(page.locator(".backtest .number").all_inner_texts())
+    assert re.search("63% better than always.*one period made.*01-24", page.inner_text("dl"))
+
+
 def test_only_a_fixed_reference_is_said_to_grow_stale(visit):
     drifting = replace(replayed(), trend=Trend("gradual", "2025-01-14", (), "It rose."))
     assert "romote" not in visit(drifting.to_html()).text_content("main")

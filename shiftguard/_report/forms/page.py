@@ -7,8 +7,6 @@ from dataclasses import replace
 from functools import cache
 from typing import Any
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
-
 from shiftguard._core.phrases import counted, number, p_value, percent
 from shiftguard._core.results.verdict import Action
 from shiftguard._core.version import __version__
@@ -78,7 +76,7 @@ def report_html(
 
 def with_navigation(page: str, nav: Links) -> str:
     """A page that was rendered earlier, with these links at its top in place of its own."""
-    parts: Any = _environment().get_template("parts.html.jinja").module
+    parts = _environment().get_template("parts.html.jinja").module
     return _TOP_OF_PAGE.sub(lambda _: f"<main>{parts.navigation(nav)}", page, count=1)
 
 
@@ -87,7 +85,9 @@ def render(template: str, **context: Any) -> str:
 
 
 @cache
-def _environment() -> Environment:
+def _environment() -> Any:
+    from jinja2 import Environment, PackageLoader, StrictUndefined  # Text and JSON need none.
+
     environment = Environment(
         loader=PackageLoader("shiftguard._report"),
         autoescape=True,

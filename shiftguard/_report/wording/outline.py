@@ -188,7 +188,7 @@ def card_section(name: str, title: str, cards: Sequence[Card]) -> Section:
     for card in cards:
         items.append((f"{card.state.upper()} {card.title}: ", card.cause))
         items += [
-            (f"{each.label}: {each.effect} ", each.command and code(each.command, 2_000))
+            (f"{each.label}: {each.effect}", each.command and code(f"  $ {each.command}", 2_000))
             for each in card.choices
         ]
     return Section(name, title, items=items, cards=cards)
