@@ -8,24 +8,17 @@ from dataclasses import replace
 from datetime import timedelta
 from typing import Any, Literal
 
-import pandas as pd
-
-from shiftguard._core.durations import parse_every
 from shiftguard._core.errors import InputError
 from shiftguard._core.options import Options
 from shiftguard._core.results.features import Shift, Support
 from shiftguard._core.results.labels import Metric
-from shiftguard._core.results.verdict import Verdict
 from shiftguard._core.results.weights import Weights
-from shiftguard._pipeline.read import read
+from shiftguard._pipeline.run import audit as audit
+from shiftguard._pipeline.run import check_faults as check_faults
 from shiftguard._pipeline.run import run, run_step
-from shiftguard._policy.decide import decide_on_faults
 from shiftguard._policy.fault_rules import unknown_columns
 from shiftguard._policy.policy import Policy, as_policy
 from shiftguard._report.report import Report
-from shiftguard._table.time.past import as_moments, on_clock
-from shiftguard._table.time.periods import Grid
-from shiftguard._table.values.dates import read_times
 
 Columns = Hashable | Iterable[Hashable]
 
@@ -107,35 +100,6 @@ def compare_with(reference: Any, incoming: Any, options: Options, policy: Policy
     findings = run(reference, incoming, options, policy)
     notes = (*findings.warnings, *unknown_columns(policy, findings))
     return Report.from_findings(replace(findings, warnings=notes), policy)
-
-
-def check_faults(reference: Any, incoming: Any, options: Options, policy: Policy) -> Verdict:
-    """The verdict of the checks alone, which says nothing of drift."""
-    findings = run(reference, incoming, options, replace(policy, max_faulty=0))
-    return decide_on_faults(policy, findings)
-
-
-def audit(table: Any, options: Options, policy: Policy) -> dict[pd.Timestamp, Verdict]:
-    """The verdict of the checks alone on each period of one table, by the period's start."""
-    assert options.span is not None and options.every is not None
-    with read(table, table, replace(options, max_rows=10**7)) as inputs:
-        rows = inputs.reference.sample
-    zone = options.span[0].tzinfo
-    times = on_clock(read_times(rows[options.time])[0], zone)
-    grid = Grid.starting_at(parse_every(options.every), options.span[0].replace(tzinfo=None))
-    numbers = grid.numbers(as_moments(times))
-    sound, verdicts = sorted(set(numbers.tolist())), {}
-    for number in list(sound):
-        others = [each for each in sound if each < number]
-        others = others if len(others) >= 6 else [each for each in sound if each != number]
-        span = tuple(grid.start(number + more).tz_localize(zone) for more in (0, 1))
-        sides = rows[pd.Index(numbers).isin(others)], rows[numbers == number]
-        own = replace(options, span=(span[0], span[1]))
-        verdict = check_faults(*sides, own, policy.with_limits(max_lag=1e9))
-        verdicts[grid.start(number)] = verdict
-        if verdict.action == "block":
-            sound.remove(number)
-    return verdicts
 
 
 def measure_shift(

@@ -9,99 +9,109 @@ from collections.abc import Iterable, Mapping
 import numpy as np
 from scipy.special import ndtr
 
-from shiftguard._checks.categories import renewing_columns
-from shiftguard._checks.distribution import seasonal_columns
-from shiftguard._checks.extremes import tail_findings
-from shiftguard._checks.nulls import null_limits
-from shiftguard._checks.search.learner import Floats
-from shiftguard._checks.search.scene import Scene
-from shiftguard._checks.search.terms import BLOCK, terms_of
-from shiftguard._checks.volume import volume
+from shiftguard._checks.learner import Floats, as_share, next_limit, of_shares
+from shiftguard._checks.run import Judged
+from shiftguard._checks.scene import Scene
+from shiftguard._checks.signs import nulls, volume
+from shiftguard._checks.signs.categories import new_rows
+from shiftguard._checks.signs.distribution import SHIFTED, cells_of
+from shiftguard._checks.terms import in_blocks, terms_of
 from shiftguard._core.durations import DAY
 from shiftguard._core.linear import gram_of, solve_ridge
 from shiftguard._core.results.evidence import PastValues
-from shiftguard._core.results.faults import FEWEST_PERIODS, Ordinary
+from shiftguard._core.results.faults import Ordinary
 
+#: However large a shift is, it is no fault. The checks and the support say what blocks.
 NO_LIMITS_ON_WEIGHTS = {"max_residual_auc": 1.0, "min_effective_rows": 0.0}
 #: Keeps the covariance of terms that repeat each other invertible.
 _PENALTY = 0.1
+#: A column is seasonal if its periods differ by this many times the variance of chance.
+_SEASONAL = 3
 
 
-def learn_ordinary(
-    scene: Scene, auc: float, learned: Mapping[str, float], defaults: Mapping[str, float]
-) -> Ordinary | None:
-    """`auc` is the batch's, and `learned` holds the limits that the steps on labels found."""
-    periods, past, rows = scene.timing.periods, scene.past, volume(scene)
-    if periods is None:
-        return None
-    if past is None or rows is None:
-        return Ordinary(len(periods) if len(periods) < FEWEST_PERIODS else 0, periods.every)
-    aucs = _past_aucs(scene)
-    # However large a shift is, it is no fault. The checks and the support say what blocks.
-    limits = {"max_auc": just_above(aucs, defaults["max_auc"]), **NO_LIMITS_ON_WEIGHTS}
-    limits["min_rows"] = int(rows.expected / rows.factor)
-    limits |= {name: min(max(limit, defaults[name]), 1.0) for name, limit in learned.items()}
-    broken: Counter[str] = Counter()
-    for feature, finding in tail_findings(scene).items():
-        broken[feature.name] = max(broken[feature.name], int(finding.broken.sum()))
-    seasonal = [*seasonal_columns(scene), *renewing_columns(scene), *_daily_columns(scene)]
+def limits_on_faults(scene: Scene, found: list[Judged], period: int, least_rise: float) -> Ordinary:
+    """What the learner allowed one judged period: its fewest rows, and its most nulls."""
+    assert scene.past is not None
+    limits: dict[str, float] = {}
+    by_column: dict[str, float] = {}
+    failed = {(x.measure, x.column) for x in found[period].marks if x.is_fault}
+    for watch, standing in found[period].standings.items():
+        assert watch.family is not None
+        if watch.describe is volume.describe:
+            room = standing.expected[0] - standing.reach[0] - watch.family.values[period, 0]
+            room = room if standing.is_unusual else min(room, 0)
+            limits["min_rows"] = int(volume.sizes(scene)[period] * np.exp(room))
+        elif watch.describe is nulls.describe_rise and watch.feature is not None:
+            name, most = watch.feature.name, as_share(standing.expected[0] + standing.reach[0])
+            if ("null_rise", name) not in failed:  # A shift may have excused more.
+                most = max(most, np.isnan(scene.values_in(watch.feature, period)).mean())
+            rise = float(most) - nulls.reference_share(scene, watch.feature)
+            by_column[name] = max(by_column.get(name, least_rise), rise)
+    broken = Counter(x.column for each in found[:period] for x in each.marks if x.is_certain)
     return Ordinary(
-        periods=len(past.periods),
-        every=periods.every,
+        periods=len(scene.past.periods),
+        every=scene.past.periods.every,
         limits=limits,
-        column_limits={
-            name: {"null_rise": rounded_up(min(max(limit, defaults["max_null_rise"]), 1))}
-            for name, limit in null_limits(scene).items()
-        },
-        past=(
-            PastValues("auc", None, tuple(aucs.round(4).tolist()), auc),
-            PastValues("rows", None, tuple(rows.sizes[:-1].round(4).tolist()), scene.batch_rows),
-        ),
-        calendar=tuple(name for name, pace in past.slow.items() if pace == "calendar"),
-        broken_periods=dict(+broken),
-        starts=tuple(map(scene.shown_time, past.periods.starts)),
-        seasonal=tuple(dict.fromkeys(seasonal)),
+        column_limits={name: {"null_rise": rounded_up(x)} for name, x in by_column.items()},
+        calendar=tuple(name for name, pace in scene.past.slow.items() if pace == "calendar"),
+        broken_periods=dict(broken),
+        starts=tuple(map(scene.shown_time, scene.past.periods.starts)),
     )
 
 
-def just_above(values: Iterable[float], least: float) -> float:
-    """For limits on drift. Passing one only reweights or updates, so it stays close to the past."""
-    ordered = np.sort(list(values))
-    if len(ordered) == 0:
-        return least
-    usual = ordered[: max(len(ordered) - math.ceil(len(ordered) / 8), 1)]
-    ordinary = ordered[ordered <= usual[-1] + 4 * usual.std()]
-    return max(rounded_up(min(ordinary.max() + ordinary.std(), 1.0)), least)
+def limits_on_drift(
+    scene: Scene, auc: float, learned: Mapping[str, float], defaults: Mapping[str, float]
+) -> tuple[dict[str, float], tuple[PastValues, ...]]:
+    """With the past that the report draws. `learned` holds what the steps on labels found."""
+    aucs, sizes = _past_aucs(scene), volume.sizes(scene)
+    limits = {"max_auc": drift_limit(aucs, defaults["max_auc"]), **NO_LIMITS_ON_WEIGHTS}
+    limits |= {name: min(max(limit, defaults[name]), 1.0) for name, limit in learned.items()}
+    return limits, (
+        PastValues("auc", None, tuple(aucs.round(4).tolist()), auc, "the AUC"),
+        PastValues("rows", None, tuple(sizes[:-1].round(4).tolist()), scene.batch_rows, "rows"),
+    )
+
+
+def drift_limit(values: Iterable[float], least: float) -> float:
+    """Passing such a limit only reweights or updates, so it stays closer to the past."""
+    seen = list(values)
+    return max(rounded_up(min(next_limit(seen, 1e-3, SHIFTED), 1.0)), least) if seen else least
 
 
 def rounded_up(value: float) -> float:
     return math.ceil(round(1000 * value, 6)) / 1000
 
 
-def _daily_columns(scene: Scene) -> list[str]:
-    """Those with one value a day, such as a holiday. Any day may bring a new combination."""
-    if scene.times is None or scene.past is None or not scene.past.calendar.are_timestamps:
-        return []
+@np.errstate(all="ignore")
+def restless_columns(scene: Scene) -> tuple[str, ...]:
+    """Those that bring rows which the reference lacks as a matter of course.
+
+    They follow a season, gain new values in most periods, or have one value a day.
+    """
+    assert scene.past is not None and scene.times is not None
     _, firsts, days = np.unique(scene.times // DAY, return_index=True, return_inverse=True)
-    if 2 * len(firsts) > len(days):
-        return []
-    return [
-        each.name
-        for each in scene.having("feature")
-        if np.array_equal(each.values, each.values[firsts][days], equal_nan=True)
-        and each.counts[:-1].any(axis=0).sum() > 1
-    ]
+    has_days = scene.past.calendar.are_timestamps and 2 * len(firsts) <= len(days)
+    names = []
+    for each in scene.having("feature"):
+        shares = of_shares(cells_of(scene, each)[1][:-1], each.present[:-1], 0)
+        spread = np.ma.masked_invalid(shares.values).var(axis=0).mean()
+        is_seasonal = spread > _SEASONAL * np.ma.masked_invalid(shares.chance).mean()
+        is_renewed = each.column.is_category and np.median(new_rows(each)[1:-1, 0]) > 0
+        is_daily = np.array_equal(each.values, each.values[firsts][days], equal_nan=True)
+        varied_before = np.count_nonzero(each.column.reference_counts) > 1
+        if is_seasonal or is_renewed or (has_days and is_daily and varied_before):
+            names.append(each.name)
+    return tuple(dict.fromkeys(names))
 
 
 def _past_aucs(scene: Scene) -> Floats:
     """About how well a classifier would tell each past period from the others: a linear one's."""
-    features = [each for each in scene.having("feature") if each.counts.size and not each.since]
+    features = [each for each in scene.having("feature") if not each.since]
     periods, sizes = scene.slices[:-1], scene.rows[:-1]
     others, squared = _longer_sides(sizes), np.zeros(len(periods))
-    for start in range(0, len(features), BLOCK):
-        block = features[start : start + BLOCK]
-        nulls = [rows[None] for each in block if (rows := np.isnan(each.values)).any()]
-        terms = np.vstack([*map(terms_of, block), *nulls])
+    for block in in_blocks(features):
+        is_null = np.isnan([each.values for each in block])
+        terms = np.vstack([*map(terms_of, block), is_null[is_null.any(axis=1)]])
         terms = terms[:, : periods[-1].stop]
         terms -= terms.mean(axis=1, keepdims=True)
         terms /= np.maximum(terms.std(axis=1, keepdims=True), 0.05)

@@ -174,7 +174,7 @@ def _checked(name: str, option: Option, value: Any) -> Any:
     return value
 
 
-def too_few_rows(reference_rows: int, incoming_rows: int, least: float) -> list[Reason]:
+def too_few_rows(reference_rows: float, incoming_rows: int, least: float) -> list[Reason]:
     return [
         Reason(
             "too_few_rows",

@@ -8,16 +8,15 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from shiftguard._checks.extremes import CALENDAR_RANGES
-from shiftguard._checks.ordinary import NO_LIMITS_ON_WEIGHTS, just_above, rounded_up
-from shiftguard._checks.search.learner import Family, as_share, search
-from shiftguard._checks.volume import LEAST_SHORTFALL
+from shiftguard._checks.learner import as_share, next_limit
+from shiftguard._checks.ordinary import NO_LIMITS_ON_WEIGHTS, drift_limit, rounded_up
+from shiftguard._checks.signs.extremes import WILD_RANGES
+from shiftguard._checks.signs.volume import LEAST_SHORTFALL
 from shiftguard._core.phrases import listed
 from shiftguard._core.results.faults import FEWEST_PERIODS as FEWEST_PERIODS
 from shiftguard._policy.fault_rules import GUESSES
 from shiftguard._policy.policy import Policy, switched_off
 from shiftguard._report.report import Report
-from shiftguard._table.time.rhythms import Calendar
 
 #: The measures that get a limit in every column, each with its limit after a past without signs.
 #: A saved policy cannot follow the seasons as `time=` does, so these are wider than its own.
@@ -40,7 +39,7 @@ def suggest(reports: Sequence[Report]) -> Policy:
         calendar |= {name for name, values in past.items() if _is_usually_piled(values)}
     # Used without `time=`, the policy meets calendar columns, which set every batch apart.
     aucs = [r.shift.auc.value for r in reports if r.shift]
-    is_seasonal = bool(calendar) or just_above(aucs, 0) > _SEASONAL_AUC
+    is_seasonal = bool(calendar) or drift_limit(aucs, 0) > _SEASONAL_AUC
     seasonal = NO_LIMITS_ON_WEIGHTS if is_seasonal else {}
     seen = {
         "max_auc": aucs,
@@ -49,7 +48,7 @@ def suggest(reports: Sequence[Report]) -> Policy:
         "max_residual_auc": [r.weights.residual_auc for r in reports if r.weights],
     }
     limits = seasonal | {
-        name: just_above(
+        name: drift_limit(
             values, defaults[name] if name == "max_auc" else (defaults | seasonal)[name]
         )
         for name, values in seen.items()
@@ -63,7 +62,9 @@ def suggest(reports: Sequence[Report]) -> Policy:
     limits["min_effective_rows"] = min(
         (defaults | seasonal)["min_effective_rows"], *effective, np.inf
     )
-    fewest = np.exp(-_limit(-np.log([r.incoming_rows for r in reports]), np.log(LEAST_SHORTFALL)))
+    fewest = np.exp(
+        -next_limit(-np.log([r.incoming_rows for r in reports]), np.log(LEAST_SHORTFALL))
+    )
     limits["min_rows"] = min(int(fewest), min(r.reference_rows for r in reports) // 2)
 
     votes = Counter(name for r in reports if r.ordinary for name in r.ordinary.seasonal)
@@ -71,7 +72,7 @@ def suggest(reports: Sequence[Report]) -> Policy:
         name: _column_limits(past[name], is_seasonal=votes[name] > len(reports) / 2)
         for name in sorted(past)
     }
-    by_column |= {name: {"far": float(CALENDAR_RANGES)} for name in sorted(calendar)}
+    by_column |= {name: {"far": float(WILD_RANGES)} for name in sorted(calendar)}
     kept = {name: getattr(used, name) for name in ("alpha", "max_expected_loss", "max_lag")}
     kept |= {"max_faulty": used.max_faulty} if used.max_faulty else {}
     excused = calendar | _often_guessed_broken(reports)
@@ -92,25 +93,18 @@ def suggest(reports: Sequence[Report]) -> Policy:
     return policy
 
 
-def _limit(values: np.ndarray, least: float) -> float:
-    """The largest value that would not be unusual after these."""
-    family = Family(np.append(values, 0)[:, None], 0.0, least, direction=1)
-    (finding,) = search(Calendar.of_sequence(len(values)), [family])
-    return float(finding.expected[0] + finding.reach[0])
-
-
 def _share_limit(shares: np.ndarray, least: float) -> float:
     angles = np.arcsin(np.sqrt(np.clip([*shares, least], 0, 1)))
-    return rounded_up(float(as_share(_limit(angles[:-1], angles[-1]))))
+    return rounded_up(float(as_share(next_limit(angles[:-1], angles[-1]))))
 
 
 def _column_limits(past: dict[str, np.ndarray], *, is_seasonal: bool) -> dict[str, float]:
     limits = {name: _share_limit(past[name], least) for name, least in _SHARES.items()}
     for name, least in _SIZES.items():
         if name in ("constancy", "scale", "residual"):  # These are factors.
-            limit = np.exp(min(_limit(np.log(np.maximum(past[name], 1)), np.log(least)), 25))
+            limit = np.exp(min(next_limit(np.log(np.maximum(past[name], 1)), np.log(least)), 25))
         else:
-            limit = _limit(past[name], least)
+            limit = next_limit(past[name], least)
         limits[name] = rounded_up(limit)
     if is_seasonal:
         limits |= {name: max(limits[name], least) for name, least in _IN_ANY_SEASON.items()}

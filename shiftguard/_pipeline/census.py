@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from shiftguard._checks.search.scene import Census
-from shiftguard._checks.wild_labels import count_wild, wild_bounds
+from shiftguard._checks.scene import Census
+from shiftguard._checks.signs.wild_labels import count_wild, wild_bounds
 from shiftguard._pipeline.read import Drawn, Inputs
 from shiftguard._table.columns.prepare import Prepared
 from shiftguard._table.values.hashing import Hashes, fingerprints, mix
@@ -28,7 +28,6 @@ class Counted:
 
 def take_census(inputs: Inputs, prepared: Prepared) -> Counted:
     options, (reference, incoming) = inputs.options, inputs.samples
-    assert prepared.table is not None
     used = [name for name in reference.columns if name not in options.ignore]
     # A second load may bring fresh ids and load times, so those do not tell rows apart.
     stamps = [n for n in used if n in (*prepared.markers, options.key) and n != options.time]
@@ -50,19 +49,12 @@ def take_census(inputs: Inputs, prepared: Prepared) -> Counted:
     kept, sums, wild = zip(*parts, strict=True)
     after = kept[0] if inputs.incoming.is_whole and rate >= 1 else fingerprints(incoming, shared)
     census = Census(
-        hashes=np.append(before, after)[prepared.table.positions],
+        hashes=np.append(before, after),
         batch_hashes=np.concatenate(kept),
         wild_labels=None if bounds is None else (bounds, np.sum(wild, axis=0)),
     )
     digests = _digest(inputs.reference, whole), _digest(inputs.incoming, np.concatenate(sums))
     return Counted(census, *digests)
-
-
-def reference_digest(inputs: Inputs) -> str:
-    """`Counted.reference_digest`, for a batch that cannot be compared and so gets no census."""
-    sample = inputs.reference.sample
-    used = [name for name in sample.columns if name not in inputs.options.ignore]
-    return _digest(inputs.reference, fingerprints(sample, used))
 
 
 def _tally(

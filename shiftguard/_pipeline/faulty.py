@@ -55,7 +55,7 @@ def blame(policy: Limits, findings: Findings, reasons: Sequence[Reason]) -> Blam
                 x for x in findings.marks if (x.measure, x.column) == (mark.measure, mark.column)
             ]
             selectors += [each.rows or () for each in twins if each is mark or each.is_fault]
-        else:
+        elif reason.code != "missing_slice":  # There, the rows at fault are those that are gone.
             selectors.append(())
     return Blamed(tuple(dict.fromkeys(selectors)), has_unsupported)
 

@@ -6,23 +6,31 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+import pandas as pd
+
 from shiftguard._core.options import Options
 from shiftguard._core.results.findings import Findings
+from shiftguard._core.results.verdict import Verdict
 from shiftguard._core.threads import one_blas_thread
+from shiftguard._pipeline.audit import audit_periods
+from shiftguard._pipeline.checking import check, explain
 from shiftguard._pipeline.faulty import blame, mark_rows
 from shiftguard._pipeline.flag import flag_rows
 from shiftguard._pipeline.quarantine import without_faulty_rows
 from shiftguard._pipeline.read import Inputs, read
 from shiftguard._pipeline.rules import with_rules
 from shiftguard._pipeline.segments import check_segments, measure_segments
-from shiftguard._pipeline.steps import fit, measure
+from shiftguard._pipeline.steps import encode, fit, measure
 from shiftguard._pipeline.weigh import weigh_rows
-from shiftguard._policy.decide import decide
+from shiftguard._policy.decide import decide, decide_on_faults
 from shiftguard._policy.limits import Limits
 from shiftguard._shift.explaining.words import describe_texts
 from shiftguard._shift.shift import measure_shift
 from shiftguard._support.support import find_holes
 from shiftguard._table.reading.side import Side
+
+#: An audit draws this many rows at least, since all periods of a window share them.
+_AUDITED_ROWS = 500_000
 
 
 def run(reference: Any, incoming: Any, options: Options, policy: Limits) -> Findings:
@@ -43,24 +51,42 @@ def run(reference: Any, incoming: Any, options: Options, policy: Limits) -> Find
         return without_faulty_rows(inputs, findings, policy, measured) or findings
 
 
+def check_faults(reference: Any, incoming: Any, options: Options, policy: Limits) -> Verdict:
+    """The verdict of the checks alone, with no classifier. It says nothing of drift."""
+    with one_blas_thread(), read(reference, incoming, options) as inputs:
+        findings = check(encode(inputs, has_table=False), policy).findings
+        return decide_on_faults(policy, with_rules(findings, inputs.incoming.side))
+
+
+def audit(table: Any, options: Options, policy: Limits) -> dict[pd.Timestamp, Verdict]:
+    """That verdict for each period of one table, by the period's start on the gate's clock."""
+    options = replace(options, max_rows=max(options.max_rows, _AUDITED_ROWS))
+    with one_blas_thread(), read(table, table, options) as inputs:
+        if inputs.reference.sample.empty:
+            return {}
+        return audit_periods(inputs.reference, inputs.options, policy)
+
+
 def run_step(step: str, reference: Any, incoming: Any, options: Options) -> Findings:
     """Findings that hold just one of `shift`, `support` and `weights`."""
     with one_blas_thread(), read(reference, incoming, options) as inputs:
-        fitted, options = fit(inputs), inputs.options
-        if (domain := fitted.domain) is None:
-            return fitted.findings
+        encoded, options = encode(inputs), inputs.options
+        domain = fit(encoded)
+        if domain is None:
+            return encoded.findings
         found: Any
         if step == "shift":
-            found, _ = describe_texts(domain.design.table, measure_shift(domain), inputs.samples)
+            shift = measure_shift(domain, explain(encoded))
+            found, _ = describe_texts(domain.design.table, shift, inputs.samples)
         elif step == "weights":
             found = weigh_rows(inputs.reference, domain, options).weights
         else:
             holes = find_holes(domain, inputs.incoming.sample)
             found, _ = flag_rows(inputs.reference, inputs.incoming, options, domain, holes)
-        return with_rules(replace(fitted.findings, **{step: found}), inputs.incoming.side)
+        return with_rules(replace(encoded.findings, **{step: found}), inputs.incoming.side)
 
 
 def _measure_all(inputs: Inputs, policy: Limits, table: Side) -> Findings:
-    fitted = fit(inputs)
-    findings, scored = measure(fitted, policy)
-    return with_rules(measure_segments(scored, fitted.timing, findings, policy), table)
+    encoded = encode(inputs)
+    findings, scored = measure(encoded, policy)
+    return with_rules(measure_segments(scored, encoded.timing, findings, policy), table)

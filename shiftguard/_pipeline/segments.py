@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from shiftguard._checks.presence import presences_of
 from shiftguard._core.errors import InputError
 from shiftguard._core.options import LEAST_ROWS, Options
 from shiftguard._core.phrases import quoted
@@ -15,9 +16,8 @@ from shiftguard._core.results.findings import Findings, Segment
 from shiftguard._core.results.labels import Label
 from shiftguard._core.results.segments import segment_alpha
 from shiftguard._pipeline.read import Drawn, Inputs
-from shiftguard._pipeline.steps import fit, measure
+from shiftguard._pipeline.steps import encode, measure
 from shiftguard._policy.limits import Limits
-from shiftguard._shift.presence import presences_of
 from shiftguard._table.reading.sampling import Sampler
 from shiftguard._table.reading.segments import Name, positions_by_segment, split
 from shiftguard._table.time.timing import Timing
@@ -68,7 +68,7 @@ def measure_segments(
                 Drawn.of_rows(incoming[name], incoming_rows[name]),
                 options,
             )
-            measured = _without_rows(measure(fit(own, timing), policy, is_segment=True)[0])
+            measured = _without_rows(measure(encode(own, timing), policy, is_segment=True)[0])
         measured.update(reference_rows=reference_rows[name], incoming_rows=incoming_rows[name])
         segments.append(Segment(**measured, column=column, value=value, presence=presences[name]))
     return replace(findings, by_segment=tuple(segments))

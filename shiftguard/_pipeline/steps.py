@@ -2,26 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from shiftguard._checks import run_checks
-from shiftguard._checks.ordinary import learn_ordinary
-from shiftguard._checks.search.evidence import with_evidence
-from shiftguard._checks.search.scene import Census, Scene
-from shiftguard._checks.search.setting import lay_out
 from shiftguard._core.results.findings import Findings
-from shiftguard._core.results.verdict import Action
 from shiftguard._core.threads import map_threads, thread_count
 from shiftguard._pipeline.cautions import cautions
-from shiftguard._pipeline.census import reference_digest, take_census
+from shiftguard._pipeline.checking import Encoded, check, shared_tests, with_limits_on_drift
 from shiftguard._pipeline.flag import flag_rows
 from shiftguard._pipeline.labels import LABEL_RESULTS, check_labels, study_labels, with_labels
 from shiftguard._pipeline.read import Inputs
 from shiftguard._pipeline.weigh import weigh_rows
-from shiftguard._policy.fault_rules import failed_marks
 from shiftguard._policy.limits import Limits
 from shiftguard._shift.classifier.design import Design
 from shiftguard._shift.classifier.domain import Domain
@@ -30,7 +23,7 @@ from shiftguard._shift.explaining.words import describe_texts
 from shiftguard._shift.shift import measure_shift
 from shiftguard._support.support import find_holes
 from shiftguard._table.columns.overlap import overlap_with
-from shiftguard._table.columns.prepare import Prepared, prepare
+from shiftguard._table.columns.prepare import prepare
 from shiftguard._table.time.timing import Timing, look_back
 from shiftguard._weights.carried import carried_weights
 
@@ -38,38 +31,38 @@ from shiftguard._weights.carried import carried_weights
 _THREADED_ROWS = 30_000
 
 
-@dataclass(frozen=True, eq=False)
-class Fitted:
-    """What all later steps share. `domain` is None where the batches cannot be compared."""
+def encode(
+    inputs: Inputs,
+    whole: Timing | None = None,
+    *,
+    has_table: bool = True,
+    may_be_null: bool = False,
+) -> Encoded:
+    """Date both samples, and read their columns. Only a classifier needs them as one table.
 
-    inputs: Inputs
-    timing: Timing
-    prepared: Prepared
-    domain: Domain | None
-    #: So far only the sizes, the checks and the problems.
-    findings: Findings
-
-
-def fit(inputs: Inputs, whole: Timing | None = None) -> Fitted:
-    """Encode both samples, and fit the classifier that tells them apart."""
+    With `may_be_null`, a column that the batch leaves empty is read like any other.
+    """
     options, reference, incoming = inputs.options, inputs.reference, inputs.incoming
     check_labels(reference.sample, options)
     timing = look_back((reference.side, incoming.side), inputs.samples, options, whole)
-    carried, weight_problems = carried_weights(*inputs.samples, options)
-    threads = _threads(inputs)
+    if may_be_null and timing.past is not None:
+        timing = replace(timing, past=replace(timing.past, may_be_null=list(reference.sample)))
     options.announce("Encoding columns")
     prepared = prepare(
-        *inputs.samples, options, threads, stray_cells=incoming.side.words, timing=timing
+        *inputs.samples,
+        options,
+        _threads(inputs),
+        stray_cells=incoming.side.words,
+        timing=timing,
+        has_table=has_table,
     )
-    domain, problems = None, [*prepared.problems, *weight_problems] or timing.problems
-    if prepared.table is not None and not problems:
-        options.announce("Fitting the domain classifier")
-        domain = Domain(Design.of(prepared.table), options, threads, weights=carried)
-    unrun = () if domain else ("shift", "support", "weights", *LABEL_RESULTS)
+    _, weight_problems = carried_weights(*inputs.samples, options)
+    problems = [*prepared.problems, *weight_problems] or timing.problems
+    unrun = ("shift", "support", "weights", *LABEL_RESULTS) if problems else ()
     findings = Findings(
         reference_rows=reference.side.population,
         incoming_rows=incoming.side.population,
-        problems=() if domain else (*problems, *prepared.faults),
+        problems=tuple(problems),
         faulty_rows=0,
         skipped=dict.fromkeys(unrun, "the batches could not be compared"),
         left_out=prepared.left_out,
@@ -77,23 +70,37 @@ def fit(inputs: Inputs, whole: Timing | None = None) -> Fitted:
         warnings=(*inputs.cautions, *timing.cautions),
         dates=timing.dates,
         lags=timing.lags,
+        tables=inputs.tables(),
         reference_keys=reference.keys(options),
         incoming_keys=incoming.keys(options),
     )
-    return Fitted(inputs, timing, prepared, domain, findings)
+    return Encoded(inputs, timing, prepared, findings)
 
 
-def measure(fitted: Fitted, policy: Limits, *, is_segment: bool = False) -> tuple[Findings, Inputs]:
+def fit(encoded: Encoded) -> Domain | None:
+    """The classifier that tells both samples apart. None where they cannot be compared."""
+    inputs, table = encoded.inputs, encoded.prepared.table
+    if table is None or encoded.findings.problems:
+        return None
+    inputs.options.announce("Fitting the domain classifier")
+    carried, _ = carried_weights(*inputs.samples, inputs.options)
+    return Domain(Design.of(table), inputs.options, _threads(inputs), weights=carried)
+
+
+def measure(
+    encoded: Encoded, policy: Limits, *, is_segment: bool = False
+) -> tuple[Findings, Inputs]:
     """The findings, and the inputs with the outputs of the user's `model` as columns."""
-    inputs, so_far, options = fitted.inputs, fitted.findings, fitted.inputs.options
-    if (domain := fitted.domain) is None:
-        return replace(so_far, tables=inputs.tables(reference_digest(inputs))), inputs
-    table, past, alpha = domain.design.table, fitted.timing.past, policy.alpha
+    checked, domain = check(encoded, policy), fit(encoded)
+    inputs, so_far, options = encoded.inputs, checked.findings, encoded.inputs.options
+    if domain is None or checked.scene is None:
+        return so_far, inputs
+    table, past, alpha = domain.design.table, encoded.timing.past, policy.alpha
     periods = past.period_of_sample if past else None
     options.announce("Testing for a shift, and for missing support")
     steps: list[Callable[[], Any]] = [
-        partial(measure_shift, domain),
-        partial(find_holes, domain, inputs.incoming.sample, _tests(policy)),
+        partial(measure_shift, domain, checked.explanations),
+        partial(find_holes, domain, inputs.incoming.sample, shared_tests(policy)),
     ]
     shift, holes = map_threads(lambda step: step(), steps, _threads(inputs))
     shift, texts = describe_texts(table, shift, inputs.samples)
@@ -113,7 +120,7 @@ def measure(fitted: Fitted, policy: Limits, *, is_segment: bool = False) -> tupl
         scored.options,
         shift=shift,
         holes=holes,
-        timing=fitted.timing,
+        timing=encoded.timing,
         alpha=alpha,
     )
     findings = with_labels(so_far, labels, shift, alpha)
@@ -131,11 +138,9 @@ def measure(fitted: Fitted, policy: Limits, *, is_segment: bool = False) -> tupl
         for_training=not is_segment,
     )
 
-    options.announce("Looking for faults")
-    counted = take_census(inputs, fitted.prepared)
     overlap = overlap_with(inputs.reference.side, inputs.incoming.sample, table)
     notes = cautions(
-        inputs.samples, options, fitted.prepared, domain, overlap=overlap, has_past=bool(past)
+        inputs.samples, options, encoded.prepared, domain, overlap=overlap, has_past=bool(past)
     )
     findings = replace(
         findings,
@@ -144,8 +149,6 @@ def measure(fitted: Fitted, policy: Limits, *, is_segment: bool = False) -> tupl
         support=support,
         weights=weighed.weights,
         problems=(*problems, *findings.problems),
-        tables=inputs.tables(counted.reference_digest, counted.incoming_digest),
-        batch_fingerprint=counted.incoming_digest,
         reference_keys=weighed.keys,
         incoming_keys=incoming_keys,
         overlap=overlap,
@@ -157,53 +160,7 @@ def measure(fitted: Fitted, policy: Limits, *, is_segment: bool = False) -> tupl
         ),
         profiles=() if is_segment else make_profiles(table, shift, weighed.on_sample),
     )
-    return _checked(
-        findings, fitted, counted.census, labels.learned if labels else {}, policy
-    ), scored
-
-
-def _checked(
-    findings: Findings, fitted: Fitted, census: Census, learned: Mapping[str, float], policy: Limits
-) -> Findings:
-    """With the checks' marks, and what the past says is ordinary."""
-    inputs, prepared, shift = fitted.inputs, fitted.prepared, findings.shift
-    assert prepared.table is not None and shift is not None
-    layout = lay_out(
-        inputs.samples,
-        prepared,
-        fitted.timing,
-        inputs.options,
-        has_continuous_target=inputs.has_continuous_target,
-    )
-    scene = Scene(
-        features=layout.features,
-        periods=layout.periods,
-        times=layout.times,
-        table=prepared.table,
-        timing=fitted.timing,
-        options=inputs.options,
-        changes={column.name: column for column in shift.columns},
-        flaws=prepared.faults,
-        census=census,
-        batch_rows=findings.incoming_rows,
-        tests=_tests(policy),
-        limited=frozenset(policy.column_limits),
-    )
-    ordinary = learn_ordinary(scene, shift.auc.value, learned, Limits().to_dict())
-    findings = replace(findings, marks=run_checks(scene), ordinary=ordinary)
-    reported = [mark for action in Action for mark in failed_marks(policy, findings, action)]
-    marks = [
-        with_evidence(mark, scene, inputs.samples)
-        if mark in reported
-        else replace(mark, evidence=None)
-        for mark in findings.marks
-    ]
-    return replace(findings, marks=tuple(marks))
-
-
-def _tests(policy: Limits) -> float:
-    """How many comparisons share one false alarm, going by how far `alpha` is below its default."""
-    return max(Limits.alpha / policy.alpha, 1)
+    return with_limits_on_drift(findings, checked.scene, labels.learned if labels else {}), scored
 
 
 def _threads(inputs: Inputs) -> int:

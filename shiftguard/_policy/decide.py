@@ -5,7 +5,9 @@ Reason codes are stable. docs/reference/verdicts.md lists them.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
+from dataclasses import replace
 
 from shiftguard._core.options import LEAST_ROWS, too_few_rows
 from shiftguard._core.phrases import listed, p_value, percent, quoted
@@ -65,18 +67,23 @@ def decide(policy: Limits, findings: Findings) -> Verdict:
 
 
 def decide_on_faults(policy: Limits, findings: Findings) -> Verdict:
-    """For findings of the checks alone, which say nothing of drift."""
+    """For findings of the checks alone. Those can judge a table whose periods are small."""
+    is_taught = findings.has_past or "min_rows" in policy.chosen
+    problems = tuple(each for each in findings.problems if each.code != "no_features")
+    found = _faults(policy, replace(findings, problems=problems), fewest=1, has_limit=is_taught)
     sound = Reason("no_fault", "No check found a fault.", action=Action.PASS)
-    return _verdict(policy, findings, _faults(policy, findings), sound)
+    return _verdict(policy, findings, found, sound)
 
 
-def _faults(policy: Limits, findings: Findings) -> list[Reason]:
+def _faults(
+    policy: Limits, findings: Findings, fewest: int = LEAST_ROWS, *, has_limit: bool = True
+) -> list[Reason]:
     found = fault_reasons(policy, findings)
-    least = policy.in_force(findings).min_rows
+    least = policy.in_force(findings).min_rows if has_limit else 0
     if any(each.action == Action.BLOCK for each in found):
         least = min(least, policy.min_rows)  # A gap explains why the batch is smaller than usual.
-    rows = findings.reference_rows, findings.incoming_rows
-    return [*too_few_rows(*rows, max(least, LEAST_ROWS)), *found]
+    reference_rows = findings.reference_rows if fewest == LEAST_ROWS else math.inf
+    return [*too_few_rows(reference_rows, findings.incoming_rows, max(least, fewest)), *found]
 
 
 def _verdict(policy: Limits, findings: Findings, found: list[Reason], otherwise: Reason) -> Verdict:
@@ -153,9 +160,12 @@ def _missing_support(policy: Limits, findings: Findings, faults: list[Reason]) -
         share = min(share, sum(each.incoming_rows for each in regions) / findings.incoming_rows)
     if share <= policy.max_unsupported:
         return []
+    is_strict = findings.ordinary is None or "max_unsupported" in policy.chosen
+    is_few = not is_strict and share <= FEW_UNSUPPORTED
+    limit = policy.max_unsupported if is_strict or is_few else FEW_UNSUPPORTED
+    bound = f"over {percent(limit)} is worth a look" if is_few else f"the limit is {percent(limit)}"
     message = (
-        f"{percent(share)} of the incoming rows lie where the reference has next to none; the "
-        f"limit is {percent(policy.max_unsupported)}."
+        f"{percent(share)} of the incoming rows lie where the reference has next to none; {bound}."
     )
     columns, rule = [name for region in regions for name in region.columns], None
     if regions:
@@ -172,11 +182,7 @@ def _missing_support(policy: Limits, findings: Findings, faults: list[Reason]) -
     if set(beyond) - set(columns):
         message += f" Out of the reference's range: {listed(beyond, most=8)}."
     named = tuple(dict.fromkeys([*columns, *beyond[:8]]))
-    reason = Reason(
-        "missing_support", message, share, policy.max_unsupported, columns=named, rule=rule
-    )
-    is_strict = findings.ordinary is None or "max_unsupported" in policy.chosen
-    is_few = not is_strict and share <= FEW_UNSUPPORTED
+    reason = Reason("missing_support", message, share, limit, columns=named, rule=rule)
     return [graded(policy, findings, reason, is_harmless=is_few, is_certain=is_strict)]
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 from shiftguard._core.results.findings import Findings
@@ -32,6 +33,20 @@ def graded(
         why = "Findings like this have been false alarms here before."
         return replace(notice, message=f"{reason.message} {why}")
     return reason
+
+
+def ended_episodes(periods: Sequence[Sequence[Reason]]) -> tuple[Reason, ...]:
+    """The largest reason of each run of periods with one finding, but for runs that still go on."""
+    ended: list[Reason] = []
+    running: dict[object, Reason] = {}
+    for reasons in periods:
+        now = {(each.code, each.columns[:1]): each for each in reasons if each.observed}
+        ended += [each for subject, each in running.items() if subject not in now]
+        running = {
+            subject: max(each, running.get(subject, each), key=lambda x: x.observed or 0)
+            for subject, each in now.items()
+        }
+    return tuple(ended)
 
 
 def _has_cried_wolf(reason: Reason, findings: Findings) -> bool:

@@ -155,7 +155,7 @@ def _mark(mark: Mark) -> Mark:
     words = check.summary if check else mark.measure
     if check and check.is_of_batch and mark.column:
         words = f"{quoted(mark.column)}: {words}"
-    return replace(mark, description=words, rows=None, evidence=None)
+    return replace(mark, description=words, rows=None, evidence=None, values=())
 
 
 def _quarantine(quarantine: Quarantine) -> Quarantine:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+
 import numpy as np
 from numpy.typing import NDArray
 from scipy.special import log_ndtr
@@ -12,7 +14,7 @@ from shiftguard._shift.classifier.design import Design
 from shiftguard._shift.classifier.domain import Domain
 from shiftguard._shift.classifier.term_model import TermModel
 from shiftguard._shift.column_tests import Family, joint_p_value, p_from_log, run_column_tests
-from shiftguard._shift.explaining.changes import describe_column, explain
+from shiftguard._shift.explaining.changes import Explanation, describe_column
 from shiftguard._shift.explaining.misfit import misfits
 
 Floats = NDArray[np.float64]
@@ -23,7 +25,8 @@ _SETTLED = 1e-8
 _ECHO = 1.5
 
 
-def measure_shift(domain: Domain) -> Shift:
+def measure_shift(domain: Domain, faults: Mapping[str, Explanation]) -> Shift:
+    """`faults` holds the columns that one mistake explains."""
     domain = domain.without_weights()
     design, table = domain.design, domain.design.table
     tests = run_column_tests(design)
@@ -31,7 +34,7 @@ def measure_shift(domain: Domain) -> Shift:
     p_value = joint_p_value({**families, "classifier": np.zeros(1)})
     if p_value > _SETTLED:
         p_value = joint_p_value({**families, "classifier": log_ndtr([-_forward_z(domain)])})
-    columns = _changes(domain, tests, p_value)
+    columns = _changes(domain, tests, p_value, faults)
     return Shift(
         auc=auc_estimate(domain.scores, table.is_incoming, table.cluster_ids),
         p_value=p_value,
@@ -63,7 +66,9 @@ def _forward_z(domain: Domain) -> float:
     return float(total / np.sqrt(sum(weight for _, _, weight in stages)))
 
 
-def _changes(domain: Domain, tests: dict[str, Family], p_value: float) -> tuple[ColumnChange, ...]:
+def _changes(
+    domain: Domain, tests: dict[str, Family], p_value: float, faults: Mapping[str, Explanation]
+) -> tuple[ColumnChange, ...]:
     """A column's share is its own evidence of a change, in nats, beyond what chance gives.
 
     Correlated columns therefore neither hide nor steal each other's share. A pair earns only
@@ -73,8 +78,8 @@ def _changes(domain: Domain, tests: dict[str, Family], p_value: float) -> tuple[
     evidence = _evidence(tests, len(design.codes))
     alone = evidence[:count]
     between, partners = np.zeros(count), np.zeros(count, dtype=int)
-    explanations = [explain(design.table, j) for j in range(count)]
-    faulty = {j for j, found in enumerate(explanations) if found and found.is_fault}
+    explanations = [faults.get(column.name) for column in design.table.columns]
+    faulty = {j for j, found in enumerate(explanations) if found}
     for members, joint in _joint_evidence(domain, evidence).items():
         if faulty.intersection(members):
             # The fault broke the relation, and the partner is blameless.

@@ -92,7 +92,6 @@ CASES = {
         LABELLED,
     ),
     "null_rise": (some(BATCH, 0.1, age=np.nan), "age", some(BATCH, 0.02, age=np.nan), {}),
-    "null_fall": (BATCH.assign(note=1.0), "note", some(BATCH, 0.02, note=1.0), {}),
     "converted": (
         some(BATCH, 0.25, weight=BATCH.weight * 0.4536),
         "weight",
@@ -150,7 +149,20 @@ CASES = {
 
 
 def test_every_check_that_blocks_has_a_case():
-    assert {code for code, each in CHECKS.items() if each.action == "block"} == set(CASES)
+    assert {code for code, each in CHECKS.items() if each.action == "block"} == {
+        *CASES,
+        "null_fall",
+        "new_column",
+    }
+
+
+def test_a_column_that_starts_to_be_filled_gives_a_notice():
+    for batch, expected in (
+        (BATCH.assign(note=1.0), ["null_fall"]),
+        (some(BATCH, 0.02, note=1.0), []),
+    ):
+        report = check(REFERENCE, batch)
+        assert (codes(report), [each.code for each in report.verdict.notices]) == ([], expected)
 
 
 @pytest.mark.parametrize("code", CASES)
@@ -160,7 +172,8 @@ def test_a_fault_gives_one_reason_on_the_column_that_broke(code):
     assert [(each.code, each.columns[:1]) for each in report.verdict.reasons] == [
         (code, (column,) if column else ())
     ]
-    assert report.faulty.any() and report.faulty.index.equals(batch.index)
+    assert report.faulty.any() == (code != "missing_slice")
+    assert report.faulty.index.equals(batch.index)
     assert report.policy.decide(sg.Report.from_dict(report.to_dict(full=True))) == report.verdict
     hidden = report.without_values().verdict.reasons[0]
     assert (hidden.code, hidden.rule, hidden.evidence) == (code, None, None)
@@ -224,7 +237,9 @@ def test_shuffled_labels_block_and_labels_that_never_had_a_relation_pass():
 
 def test_a_column_that_is_null_where_the_label_is_set_is_a_leak():
     report = check(REFERENCE, where(BATCH, BATCH.paid == 1, age=np.nan), **LABELLED)
-    assert [(each.code, each.columns) for each in blocking(report)] == [("label_leak", ("age",))]
+    assert [(each.code, each.columns) for each in blocking(report)] == [
+        ("label_leak", ("age", "paid"))
+    ]
 
 
 def test_one_row_that_is_there_many_times_blocks():

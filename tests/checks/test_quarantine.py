@@ -46,7 +46,8 @@ def test_a_fault_that_the_first_one_hid_still_blocks():
 
 def test_a_new_category_in_a_few_rows_is_set_aside():
     batch = some(BATCH, 0.03, country="XX")
-    assert check(REFERENCE, batch, policy=LENIENT).quarantine.rule == "country = 'XX'"
+    policy = replace(LENIENT, severity={"new_values": "block"})
+    assert check(REFERENCE, batch, policy=policy).quarantine.rule == "country = 'XX'"
 
 
 def test_setting_a_whole_small_slice_aside_is_no_missing_slice():

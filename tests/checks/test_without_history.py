@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import shiftguard as sg
-from shiftguard._checks.repeats import loaded_twice
+from shiftguard._checks.signs.repeats import loaded_twice
 from tests.batches import customers, pair
 from tests.checks.seasons import blocks
 from tests.tables import real_table

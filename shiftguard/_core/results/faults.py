@@ -2,13 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
-from shiftguard._core.phrases import percent
-from shiftguard._core.results.evidence import Condition, Evidence, Selector
+from shiftguard._core.results.evidence import Evidence, Selector
 from shiftguard._core.results.evidence import PastValues as PastValues
-from shiftguard._core.results.features import ColumnChange
 from shiftguard._core.results.verdict import Reason
 
 #: With fewer past periods, the largest value seen says too little about the next.
@@ -47,19 +44,9 @@ class Mark:
     @classmethod
     def of_problem(cls, problem: Reason) -> Mark:
         column = problem.columns[0] if problem.columns else ""
-        return cls(problem.code, column, problem.observed or 1.0, problem.message, is_fault=True)
-
-
-def null_marks(columns: Sequence[ColumnChange]) -> Iterator[Mark]:
-    """A mark for each column whose share of nulls rose."""
-    with_nulls = sum(max(each.reference_nulls, each.incoming_nulls) > 0 for each in columns)
-    for each in columns:
-        if (rise := each.incoming_nulls - each.reference_nulls) > 0:
-            words = (
-                f"nulls rose from {percent(each.reference_nulls)} to {percent(each.incoming_nulls)}"
-            )
-            rows, p_value = (Condition(each.name, "null"),), min(each.nulls_p_value * with_nulls, 1)
-            yield Mark("null_rise", each.name, rise, words, rows=rows, p_value=p_value)
+        return cls(
+            problem.code, column, problem.observed or 1.0, problem.message, True, is_certain=True
+        )
 
 
 @dataclass(frozen=True)

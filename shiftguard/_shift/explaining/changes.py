@@ -11,10 +11,7 @@ from numpy.typing import NDArray
 from shiftguard._core.phrases import listed, number, numbers, percent, quoted
 from shiftguard._core.results.features import ColumnChange
 from shiftguard._shift.classifier.design import Design
-from shiftguard._shift.explaining.conversions import find_conversion
 from shiftguard._shift.explaining.misfit import unseen_share
-from shiftguard._shift.explaining.respelling import find_respelling
-from shiftguard._table.columns.binned import BinnedTable
 from shiftguard._table.kinds.column import Column
 
 Floats = NDArray[np.float64]
@@ -71,21 +68,12 @@ class _Sides:
 
 @dataclass(frozen=True)
 class Explanation:
-    """One account of all that happened to a column's values."""
+    """One mistake that accounts for all that happened to a column, as the checks found it."""
 
     kind: str
     words: str
-    is_fault: bool
-    is_exact: bool = False
-
-
-def explain(table: BinnedTable, feature: int) -> Explanation | None:
-    kind = table.columns[feature].kind
-    if kind.is_number and not kind.is_boolean and (found := find_conversion(table, feature)):
-        return Explanation(found.kind, found.words, found.is_fault, found.is_exact)
-    if kind.is_category and (respelling := find_respelling(table.columns[feature])):
-        return Explanation("respelt", respelling.words, is_fault=True)
-    return None
+    #: No season could have looked like it.
+    is_exact: bool
 
 
 def describe_column(
@@ -147,7 +135,7 @@ def describe_column(
         unseen=unseen_share(column),
         residual=residual,
         swapped=swapped,
-        is_likely_fault=explanation is not None and explanation.is_fault,
+        is_likely_fault=explanation is not None,
         is_exact_conversion=explanation is not None and explanation.is_exact,
     )
 

@@ -137,12 +137,16 @@ def align(name: str, context: Context) -> Aligned:
 
 
 def align_role(name: str, context: Context) -> Aligned:
-    """The `key` or the `group`. Neither gives a feature, and each may repeat as it likes."""
+    """The `key` or the `group`. Neither gives a feature. A key may repeat only if it used to."""
     context = context.since_change(name) if name in context.recent else context
     sides = read_cells(context.reference[name]), read_cells(context.incoming[name])
     role = "group" if name == context.options.group else "key"
     flaws = _role_flaws(sides, may_pile=role == "group")
-    return Aligned(name, f"by its form, as the {role}", flaw=next(flaws, None))
+    flaw = next(flaws, None)
+    if flaw is None and role == "key" and sides[0].holds == sides[1].holds in ("number", "text"):
+        distinct_rows = partial(context.distinct_incoming_rows, ~sides[1].nulls)
+        flaw = next(forms.repeats(forms.tally(sides), distinct_rows), None)
+    return Aligned(name, f"by its form, as the {role}", flaw=flaw)
 
 
 def _infer(
@@ -165,7 +169,7 @@ def _infer(
         found = _infer(name, series, sides, replace(context, slow={}), depth)
         if found.is_marker and pace == "slow":
             return found
-        what = "follows the calendar" if pace == "calendar" else "changes only between periods"
+        what = "follows the calendar" if pace == "calendar" else "changes only with the date"
         withheld = _nulls_only(name, sides, what, f"for nulls and wild values, as it {what}")
         return replace(withheld, withheld=found.kind or (None if is_written else Number.fit(sides)))
     if is_record:

@@ -117,7 +117,7 @@ def number_flaws(sides: Tallies, *, are_periods: bool) -> Iterator[str]:
 
 def text_flaws(sides: Tallies) -> Iterator[str]:
     """Blanks, and lengths or patterns that the reference hardly has."""
-    texts = [_strings(side) for side in sides]
+    texts = [pa.array(side.values, pa.string()) for side in sides]
     ours, theirs = (pc.utf8_length(pc.utf8_trim_whitespace(text)).to_numpy() for text in texts)
     yield from _spread(sides, (ours == 0, theirs == 0), "blanks")
     shortest, longest = _sorted(ours, sides[0].counts).quantiles(0.001, 0.999)
@@ -188,13 +188,6 @@ def _patterns(text: pa.Array) -> pa.Array:
     has_upper = pc.not_equal(text, pc.utf8_lower(text))
     cases = pc.add(pc.cast(has_lower, pa.int8()), pc.multiply(pc.cast(has_upper, pa.int8()), 2))
     return pc.binary_join_element_wise(skeletons, cases.cast(pa.string()), " ")
-
-
-def _strings(side: Tally) -> pa.Array:
-    try:
-        return pa.array(side.values, pa.string())
-    except UnicodeError:  # Half of a surrogate pair.
-        return pa.array([text.encode(errors="replace") for text in side.values]).cast(pa.string())
 
 
 def _sorted(values: NDArray[Any], counts: NDArray[np.intp]) -> Tally:

@@ -109,6 +109,12 @@ def _numbered(name: str, reference: Cells, incoming: Cells) -> Marker | None:
     numbers = reference.finite
     low, high = reference.bounds
     is_named = _ID_NAME.search(name) is not None
+    if (
+        incoming.holds == "number"
+        and reference.is_whole
+        and _numbers_receipts(numbers, incoming.finite)
+    ):
+        return ROW_NUMBERS
     if max(-low, high) > 2**64 or (high - low + 1 < len(numbers) / 2 and not is_named):
         return None
     if not reference.is_whole:
@@ -135,3 +141,12 @@ def _keeps_rising(reference: Floats, incoming: Floats) -> bool:
     if len(incoming) < 2 or not (np.diff(np.concatenate([reference, incoming])) > 0).all():
         return False
     return bool(0.2 < np.median(np.diff(incoming)) / np.median(np.diff(reference)) < 5)
+
+
+def _numbers_receipts(reference: Floats, incoming: Floats) -> bool:
+    """A count with several rows for each number. Unlike a sorted quantity, its pace is even."""
+    both = np.concatenate([reference, incoming])
+    if len(incoming) < 2 or (both[1:] < both[:-1]).any():
+        return False
+    paces = [np.ptp(part) / len(part) for part in (*np.array_split(reference, 3), incoming)]
+    return len(np.unique(reference)) >= 100 and max(paces) < 1.5 * min(paces)

@@ -16,13 +16,12 @@ from shiftguard._core.threads import map_threads
 from shiftguard._table.columns.align import Aligned, Context, align, align_role
 from shiftguard._table.columns.binned import BinnedTable, build_table
 from shiftguard._table.columns.schema import feature_names, missing_columns
-from shiftguard._table.kinds.base import Kind
 from shiftguard._table.time.timing import Timing
 
 
 @dataclass(frozen=True, eq=False)
 class Prepared:
-    """`table` is None exactly when there are problems."""
+    """`table` is None where there are problems, or it was not asked for."""
 
     table: BinnedTable | None
     problems: list[Reason]
@@ -33,8 +32,10 @@ class Prepared:
     faults: list[Reason]
     #: How each column of either side was checked.
     checks: dict[str, str]
-    #: How to read the columns that only the checks for faults see.
-    withheld: dict[str, Kind]
+    #: Every column that both sides have. Empty where one has no rows.
+    aligned: list[Aligned]
+    #: Those that only the batch has.
+    new_columns: list[str]
 
 
 def prepare(
@@ -45,6 +46,7 @@ def prepare(
     *,
     stray_cells: Mapping[str, str] | None = None,
     timing: Timing,
+    has_table: bool = True,
 ) -> Prepared:
     """`stray_cells` gives a word among a column's incoming numbers, which the sample may lack."""
     problems = too_few_rows(len(reference), len(incoming), LEAST_ROWS)
@@ -71,24 +73,33 @@ def prepare(
         aligned.append(align_role(name, context))
     problems += [column.problem for column in aligned if column.problem]
     left_out = {column.name: column.left_out for column in aligned if column.left_out}
-    for name in incoming.columns:
-        if name not in reference.columns and name not in options.ignore:
-            left_out[name] = "only in the incoming batch"
+    new = [name for name in incoming if name not in reference and name not in options.ignore]
+    left_out |= dict.fromkeys(new, "only in the incoming batch")
     if not problems and not _has_features(aligned):
         message = (
             "No column can be compared: each is ignored, constant, or an id or a timestamp. "
             "Add feature columns, or declare one categorical to have it compared."
         )
         problems.append(Reason("no_features", message, observed=0, limit=1))
-    table = None if problems else build_table(aligned, context)
+    table = build_table(aligned, context) if has_table and not problems else None
     if table is not None and table.has_clusters:
         problems += _too_few_clusters(table, options)
     markers = [column.name for column in aligned if column.is_marker]
     faults = [column.fault for column in aligned if column.fault]
     checks = _checks(aligned, context)
-    withheld = {column.name: column.withheld for column in aligned if column.withheld}
     table = None if problems else table
-    return Prepared(table, problems, left_out, markers, faults, checks, withheld)
+    return Prepared(table, problems, left_out, markers, faults, checks, aligned, new)
+
+
+def flaws_of_form(
+    reference: pd.DataFrame, incoming: pd.DataFrame, options: Options, names: list[str]
+) -> list[Reason]:
+    """Of these ids and dates alone."""
+    context = Context(reference, incoming, options, {}, {}, {}, names, 1)
+    aligned = [
+        (align_role if x == options.key else align)(x, context) for x in names if len(reference)
+    ]
+    return [column.fault for column in aligned if column.fault]
 
 
 def _has_features(aligned: list[Aligned]) -> bool:

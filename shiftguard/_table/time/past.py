@@ -31,6 +31,8 @@ _UNEVEN = 0.5
 #: Strays lie this many times the batch's own length from the rest. They are also a week away, or
 #: else no more than this share of the rows.
 _STRAY_LENGTHS, _STRAY_SHARE = 3, 0.05
+#: Less than one more day of a month.
+_SPILL = 0.025
 
 
 @dataclass(frozen=True, eq=False)
@@ -128,6 +130,8 @@ def cut_past(
         return _by_rows(reference, step[0], drawn_share)
     tick = tick_of(reference, batch)
     first, last = extent(batch, tick)
+    if step is None and are_timestamps:
+        last = _without_spill(batch, first, last)
     if not are_timestamps or (step is None and last - first + tick <= 0):
         by_width = _by_width(reference, first, last, tick)
         return _by_rows(reference, batch_rows, drawn_share) if by_width is None else by_width
@@ -147,6 +151,17 @@ def cut_past(
         covered = 1.0 if step else max(_covered(grid, reference, first, last), _MOST_OF_A_PERIOD)
     every = duration(seconds_in(grid.step))
     return Periods(starts[is_whole], ends[is_whole], every, (opens, closes), covered)
+
+
+def _without_spill(batch: Floats, first: float, last: float) -> float:
+    """The batch's last time, less the few rows with which an export spills into the next period."""
+    inner = np.nanquantile(batch, 1 - _SPILL, method="lower")
+    for step in _CALENDAR[::-1]:
+        grid = Grid.around(step, as_moment(first))
+        end = float(as_seconds(grid.starts(1)))
+        if inner < end <= last and inner - first > _MOST_OF_A_PERIOD * seconds_in(step):
+            return float(batch[batch < end].max())
+    return last
 
 
 def _grid_of_batch(

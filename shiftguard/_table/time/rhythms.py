@@ -14,9 +14,6 @@ from shiftguard._table.values.dates import YEAR
 
 Peers = NDArray[np.bool_]
 
-#: A recent level is the mean of this many periods.
-_RECENT = 3
-
 
 @dataclass(frozen=True, eq=False)
 class Calendar:
@@ -63,40 +60,22 @@ class Calendar:
         apart = ~np.eye(len(self.starts), dtype=bool)
         return [(phase[:, None] == phase) & apart for phase in self.phases]
 
-    @cached_property
-    def anniversaries(self) -> Peers:
-        """The periods that lie at the batch's time of year, in earlier years."""
-        years = np.abs(self.starts[-1] - self.starts) / YEAR
+    def anniversaries(self, period: int) -> Peers:
+        """The periods that lie at this one's time of year, in other years."""
+        years = np.abs(self.starts[period] - self.starts) / YEAR
         is_near = np.abs(years - np.rint(years)) * YEAR < max(1.5 * self.length, 2 * DAY)
         return is_near & (years > 0.5) & self.are_timestamps
 
-    @cached_property
-    def precedents(self) -> Peers:
-        """The periods that alone can show what recurs at the batch's place in the calendar."""
-        lone = [peers[-1] for peers in self.rhythms if peers[-1].sum() == 1]
-        return np.any([self.anniversaries, *lone], axis=0)
-
-    @cached_property
-    def recent(self) -> Peers:
-        """Periods by periods: the nearest others that are as far off as the batch's nearest.
-
-        A batch that comes long after its reference is then allowed the drift of that long.
-        """
-        behind = self.starts[:, None] - self.starts[:-1]
-        reach = min(np.abs(behind[-1]).min(), np.ptp(self.starts[:-1]) / 2)
-        distance = np.where(
-            np.abs(behind) > max(reach - self.length / 2, 0), np.abs(behind), np.inf
-        )
-        # Like the batch, each period looks back. Only the earliest must look ahead.
-        distance = np.where(behind > 0, distance, distance + np.ptp(self.starts))
-        nearest = distance <= np.sort(distance, axis=1)[:, [_RECENT - 1]]
-        return np.pad(nearest & np.isfinite(distance), ((0, 0), (0, 1)))
+    def precedents(self, period: int) -> Peers:
+        """The periods that alone can show what recurs at this one's place in the calendar."""
+        lone = [peers[period] for peers in self.rhythms if peers[period].sum() == 1]
+        return np.any([self.anniversaries(period), *lone], axis=0)
 
     def most_telling(self, count: int) -> Places:
         """The latest periods, those most like the batch's, and others from all over the past."""
         total = len(self.starts) - 1
         nearest = np.argsort(np.abs(self.starts[:-1] - self.starts[-1]), kind="stable")
-        alike = [self.anniversaries, *(phase == phase[-1] for phase in self.phases)]
+        alike = [self.anniversaries(-1), *(phase == phase[-1] for phase in self.phases)]
         peers = [place for each in alike for place in nearest[each[nearest]][: count // 6]]
         # Steps of the golden ratio fall in with no weekly or yearly cycle.
         spread = (np.arange(2 * count) * (np.sqrt(5) - 1) / 2 % 1 * total).astype(np.intp)

@@ -1,7 +1,8 @@
 """Recognise columns that hold one value for a whole period, such as a month or a plan's version.
 
 Each batch brings its own value of such a column, so it would tell any batch from the reference.
-A calendar column restates the date. Any other is a slow measurement, and gets more checks.
+A calendar column restates the date. Any other is a slow measurement or a count that climbs with
+the date, and gets more checks.
 """
 
 from __future__ import annotations
@@ -43,7 +44,7 @@ def slow_columns(
         else:
             is_date = is_slow and 0 <= cells.bounds[0] <= cells.bounds[1] <= _WEEKS_IN_A_YEAR
             is_date = is_date or _counts_along(cells, batch[name], parts, is_slow=is_narrow)
-        if is_date or is_slow:
+        if is_date or is_slow or _climbs(cells, starts):
             found[str(name)] = "calendar" if is_date else "slow"
     return found
 
@@ -59,6 +60,15 @@ def _is_slow(cells: Cells, starts: Places) -> bool:
         return len(settled) > len(starts) / 2 and len(np.unique(settled)) > 1
     is_narrow = highs - lows <= _NARROW * whole
     return bool(is_narrow.mean() > 0.7 and np.ptp(lows[is_narrow]) > whole / 2)
+
+
+def _climbs(cells: Cells, starts: Places) -> bool:
+    """Each period's whole numbers take up where the last one's ended, as receipt numbers do."""
+    lows, highs = (each.reduceat(cells.values, starts) for each in (np.minimum, np.maximum))
+    is_past_the_last = (lows[1:] >= highs[:-1] - _NARROW * (highs - lows)[:-1]) & (
+        highs[1:] > highs[:-1]
+    )
+    return cells.holds == "number" and bool(is_past_the_last.mean() > _AGREEING)
 
 
 def _is_stepped(values: Floats, periods: Places) -> bool:

@@ -34,7 +34,7 @@ from shiftguard._table.values.dates import read_times
 from shiftguard._table.values.hashing import fingerprints, mix
 
 #: These bound the cost of `time=`, however many periods and rows the reference holds.
-_MOST_PERIODS = 26
+MOST_PERIODS = 26
 _MOST_COUNTED_PERIODS = 800
 _ROWS_PER_PERIOD = 1000
 #: A period with fewer rows says nothing about what is ordinary in a column.
@@ -73,6 +73,7 @@ class Timing:
     periods: Periods | None = None
     past: Past | None = None
     dates: Dates | None = None
+    zone: tzinfo | None = None
     #: {column: the time at which it changed for good}.
     since: dict[str, float] = field(default_factory=dict)
     lags: tuple[Lag, ...] = ()
@@ -120,6 +121,7 @@ def look_back(
     timing = Timing(
         reference=on_clock(before, zone),
         batch=on_clock(now, zone),
+        zone=zone,
         dates=Dates(first, last + tick, are_timestamps, last),
         lags=(Lag("reference", begins - last, are_timestamps),) if last < begins else (),
     )
@@ -175,7 +177,7 @@ def _gather(
     if len(usable := np.flatnonzero(expected >= _LEAST_ROWS)) < FEWEST_PERIODS:
         return None
     calendar = Calendar.of(every, float(np.nanmin(timing.batch)), are_timestamps=are_timestamps)
-    chosen = usable[calendar.take(usable).most_telling(_MOST_PERIODS)]
+    chosen = usable[calendar.take(usable).most_telling(MOST_PERIODS)]
     rates = np.zeros(len(every) + 1)
     rates[chosen] = _ROWS_PER_PERIOD / expected[chosen]
     ignored = set(options.ignore) - {options.time, options.target}

@@ -1,1 +1,0 @@
-"""What the checks share: their scene, the one learner, and views of the columns."""

@@ -1,0 +1,178 @@
+"""Rows that were loaded more than once, and old rows or values that were sent again."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from shiftguard._checks.learner import as_share, of_shares
+from shiftguard._checks.scene import Scene, once
+from shiftguard._checks.slices import has_slices
+from shiftguard._checks.watch import Look, Sign, Watch
+from shiftguard._core.durations import DAY
+from shiftguard._core.phrases import percent, quoted
+from shiftguard._core.results.faults import Mark
+from shiftguard._table.values.hashing import hash_rows
+
+Hashes = NDArray[np.uint64]
+
+#: With fewer distinct rows, their counts could share a factor by chance.
+_LEAST_DISTINCT = 20
+_MOST_LOADS = 10
+#: The least share of distinct rows that a partial second load must have doubled.
+_LEAST_DOUBLED = 0.2
+#: The least share of the batch that the copies of one row must fill.
+_LEAST_RETRIED = 0.02
+#: A period was sent again if this share of its rows is in the batch, and far less of the others'.
+_MOST_ROWS = 0.9
+#: The least rise in the groups that repeat their values, on the scale of `of_shares`: from none to
+#: half of them.
+_LEAST_STALE = 0.78
+
+
+def watches(scene: Scene) -> Iterator[Watch]:
+    if scene.census is not None:
+        yield Watch(_copies, also=scene.judged)
+    if scene.past is not None and scene.having("feature"):
+        yield Watch(_sent_again, also=scene.judged)
+    if scene.past is not None and scene.groups is not None:
+        is_back = _in_previous_period(scene, scene.groups)
+        returning = np.bincount(scene.periods, is_back)
+        for feature in scene.having("feature"):
+            is_same = _in_previous_period(scene, hash_rows([scene.groups, feature.values], 0))
+            counts = np.bincount(scene.periods, is_same & ~np.isnan(feature.values))
+            family = of_shares(counts, returning, _LEAST_STALE, direction=1, since=feature.since)
+            yield Watch(_not_renewed, feature, family)
+
+
+def loaded_twice(reference: Hashes, incoming: Hashes) -> tuple[float, str] | None:
+    """The share of distinct rows that are repeated, and how often, in words.
+
+    Resampling draws some rows twice, some three times and so on. A second load only doubles.
+    """
+    copies = np.unique(incoming, return_counts=True)[1]
+    if len(copies) < _LEAST_DISTINCT or copies.max() == 1:
+        return None
+    before = np.unique(reference, return_counts=True)[1] if len(reference) else np.ones(1)
+    for loads in range(_MOST_LOADS, 1, -1):
+        share = float(np.mean(copies % loads == 0))
+        if share > 0.9 and np.mean(before % loads == 0) < 0.7:
+            return share, "twice" if loads == 2 else f"{loads} times"
+    once, twice, thrice = (int((copies == count).sum()) for count in (1, 2, 3))
+    doubled = twice / len(copies) - float(np.mean(before == 2))
+    # Poisson counts give this many rows three times.
+    by_resampling = 2 * twice**2 / (3 * max(once, 1))
+    if doubled > _LEAST_DOUBLED and by_resampling > 20 and thrice < min(by_resampling, twice) / 5:
+        return twice / len(copies), "twice"
+    return None
+
+
+def _copies(look: Look) -> Iterator[Sign]:
+    """In the whole period, or else in the largest slice or day of it. It needs no history."""
+    scene, own = look.scene, look.scene.judged[look.period]
+    assert scene.census is not None
+    hashes = scene.census.hashes
+    batch = scene.census.batch_hashes if look.period == scene.batch else hashes[own]
+    if pd.Index(batch).is_unique:
+        return
+    before = np.arange(scene.reference_rows)
+    if len(scene.judged) > 1:  # The reference holds the other periods that are being judged.
+        before = scene.sample_rows(look.baseline)
+    found, name = None, ""
+    whole = loaded_twice(hashes[before], batch)
+    slices = sorted(_repeated_slices(scene, own), key=lambda each: -each[0][own].sum())
+    for rows, column, where in slices:
+        others = hashes[own[~rows[own]]]
+        is_local = whole is None or (len(others) >= _LEAST_DISTINCT and not _are_repeated(others))
+        local = loaded_twice(hashes[before[rows[before]]], hashes[own[rows[own]]])
+        if is_local and local:
+            found = local[0], f"Each row {where} is there {local[1]}: a join that multiplied them?"
+            name = column
+            break
+    if found is None and whole is not None:
+        rows_are = f"{percent(whole[0])} of the batch's distinct rows are there {whole[1]}"
+        found = whole[0], f"{rows_are}: was it loaded more than once?"
+    found = found or _retried_row(hashes[before], batch)
+    if found is not None:
+        yield Sign(Mark("loaded_twice", name, *found, is_fault=True, is_certain=True))
+
+
+def _retried_row(reference: Hashes, batch: Hashes) -> tuple[float, str] | None:
+    """One row with far more copies than any other has, in the batch or in the reference."""
+    copies = np.sort(np.unique(batch, return_counts=True)[1])
+    if len(copies) < _LEAST_DISTINCT:  # Its columns are stuck, which another check says better.
+        return None
+    most, usual = copies[-1], np.unique(reference, return_counts=True)[1].max(initial=2)
+    if most <= max(_MOST_LOADS * max(usual, copies[-2]), _LEAST_RETRIED * len(batch)):
+        return None
+    return float(most / len(batch)), f"One row is there {most:,} times"
+
+
+def _are_repeated(hashes: Hashes) -> bool:
+    return len(pd.unique(hashes)) < 0.6 * len(hashes)
+
+
+def _repeated_slices(
+    scene: Scene, own: NDArray[np.intp]
+) -> Iterator[tuple[NDArray[Any], str, str]]:
+    """The slices in which each of these rows has a copy: their rows, column and words."""
+    assert scene.census is not None
+    timing, is_single = scene.timing, ~pd.Index(scene.census.hashes[own]).duplicated(keep=False)
+    if (~is_single).sum() < 2 * _LEAST_DISTINCT:
+        return
+    columns: list[tuple[str, NDArray[Any], Callable[[float], str]]]
+    columns = [(x.name, x.sample, x.show) for x in scene.having("feature") if has_slices(x)]
+    if timing.dates is not None and timing.dates.are_timestamps:
+        days = np.append(timing.reference, timing.batch) // DAY * DAY
+        columns.append((str(scene.options.time), days, scene.shown_time))
+    for name, values, show in columns:
+        codes, distinct = pd.factorize(values[own])
+        rows, singles = (np.bincount(codes + 1, x)[1:] for x in (None, is_single))
+        for value in distinct[(rows >= 2 * _LEAST_DISTINCT) & (singles < 0.05 * rows)]:
+            yield values == value, name, f"where {quoted(name)} is {quoted(show(value))}"
+
+
+def _sent_again(look: Look) -> Iterator[Sign]:
+    """An earlier period's rows, under their own dates or new ones."""
+    scene, period = look.scene, look.period
+    assert scene.past is not None
+    own = hash_rows([scene.values_in(each, period) for each in scene.having("feature")], 0)
+    copies = np.bincount(scene.periods, _row_hashes(scene).isin(own))
+    shares = copies / scene.rows * (scene.batch_rows / len(own) if period == scene.batch else 1)
+    source = int(shares[:period].argmax()) if period else period
+    usual = np.median(np.delete(shares, period))
+    is_one_period = usual < shares[source] / 3 and copies[source] >= _LEAST_DISTINCT
+    if source != period and shares[source] > _MOST_ROWS and is_one_period:
+        start = scene.shown_time(scene.past.periods.starts[source])
+        words = f"The batch holds the reference's own rows from the period that began {start}"
+        size = float(min(shares[source], 1))
+        yield Sign(Mark("stale", "", size, words, is_fault=True, is_certain=True))
+
+
+@once
+def _row_hashes(scene: Scene) -> pd.Index:
+    return pd.Index(hash_rows([each.values for each in scene.having("feature")], 0))
+
+
+def _in_previous_period(scene: Scene, hashes: Hashes) -> NDArray[np.bool_]:
+    """For each row, whether a row of the period before has the same hash."""
+    periods = scene.periods.astype(np.uint64)
+    return pd.Index(hashes + periods).isin(hashes + periods + np.uint64(1))
+
+
+def _not_renewed(look: Look) -> Iterator[Sign]:
+    """A column whose groups all have the values that they had in the period before."""
+    assert look.watch.family is not None
+    shares, usual = as_share(look.watch.family.values[:, 0]), float(as_share(look.expected))
+    share, feature = shares[look.period], look.feature
+    if np.count_nonzero(look.column.incoming_counts) > 1:  # A stuck column has a check of its own.
+        words = (
+            f"{quoted(feature.name)} was not renewed: in {percent(share)} of rows it holds what "
+            f"the same group had in the period before, against a usual {percent(usual)}"
+        )
+        evidence = look.history("rows that repeat their group's value", shares)
+        yield Sign(look.mark("stale", share, words, is_certain=True, evidence=evidence))
