@@ -9,6 +9,8 @@ batch is only the last period.
    smallest change that matters. The smaller of the two counts.
 3. Statistics come in families, such as the shares of one column's values. A period is unusual in
    a family if its best score is over 1, and well over that of any period in its baseline.
+4. Where a check has often scored high in other columns, its errors have heavy tails. The limit
+   then rises to well over the third highest of those scores.
 
 The oldest periods have no past, so they are held against the median of those after them. The
 constants were chosen on the tuning streams of the benchmarks.
@@ -41,6 +43,8 @@ CONTEXT, _ROUGH_MARGIN = 13, 4
 #: What a trusted past holds in this many separate episodes is one of its habits. So is anything
 #: that comes in one period of this many.
 _HABIT = 3
+#: Heavy tails widen a limit by this factor at most, so that a gross fault is always found.
+_WIDEST = 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,8 +67,8 @@ class Family:
     may_drift: bool = False
     #: Its faults are faults however often they come, as sentinels and broken labels are.
     is_certain: bool = False
-    #: How many statistics share one false alarm with these.
-    tests: float = 1
+    #: The families of one check have one number, and share one false alarm.
+    check: int = 0
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,12 +98,13 @@ class Standing:
 class Learner:
     """For each period in turn, call `judge`, and then `set_aside` for the faults that it held.
 
+    `tests` is how many such searches share one false alarm, as segments do.
     With `trusts_past`, nobody answers for the past periods, so a change that has lasted in them,
     or keeps coming back, is ordinary.
     """
 
     def __init__(
-        self, calendar: Calendar, families: Sequence[Family], *, trusts_past: bool
+        self, calendar: Calendar, families: Sequence[Family], tests: float = 1, *, trusts_past: bool
     ) -> None:
         widths = [family.values.shape[1] for family in families]
         self._calendar, self._trusts_past = calendar, trusts_past
@@ -112,8 +117,11 @@ class Learner:
 
         self._least, self._direction = of_statistics("least"), of_statistics("direction")
         self._is_pooled, self._may_drift = of_statistics("is_pooled"), of_statistics("may_drift")
-        self._errors = np.sqrt(_STANDARD_ERRORS**2 + 2 * np.log(of_statistics("tests")))
-        self._has_habits = np.array([trusts_past and not each.is_certain for each in families])
+        self._checks = np.array([each.check for each in families])
+        searched = tests * np.bincount(self._checks, widths)[of_statistics("check")]
+        self._errors = np.sqrt(_STANDARD_ERRORS**2 + 2 * np.log(searched))
+        self._is_certain = np.array([each.is_certain for each in families])
+        self._has_habits = trusts_past & ~self._is_certain
         self._given = np.hstack([family.values for family in families])
         chance = np.hstack([np.broadcast_to(each.chance, each.values.shape) for each in families])
         levelled = np.hstack([_across_change(each.values, each.since) for each in families])
@@ -125,6 +133,7 @@ class Learner:
         periods, statistics = self._values.shape
         #: Periods by families.
         self._is_aside = np.zeros((periods, len(families)), dtype=bool)
+        self._past_scores = np.zeros((periods, len(families)))
         #: How far each value lay from the mean, the recent level and the trend that foretold it.
         self._misses = np.zeros((3, periods, statistics))
         #: How many periods in a row each statistic has leaned towards a fault.
@@ -142,6 +151,9 @@ class Learner:
         self.carries_on = np.zeros(len(self._bounds) - 1, dtype=bool)
         if self._trusts_past and period >= FEWEST_PERIODS:
             self._accept_what_lasted(period)
+        self._past_scores[period] = self._by_family(self._scores)
+        wider = self._allowance_for_tails(period)[self._owners]
+        self._scores, self._reach = self._scores / wider, self._reach * wider
         return self._by_family(self._scores)
 
     def standing(self, family: int) -> Standing:
@@ -212,6 +224,21 @@ class Learner:
         episodes = np.sort(self._by_family(episodes), axis=0)
         rank = np.where(self._has_habits, _HABIT, max(_HABIT + 1, period // _HABIT))
         return np.maximum(best, episodes[-rank, np.arange(len(rank))])
+
+    def _allowance_for_tails(self, period: int) -> Floats:
+        """For each family: how much wider its limit must be, going by its check's other columns.
+
+        One column's past is too short to show how heavy its tails are, but a check's columns show
+        it together. Each counts with its worst period alone, so a restless one blinds no other.
+        """
+        wider = np.ones(len(self._checks))
+        if period < FEWEST_PERIODS:
+            return wider
+        scores = self._past_scores[:period]
+        worst = np.zeros((period, self._checks.max() + 1))
+        np.maximum.at(worst, (scores.argmax(axis=0), self._checks), scores.max(axis=0))
+        usual = np.sort(worst, axis=0)[-_HABIT, self._checks]
+        return np.where(self._is_certain, wider, np.clip(_MARGIN * usual, 1, _WIDEST))
 
     def _record_misses(self, period: int, baseline: Mask) -> Floats:
         """Foretell the period in three ways. Returns by how much its distance widens each.

@@ -65,12 +65,14 @@ class Judged:
 @np.errstate(all="ignore")  # Values may be as large as a float can be, or infinite.
 def run_checks(scene: Scene, finders: Sequence[Finder] = ALL) -> list[Judged]:
     """One entry for each period."""
-    watches = [watch for find in finders for watch in _sharing_alarms(scene, list(find(scene)))]
+    watches = list(_watches(scene, finders))
     learned = [each for each in watches if each.family and scene.past]
     learner = None
     if scene.past is not None and learned:
         families = [each.family for each in learned if each.family]
-        learner = Learner(scene.past.calendar, families, trusts_past=scene.options.episodes is None)
+        learner = Learner(
+            scene.past.calendar, families, scene.tests, trusts_past=scene.options.episodes is None
+        )
     place_of = {watch: place for place, watch in enumerate(learned)}
     asked = _by_period(scene, watches)
     faults = _Faults(scene)
@@ -134,15 +136,15 @@ class _Faults:
         return is_sound if is_sound.any() else is_before
 
 
-def _sharing_alarms(scene: Scene, watches: list[Watch]) -> Iterator[Watch]:
-    """One check's statistics share one false alarm. Copies in the batch make it less sure."""
-    tests = scene.tests * sum(each.family.values.shape[1] for each in watches if each.family)
+def _watches(scene: Scene, finders: Sequence[Finder]) -> Iterator[Watch]:
+    # Copies in the batch make its statistics less sure.
     copies = np.append(np.ones(scene.batch), scene.more_copies)[:, None]
-    for each in watches:
-        family = each.family and replace(
-            each.family, chance=each.family.chance * copies, tests=tests
-        )
-        yield replace(each, family=family)
+    for check, find in enumerate(finders):
+        for each in find(scene):
+            family = each.family and replace(
+                each.family, chance=each.family.chance * copies, check=check
+            )
+            yield replace(each, family=family)
 
 
 def _by_period(scene: Scene, watches: list[Watch]) -> dict[int, list[Watch]]:

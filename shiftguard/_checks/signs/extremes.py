@@ -9,7 +9,7 @@ import numpy as np
 
 from shiftguard._checks.feature import MANY_VALUES, Feature, Role, shares_of
 from shiftguard._checks.learner import Family, Floats, of_shares
-from shiftguard._checks.scene import Scene
+from shiftguard._checks.scene import Scene, once
 from shiftguard._checks.slices import slice_holding
 from shiftguard._checks.watch import Look, Sign, Watch, if_it_stands_out
 from shiftguard._core.phrases import percent, quoted
@@ -34,7 +34,7 @@ _ROLES: tuple[Role, ...] = ("feature", "target", "output", "slow", "calendar")
 
 def sentinels(scene: Scene) -> Iterator[Watch]:
     for feature in scene.numbers(*_ROLES):
-        for value in _lone_values(scene, feature):
+        for value in lone_values(scene, feature):
             rows = feature.rows_where(feature.levels[0] == value)
             # A code for "unknown" that most periods hold comes and goes as nulls do.
             is_routine = np.median((rows / scene.rows)[:-1]) > 2 * _LEAST_SENTINEL
@@ -48,7 +48,8 @@ def sentinels(scene: Scene) -> Iterator[Watch]:
             yield Watch(partial(_sentinel, value, bool(is_routine)), feature, family, also)
 
 
-def _lone_values(scene: Scene, feature: Feature) -> Iterator[float]:
+@once
+def lone_values(scene: Scene, feature: Feature) -> list[float]:
     """The values that fill several rows, and stand well apart from all the others."""
     column = feature.column
     distinct, counts = column.kind.original(column.distinct), column.counts
@@ -56,6 +57,7 @@ def _lone_values(scene: Scene, feature: Feature) -> Iterator[float]:
     is_suspect = is_usual.copy()
     is_suspect[[0, -1, (column.incoming_counts * (column.reference_counts == 0)).argmax()]] = True
     rest = counts * np.isfinite(distinct) * ~(is_usual & (np.abs(distinct) > 90))
+    found = []
     for place in np.flatnonzero(is_suspect & (counts > 1) & np.isfinite(distinct)):
         others = np.flatnonzero(rest * (np.arange(len(rest)) != place))
         if len(others) == 0:
@@ -68,7 +70,8 @@ def _lone_values(scene: Scene, feature: Feature) -> Iterator[float]:
         rows = feature.rows_where(feature.levels[0] == value)
         is_common = rows > np.maximum(_LEAST_OF_OTHERS * scene.rows, 2 * feature.rows_per_draw)
         if is_usual[place] or is_common.any():
-            yield value
+            found.append(value)
+    return found
 
 
 def _stands_alone(

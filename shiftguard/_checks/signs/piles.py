@@ -156,4 +156,6 @@ def _sign(look: Look, code: str, place: int, size: float, guess: str, *, is_faul
         values=(shown,),
         evidence=look.history(f"rows that hold {quoted(shown)}", shares),
     )
+    if code == "constancy" and look.scene.past is not None:
+        return Sign(mark)  # Only one reference leaves it open whether the batch is a subgroup.
     return Sign(mark, feature.holding(value), between=(feature,))

@@ -12,7 +12,7 @@ from shiftguard._checks.learner import Family, Floats, of_shares
 from shiftguard._checks.scene import Scene
 from shiftguard._checks.signs.conversions import find_conversion
 from shiftguard._checks.signs.distribution import leaning_of
-from shiftguard._checks.signs.extremes import WILD_RANGES
+from shiftguard._checks.signs.extremes import WILD_RANGES, lone_values
 from shiftguard._checks.slices import slice_holding
 from shiftguard._checks.watch import Look, Sign, Watch, if_it_stands_out
 from shiftguard._core.phrases import number, percent
@@ -36,8 +36,9 @@ def whole_columns(scene: Scene) -> Iterator[Watch]:
     for feature in scene.numbers("feature", "target", "slow"):
         family = None
         if scene.past is not None and (not feature.is_discrete or feature.role == "slow"):
-            # Zero is the same in any unit, so it sits out.
-            is_sized = (feature.levels[0] != 0) & np.isfinite(feature.levels[0])
+            # Zero and sentinels are the same in any unit, so they sit out.
+            unsized = [0, np.inf, -np.inf, *lone_values(scene, feature)]
+            is_sized = ~np.isin(feature.levels[0], unsized)
             rows = feature.rows_where(is_sized)[:, None]
             sizes = np.abs(feature.quantiles(_DECILES, is_sized)).mean(axis=1, keepdims=True)
             least = np.log(_UNFOLLOWED if feature.role == "feature" else _ALONE)
