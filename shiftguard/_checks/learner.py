@@ -286,11 +286,13 @@ class Learner:
 
 def next_limit(values: Sequence[float] | Floats, least: float, share: float = 1) -> float:
     """The largest value that would not be unusual after these, or a `share` of the way to it."""
-    padded = np.resize(values, max(len(values), FEWEST_PERIODS))
+    # A fixed limit cannot follow a season, so the values' order must not count.
+    mixed = np.random.default_rng(0).permutation(np.sort(values))
+    padded = np.resize(mixed, max(len(mixed), FEWEST_PERIODS))
     family = Family(np.append(padded, np.median(padded))[:, None], 0.0, least, 1, may_drift=True)
     learner = Learner(Calendar.of_sequence(len(padded)), [family], trusts_past=True)
     for period in range(len(family.values)):
-        learner.set_aside(period, learner.judge(period) > _MARGIN)
+        learner.set_aside(period, learner.judge(period) > _WIDEST)
     standing = learner.standing(0)
     return float(standing.expected[0] + share * standing.reach[0])
 

@@ -45,7 +45,13 @@ def lay_out(
 ) -> Scene:
     """`settings` are the scene's other fields."""
     past, reference_rows = timing.past, len(samples[0])
-    columns = list(_columns(samples, prepared, options, has_continuous_target))
+    judged_sides = samples if judges_all else samples[1:]
+    labels = [
+        x
+        for x in options.label_columns
+        if x in samples[1] and any(side[x].notna().any() for side in judged_sides)
+    ]
+    columns = list(_columns(samples, prepared, labels, options, has_continuous_target))
     all_rows = np.arange(reference_rows + len(samples[1]))
     # Rows are drawn by their contents, so that their order never matters.
     plain = [values[place] for _, kind, values in columns for place, _, _ in kind.parts()[:1]]
@@ -109,7 +115,11 @@ def _after_lasting_change(past: Past, timing: Timing) -> Past:
 
 
 def _columns(
-    samples: Samples, prepared: Prepared, options: Options, has_continuous_target: bool
+    samples: Samples,
+    prepared: Prepared,
+    labels: list[str],
+    options: Options,
+    has_continuous_target: bool,
 ) -> Iterator[tuple[str, Kind, list[Values]]]:
     """Each column's kind, and its features on both samples."""
     kinds: dict[str, Kind] = {}
@@ -121,10 +131,9 @@ def _columns(
         elif each.kind is not None:
             yield each.name, each.kind, each.features
     chances = (options.proba or {}).values()
-    for name in options.label_columns:
-        if name in samples[1].columns and samples[1][name].notna().any():
-            is_continuous = has_continuous_target or name in chances
-            kinds[name] = _label_kind(samples[0][name], samples[1][name], is_continuous)
+    for name in labels:
+        is_continuous = has_continuous_target or name in chances
+        kinds[name] = _label_kind(samples[0][name], samples[1][name], is_continuous)
     for name, kind in kinds.items():
         kind = replace(kind, decimals=None) if isinstance(kind, Number) else kind
         sides = zip(*(kind.read(side[name]) for side in samples), strict=True)

@@ -85,4 +85,8 @@ def test_few_or_small_periods_get_the_checks_that_need_no_history(weeks, rows):
 def test_periods_that_are_left_out_and_labels_that_are_not_final_are_no_fault():
     table = table_of(20)
     table = where(table, week_of(table) >= 18, paid=np.nan)
-    assert blocked(table[~week_of(table).isin([5, 11, 12])]) == {}
+    table = table[~week_of(table).isin([5, 11, 12])]
+    assert blocked(table) == {}
+    assert blocked(FAULTS["labels_reversed"](table, week_of(table) == 17)) == {
+        17: "labels_reversed"
+    }

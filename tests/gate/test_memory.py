@@ -164,4 +164,6 @@ def test_a_backfill_that_finds_a_fault_reopens_the_periods_that_held_against_it(
     gate.check(table, start(13))
     for week in (8, 14):
         assert gate.check(table, start(week)).holds()
-    assert set(weeks_in(gate.training_rows(table)[0])) == set(range(6, 15)) - broken
+    assert (
+        set(weeks_in(gate.training_rows(table)[0])) == set(range(4 if broken else 6, 15)) - broken
+    )

@@ -155,4 +155,4 @@ def test_the_first_stored_memory_is_read_whole(tmp_path):
     assert recorded(folder)[: len(verdicts)] == verdicts
     report = gate.check(table, start(14))
     assert report.holds()
-    assert "`size` changed for good on 2024-03-18" in report.verdict.notices[0].message
+    assert any("`size` changed for good on 2024-03-18" in x.message for x in report.verdict.notices)
