@@ -20,7 +20,7 @@ from shiftguard._gate.findings import findings_of
 from shiftguard._gate.ledger import read_run
 from shiftguard._gate.log import as_utc
 from shiftguard._gate.recording import among_runs, record_verdict, recording_errors
-from shiftguard._gate.saved_runs import keep_override
+from shiftguard._gate.saved_runs import keep_override, status_in
 from shiftguard._policy.policy import Policy
 from shiftguard._report.report import Report
 from shiftguard._report.reruns import promoted_since
@@ -79,9 +79,12 @@ def compare(arguments: Namespace) -> int:
 
 def show(arguments: Namespace) -> int:
     report = Report.load(arguments.report, rows=False)
-    if arguments.policy is not None:
+    status = None
+    if arguments.policy is None:
+        status = status_in(arguments.report, report, values=arguments.values and report.has_values)
+    else:
         report = Report.from_findings(report, Policy.load(arguments.policy))
-    return _gate(report if arguments.values else report.without_values(), arguments)
+    return _gate(report if arguments.values else report.without_values(), arguments, status)
 
 
 def demo(arguments: Namespace) -> int:
@@ -286,11 +289,11 @@ def _absolute(folder: str) -> str:
     return (path if is_local(system) else folder).rstrip("/")
 
 
-def _gate(report: Report, arguments: Namespace) -> int:
+def _gate(report: Report, arguments: Namespace, status: Any = None) -> int:
     if arguments.json:
         screen.write_json(report.to_dict())
     else:
-        screen.write_summary(summarise(report), as_markdown=arguments.markdown)
+        screen.write_summary(summarise(report, status=status), as_markdown=arguments.markdown)
     return HOLDS if report.holds(arguments.fail_on) else FAILS
 
 

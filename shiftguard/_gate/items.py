@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
 
-from shiftguard._core.phrases import sentence
 from shiftguard._gate.findings import Effect, Finding, unanswered
 from shiftguard._gate.ledger import Ledger, Run, leaves_old_rows, that_can_last
 from shiftguard._gate.log import Event, as_utc
+from shiftguard._report.privacy import bare_sentence
 
 #: A notice is listed while it is in one of this many latest runs, and a quarantine while it is in
 #: two. So one in every other run counts, and one that ended leaves within a month of weekly runs.
@@ -87,7 +87,7 @@ class OpenItem:
         if case.state == "error" or not case.findings:
             return case.event.reason if values else case.event.reason_without_values or ""
         first = case.findings[0]
-        return (values and first.message) or sentence(first.summary)
+        return (values and first.message) or bare_sentence(first.code, first.columns)
 
 
 def open_items(ledger: Ledger) -> list[OpenItem]:

@@ -12,7 +12,7 @@ from shiftguard._core.errors import InputError, ShiftguardError
 from shiftguard._core.files import Location, join
 from shiftguard._gate.findings import findings_of, unanswered
 from shiftguard._gate.items import OpenItem, open_items
-from shiftguard._gate.ledger import Ledger, Run, kept_page, ledger_of
+from shiftguard._gate.ledger import Ledger, Run, kept_page, ledger_of, read_ledger
 from shiftguard._gate.log import Event, list_events, read_events, stamp
 from shiftguard._gate.status import gravest_first, status_of
 from shiftguard._report.forms.page import report_html, with_navigation
@@ -98,6 +98,17 @@ def page_of(
         report = _saved_report(verdict, rows=False) or verdict.report
         return _superseded_page(run, report, nav, values)
     return with_navigation(stored.decode(), nav)
+
+
+def status_in(folder: Location, report: Report, *, values: bool) -> RunStatus | None:
+    """What has become of a saved report. None if no history that can be read records it."""
+    with suppress(ShiftguardError):
+        if recorded_in := history_of(folder, report):
+            ledger = read_ledger(recorded_in[0])
+            run = ledger.by_id.get(recorded_in[1])
+            if run and run.verdict and is_report_of(run.verdict, report):
+                return status_of(run, gravest_first(open_items(ledger)), values=values)
+    return None
 
 
 def _statuses(ledger: Ledger) -> dict[Event, RunStatus]:

@@ -8,7 +8,7 @@ written beside the per-row results.
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
@@ -41,7 +41,7 @@ _CHANGES = {
     "vectors": "its vectors moved",
 }
 #: The reasons that no check words. A sentence puts "in `column`, " before them.
-_PROBLEMS = {
+_WORDS = {
     "missing_column": "the batch lacks a column that the reference has",
     "type_changed": "the values are of another type than the reference's",
     "all_null": "every row is null",
@@ -53,6 +53,26 @@ _PROBLEMS = {
     "repeated_batch": "the batch holds the very rows of the previous run",
     "rejected": "a person rejected this period",
     "damaged_record": "the gate's history is damaged",
+    "rewritten_column": "the values were rewritten throughout the window",
+    "window_held_back": "over half of the window's periods look faulty",
+    "held_back": "a fault keeps earlier periods out of training",
+    "few_labels": "fewer rows have a label than before",
+    "mixed_units": "earlier rows are in an old unit, type or code",
+    "not_checked": "the rows could not be checked",
+    "column_limit": "a limit that the policy sets was passed",
+    "missing_support": "some rows are unlike any that the reference has",
+    "uneven_weights": "the weights are too uneven to use",
+    "uncorrected_shift": "the weights leave the batches far apart",
+    "predictions_moved": "the model's outputs moved more than the features account for",
+    "segment_gone": "a segment has lost nearly all its rows",
+    "segment_changed": "one segment did not pass",
+    "concept_shift": "the label depends on the features in another way",
+    "prior_change": "the class shares moved",
+    "cannot_tell": "the data cannot tell whether the model is worse",
+    **dict.fromkeys(
+        ("relation_loss", "worse_model", "lasting_loss", "expected_loss", "observed_loss"),
+        "the model does worse than on the reference",
+    ),
 }
 
 
@@ -141,12 +161,17 @@ def _region(region: Region) -> Region:
     return replace(region, rule=None, description=where, examples=(), rows=None)
 
 
+def bare_sentence(code: str, columns: Sequence[str]) -> str:
+    """What a reason with this code says, in words that quote no data."""
+    words = _WORDS.get(code)
+    if words is None:
+        check = checks().get(code)
+        words = check.summary if check else f"the check {quoted(code)} has a finding"
+    return sentence(f"in {listed(columns)}, {words}" if columns else words)
+
+
 def _reason(reason: Reason, message: str | None = None) -> Reason:
-    if message is None:
-        check = checks().get(reason.code)
-        words = check.summary if check else _PROBLEMS.get(reason.code)
-        words = words or f"the check {quoted(reason.code)} has a finding"
-        message = sentence(f"in {listed(reason.columns)}, {words}" if reason.columns else words)
+    message = message or bare_sentence(reason.code, reason.columns)
     return replace(reason, message=message, rule=None, evidence=None, values=())
 
 

@@ -267,6 +267,17 @@ def test_an_answered_report_says_so_in_the_site_and_where_it_was_saved(
         assert not re.search("Stop|shiftguard allow", page.inner_text("main"))
 
 
+def test_showing_a_rejected_report_says_so_too(site, capsys):
+    shiftguard("show", str(site.parent / "rejected/runs/day 0:00"))
+    assert capsys.readouterr().out.startswith("REJECTED")
+
+
+def test_without_values_an_open_item_s_cause_is_a_sentence(tab, site, tmp_path):
+    shiftguard("overview --no-values --out", str(tmp_path), str(site.parent / "set-aside"))
+    tab.goto((tmp_path / "index.html").as_uri())
+    assert tab.inner_text(".cause").startswith("In age, one value far outside")
+
+
 def test_every_cause_is_on_the_screen(page):
     assert page.evaluate(OFF_SCREEN) == []
     assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")

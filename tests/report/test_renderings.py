@@ -15,8 +15,10 @@ from shiftguard._core.results.findings import TableInfo
 from shiftguard._core.results.verdict import Reason, Verdict
 from shiftguard._core.results.weights import WeightsRecord
 from shiftguard._report.forms.terminal import show
+from shiftguard._report.privacy import bare_sentence
 from shiftguard._report.wording.escaping import printable
 from shiftguard._report.wording.summary import summarise
+from tests.reason_codes import reason_codes
 from tests.report import reports
 
 MARKDOWN = MarkdownIt("commonmark").enable(["table", "strikethrough"])
@@ -221,3 +223,15 @@ def test_late_labels_that_call_for_an_update_lead_with_their_observed_metric():
     assert (figure.label, figure.value) == ("Observed accuracy of 2025-01-06", "0.567")
     for own in (7, "soon", [{"period": 1}]):
         assert str(report.with_metadata(matured_labels=own, training=own)) == str(report)
+
+
+def test_every_reason_that_asks_for_something_has_a_sentence_without_values():
+    passes = {
+        "no_shift",
+        "small_shift",
+        "harmless_shift",
+        "model_holds_up",
+        "no_fault",
+        "not_judged",
+    }
+    assert [code for code in reason_codes() - passes if "`" in bare_sentence(code, ())] == []

@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-
+from shiftguard._core.phrases import listed
 from shiftguard._core.results.verdict import Action
 from shiftguard._report.data import ReportData
-from shiftguard._report.wording.escaping import code
 from shiftguard._report.wording.outline import Section, more_in_json
 
 
@@ -27,37 +25,25 @@ def warnings_section(report: ReportData, entries: int) -> Section | None:
 
 
 def notes_section(report: ReportData, entries: int) -> Section | None:
-    items: list[Sequence[str]] = [
-        (f"Skipped {', '.join(steps)}: {why}",) for why, steps in _by_reason(report.skipped).items()
+    skipped = _by_reason(report.skipped).items()
+    unsaid = {x: why for x, why in report.left_out.items() if why not in report.checks.get(x, "")}
+    left_out = list(_by_reason(unsaid).items())
+    items = [(f"Skipped {', '.join(steps)}: {why}",) for why, steps in skipped]
+    items += [
+        (f"Left out of the features, {listed(names, most=entries)}: {why}",)
+        for why, names in left_out[: 2 * entries]
     ]
-    left_out = _by_reason(
-        {
-            name: why
-            for name, why in report.left_out.items()
-            if why not in report.checks.get(name, "")
-        }
-    )
-    for why, names in list(left_out.items())[: 2 * entries]:
-        items.append(("Left out of the features, ", *_names(names, entries), f": {why}"))
     footnote = more_in_json(len(left_out), 2 * entries)
     return Section("notes", "What was skipped", items=items, footnote=footnote) if items else None
 
 
 def checks_section(report: ReportData, entries: int) -> Section | None:
-    checks = _by_reason(report.checks)
-    items = [
-        (*_names(names, 2 * entries), f": {how}")
-        for how, names in list(checks.items())[: 4 * entries]
-    ]
-    listed = sum(len(names[: 2 * entries]) for names in list(checks.values())[: 4 * entries])
-    footnote = more_in_json(len(report.checks) + report.omitted.get("checks", 0), listed)
+    shown = list(_by_reason(report.checks).items())[: 4 * entries]
+    items = [(f"{listed(names, most=2 * entries)}: {how}",) for how, names in shown]
+    total = len(report.checks) + report.omitted.get("checks", 0)
+    footnote = more_in_json(total, sum(len(names) for _, names in shown))
     title = "How each column was checked"
     return Section("checks", title, items=items, footnote=footnote) if items else None
-
-
-def _names(names: Sequence[str], most: int) -> list[str]:
-    texts = [text for name in names[:most] for text in (", ", code(name))][1:]
-    return [*texts, f" and {len(names) - most:,} more"] if len(names) > most else texts
 
 
 def _by_reason(reasons: dict[str, str]) -> dict[str, list[str]]:
