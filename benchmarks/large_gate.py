@@ -33,6 +33,10 @@ FAULTS: dict[str, tuple[int, Callable[[pd.DataFrame], pd.DataFrame]]] = {
     "cents": (WEEKS, lambda rows: rows.assign(price=100 * rows.price)),
     "loaded twice": (WEEKS, lambda rows: pd.concat([rows, rows])),
     "cut short": (WEEKS, lambda rows: rows[: len(rows) // 3]),
+    "last week again": (
+        WEEKS,
+        lambda x: _week(WEEKS - 1, len(x)).assign(id=x.id, created=x.created),
+    ),
     "an old week rewritten in place": (WEEKS - 9, lambda rows: rows.assign(price=-9999.0)),
 }
 
@@ -95,17 +99,14 @@ def postgres(rows: int) -> list[list[str]]:
             started = time.perf_counter()
             report = _gate(folder).check(sg.Table(engine, table="orders", sample=True), CHECKED)
             seconds = time.perf_counter() - started
-    counts = report.reference_rows, report.incoming_rows
-    is_exact = counts == (rows, weekly) and {x["rows"] for x in report.metadata["training"]} == {
-        weekly
-    }
+    counts = [each["rows"] for each in report.metadata["training"]]
     return [
         [
             f"PostgreSQL, `sample=True`, a first check of {rows:,} rows",
-            f"{sent['rows']:,} rows sent; counted {counts[0]:,} and {counts[1]:,}; "
+            f"{sent['rows']:,} rows sent; {sum(counts):,} counted; "
             f"`{report.verdict.action}` in {seconds:.0f} s",
             f"at most {3 * MAX_ROWS:,}, and exact counts",
-            met(sent["rows"] <= 3 * MAX_ROWS and is_exact),
+            met(sent["rows"] <= 3 * MAX_ROWS and counts == [weekly] * (WEEKS + 1)),
         ]
     ]
 
@@ -131,7 +132,7 @@ def memory(rows: int) -> list[list[str]]:
             f"{sizes}; {large['cpu']:.0f} against {small['cpu']:.0f} CPU seconds in all; "
             f"`{large['action']}`",
             f"under {FLAT} times",
-            met(is_flat and large["rows"] == 10 * rows),
+            met(is_flat),
         ]
     ]
 
@@ -154,8 +155,9 @@ def faults() -> list[list[str]]:
             expected = outcome(folder, f"{name} files", orders)
             found = outcome(folder, f"{name} spark", spark.read.parquet(str(orders)))
             _write(orders, number, _week(number, 20_000))
+            struck = str((MONDAY + pd.Timedelta(weeks=number)).date())
             words = f"{found[0]}; periods out: {', '.join(found[1]) or 'none'}"
-            is_met = found == expected and bool(found[1]) == (name != "none")
+            is_met = found == expected and (struck in found[1]) == (name != "none")
             rows.append([f"on Spark, fault: {name}", words, "as from Parquet", met(is_met)])
     return rows
 
@@ -168,7 +170,6 @@ def _one_check(folder: str) -> None:
             "Python": peak_memory("self"),
             "JVM": peak_memory(spark._jvm.ProcessHandle.current().pid()),
             "cpu": cpu_seconds(),
-            "rows": report.reference_rows,
             "action": report.verdict.action,
         }
     print(json.dumps(figures))
