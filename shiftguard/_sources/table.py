@@ -27,7 +27,13 @@ class Table:
         query: SQL text, or a SQLAlchemy selectable.
         params: Values for the query's `:name` placeholders.
         sample: Have the database count the rows and send only about `max_rows` of them. Checks
-            and per-row results then cover that sample alone. As text, `URL#sample:table`.
+            and per-row results then cover that sample alone. A gate also has each period counted
+            and hashed there. As text, `URL#sample:table`.
+
+    Examples:
+        >>> import shiftguard as sg
+        >>> sg.Table("postgresql://ana:secret@db/shop", table="sales.orders")
+        Table('postgresql://db/shop#sales.orders')
     """
 
     database: Any

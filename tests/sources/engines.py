@@ -7,7 +7,6 @@ import itertools
 
 import pandas as pd
 import sqlalchemy
-from sqlalchemy.dialects import postgresql
 
 import shiftguard as sg
 from shiftguard._sources.spark import backticked
@@ -23,7 +22,7 @@ class Database:
         name, dialect = f"rules_{next(_TABLES)}", self.engine.dialect.name
         rows = rows.astype(dict.fromkeys(singles, "float32")) if dialect == "sqlite" else rows
         single = sqlalchemy.FLOAT if dialect == "mysql" else sqlalchemy.REAL
-        double = postgresql.DOUBLE_PRECISION
+        double = sqlalchemy.Float(53)
         kinds = {"f": double, "i": sqlalchemy.BigInteger, "M": sqlalchemy.DateTime}
         types = {n: kinds.get(kind.kind, sqlalchemy.Text) for n, kind in rows.dtypes.items()}
         columns = [

@@ -26,7 +26,7 @@ from shiftguard._table.kinds.clock import Clock
 from shiftguard._table.kinds.column import Binning
 from shiftguard._table.kinds.number import Boolean, Number
 from shiftguard._table.kinds.presence import Presence
-from shiftguard._table.kinds.record import Record
+from shiftguard._table.kinds.record import Fields
 from shiftguard._table.kinds.tags import Tags
 from shiftguard._table.kinds.text import Text
 from shiftguard._table.kinds.text_grams import Vocabulary
@@ -57,7 +57,7 @@ SCHEMA: dict[str, tuple[type, str]] = {
     "Category": (Category, "labels is_numeric"),
     "Clock": (Clock, ""),
     "Presence": (Presence, ""),
-    "Record": (Record, "fields"),
+    "Record": (Fields, "fields"),
     "Tags": (Tags, "tags"),
     "Vector": (Vector, "centre axes clusters"),
     "Text": (Text, "model grouped group_folds"),

@@ -39,7 +39,7 @@ from shiftguard._table.kinds.number import (
     written_unit,
 )
 from shiftguard._table.kinds.presence import Presence
-from shiftguard._table.kinds.record import Record, are_records, common_fields, field_columns
+from shiftguard._table.kinds.record import Fields, are_records, common_fields, field_columns
 from shiftguard._table.kinds.tags import Tags, are_written_lists, count_tags, new_tags
 from shiftguard._table.kinds.text import Text, is_prose
 from shiftguard._table.kinds.vector import Vector
@@ -245,7 +245,7 @@ def _align_record(
             fields.append(_infer(each, series, cells, bare, depth + 1))
     reasons = [reason for each in fields if (reason := each.problem or each.fault)]
     flaw = f"has a field at fault: {reasons[0].message.removesuffix('.')}" if reasons else None
-    kind = Record({each.name: each.kind for each in fields if each.kind})
+    kind = Fields({each.name: each.kind for each in fields if each.kind})
     features = [values for each in fields for values in each.features]
     if not features:
         return Aligned(name, "field by field", left_out="its fields are ids or constant", flaw=flaw)

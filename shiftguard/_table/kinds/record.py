@@ -53,7 +53,7 @@ def field_columns(cells: Cells, names: list[str]) -> dict[str, pd.Series]:
 
 
 @dataclass(frozen=True, eq=False)
-class Record(Kind):
+class Fields(Kind):
     noun = "records"
 
     fields: dict[str, Kind]
