@@ -18,7 +18,7 @@ SECTIONS = (
     *("false_alarms", "power", "weights", "support", "airfoil", "explanations"),
     *("priors", "kinds", "performance", "learners"),
     *("daily_check", "speed", "scale", "history_length", "warehouses", "overview", "dag_import"),
-    *("large_gate", "rules"),
+    *("rehearsal", "large_gate", "rules"),
 )
 RESULTS = Path(__file__).with_name("results")
 

@@ -1,4 +1,7 @@
-"""Faults that pipelines really have, planted in one batch of a stream."""
+"""Faults that pipelines really have, planted in one batch of a stream.
+
+Those that a rehearsal's drill plants too come from the package.
+"""
 
 from __future__ import annotations
 
@@ -11,6 +14,7 @@ import pandas as pd
 from numpy.random import Generator
 
 from benchmarks.stream_tables import Stream
+from shiftguard._monitoring.rehearsal import faults as everyday
 
 #: Feet and metres, miles and kilometres, inches, minutes, cents, thousands.
 FACTORS = (0.3048, 1.609, 2.54, 60, 0.01, 100, 0.001, 1000)
@@ -47,17 +51,14 @@ def choose(stream: Stream, batch: pd.DataFrame, rng: Generator, count: int = 1) 
     return rng.choice(names, count, replace=False).tolist() if len(names) >= count else []
 
 
-def in_rows(
-    share: float, change: Callable[[pd.Series, Generator], object], *, has_rule: bool = False
-) -> Fault:
+def in_rows(share: float, change: everyday.Change, *, has_rule: bool = False) -> Fault:
     def plant(
         stream: Stream, _: pd.DataFrame, batch: pd.DataFrame, rng: Generator
     ) -> Broken | None:
         if not (names := choose(stream, batch, rng)):
             return None
         (name,) = names
-        values, rows = batch[name].astype(float), rng.random(len(batch)) < share
-        changed = values.mask(rows, change(values, rng))
+        changed, rows = everyday.in_some_rows(batch[name].astype(float), share, change, rng)
         return Broken(batch.assign(**{name: changed}), (name,), rows if has_rule else None)
 
     return plant
@@ -88,7 +89,7 @@ def _stale(stream: Stream, reference: pd.DataFrame, batch: pd.DataFrame, _: Gene
     return Broken(old.assign(**{stream.time: old[stream.time] - (times.max() - times.min())}))
 
 
-def of_labels(change: Callable[[pd.Series, Generator], object]) -> Fault:
+def of_labels(change: everyday.Change) -> Fault:
     def plant(stream: Stream, _: pd.DataFrame, batch: pd.DataFrame, rng: Generator) -> Broken:
         changed = change(batch[stream.target], rng)
         return Broken(batch.assign(**{stream.target: changed}), (stream.target,))
@@ -97,19 +98,19 @@ def of_labels(change: Callable[[pd.Series, Generator], object]) -> Fault:
 
 
 FAULTS: dict[str, Fault] = {
-    "sentinel in 25%": in_rows(0.25, lambda values, rng: -9999.0, has_rule=True),
+    "sentinel in 25%": in_rows(0.25, everyday.sentinel, has_rule=True),
     "other units in 25%": in_rows(0.25, _converted),
     "other units in all": in_rows(1, _converted),
     "stuck": in_rows(1, lambda values, rng: values.dropna().iloc[0]),
-    "default in 40%": in_rows(0.4, lambda values, rng: values.quantile(0.5, "lower")),
-    "nulls in 30%": in_rows(0.3, lambda values, rng: np.nan, has_rule=True),
+    "default in 40%": in_rows(0.4, everyday.default),
+    "nulls in 30%": in_rows(0.3, everyday.null, has_rule=True),
     "swapped": _swapped,
     "broken join": _misjoined,
-    "loaded twice": lambda stream, reference, batch, rng: Broken(pd.concat([batch, batch])),
-    "cut short": lambda stream, reference, batch, rng: Broken(batch.iloc[: len(batch) // 3]),
+    "loaded twice": lambda stream, _, batch, rng: Broken(everyday.loaded_twice(batch, 1)),
+    "cut short": lambda stream, _, batch, rng: Broken(everyday.cut_short(batch, 2 / 3)),
     "stale": _stale,
 }
 LABEL_FAULTS: dict[str, Fault] = {
-    "labels shuffled": of_labels(lambda labels, rng: rng.permutation(labels.to_numpy())),
+    "labels shuffled": of_labels(everyday.shuffled),
     "labels stuck": of_labels(lambda labels, rng: labels.iloc[0]),
 }

@@ -12,6 +12,7 @@ from numpy.random import Generator
 
 from benchmarks.faults import LABEL_FAULTS, Broken, Fault, choose, in_rows
 from benchmarks.stream_tables import Stream
+from shiftguard._monitoring.rehearsal import faults as everyday
 
 #: A slice is the rows of one category: about this share of the batch, and at least this many.
 _SLICE_SHARE, _SLICE_ROWS = 0.15, 25
@@ -104,9 +105,10 @@ def _planted(plant: Callable[[Planting], Broken]) -> Fault:
 
 
 def _without_middle(p: Planting) -> Broken:
-    if not (is_lost := p.progress.between(0.3, 0.7)).any():
+    kept = everyday.without_middle(p.batch, p.progress, 0.4)
+    if len(kept) == len(p.batch):
         raise NotApplicableError
-    return Broken(p.batch[~is_lost], (p.stream.time,))
+    return Broken(kept, (p.stream.time,))
 
 
 def _repeated_slice(p: Planting) -> Broken:
@@ -132,11 +134,8 @@ def _late_labels(p: Planting) -> Broken:
 
 
 def _inverted(p: Planting) -> Broken:
-    labels = p.batch[p.stream.target]
-    order = np.sort(labels.unique())
-    if p.stream.task == "regression":
-        return p.changed(p.stream.target, np.sort(labels)[::-1][labels.rank().astype(int) - 1])
-    return p.changed(p.stream.target, labels.map(dict(zip(order, order[::-1], strict=True))))
+    labels, is_continuous = p.batch[p.stream.target], p.stream.task == "regression"
+    return p.changed(p.stream.target, everyday.inverted(labels, is_continuous=is_continuous))
 
 
 def _in_slice(change: Callable[[pd.Series], object], *, has_rule: bool = True) -> Fault:
@@ -148,10 +147,10 @@ def _in_slice(change: Callable[[pd.Series], object], *, has_rule: bool = True) -
     return _planted(plant)
 
 
-def _of_category(share: float, change: Callable[[pd.Series], object], *, has_rule: bool) -> Fault:
+def _of_category(share: float, change: everyday.Change, *, has_rule: bool) -> Fault:
     def plant(p: Planting) -> Broken:
         values, rows = p.batch[name := p.slice[0]], p.some(share)
-        changed = values.mask(rows & values.notna(), change(values))
+        changed = values.mask(rows & values.notna(), change(values, p.rng))
         return p.changed(name, changed, rows=rows & values.notna() if has_rule else None)
 
     return _planted(plant)
@@ -235,10 +234,10 @@ FURTHER: dict[str, Fault] = {
         lambda p: Broken(p.batch[~(p.slice[1] & (p.progress > 0.3))], (p.slice[0],))
     ),
     "null in a slice": _in_slice(lambda values: np.nan),
-    "sentinel in 3%": in_rows(0.03, lambda values, rng: -9999.0, has_rule=True),
-    "new category in 10%": _of_category(0.1, lambda values: "UNKNOWN", has_rule=True),
-    "category respelt in 4%": _of_category(0.04, lambda v: v.str.swapcase(), has_rule=True),
-    "default category in 50%": _of_category(0.5, lambda v: v.dropna().min(), has_rule=False),
+    "sentinel in 3%": in_rows(0.03, everyday.sentinel, has_rule=True),
+    "new category in 10%": _of_category(0.1, everyday.new_value, has_rule=True),
+    "category respelt in 4%": _of_category(0.04, everyday.respelt, has_rule=True),
+    "default category in 50%": _of_category(0.5, lambda v, _: v.dropna().min(), has_rule=False),
     "overwritten by another column": _planted(_overwritten),
     "noise of two deviations": in_rows(1, _noisy),
 }

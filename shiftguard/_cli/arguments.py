@@ -85,18 +85,35 @@ def _compare(command: argparse.ArgumentParser) -> None:
 def _check(command: argparse.ArgumentParser) -> None:
     """Check one period of a growing table against the periods before it, and remember it."""
     command.epilog = _EXIT_CODES
+    gate = _gate_options(command, "the period")
+    add = gate.add_argument
+    add("--gate", metavar="DIR", required=True, help="a folder or URL for its history and reports")
+    _fail_on(gate, "block")
+    _output_options(command, None)
+
+
+def _rehearse(command: argparse.ArgumentParser) -> None:
+    """Show how often a gate would have blocked, and which planted faults it would catch."""
+    gate = _gate_options(command, "the last period")
+    add = gate.add_argument
+    add("--periods", metavar="N", type=_count, default=26, help="how many (default: 26)")
+    add("--column", metavar="COL", action="append", help="plant faults only here (repeatable)")
+    add("--gate", metavar="DIR", help="a gate whose periods and answers to use; it is only read")
+    _fail_on(gate, None)
+    _output_options(command, "rehearsal.html")
+
+
+def _gate_options(command: argparse.ArgumentParser, period: str) -> Any:
     command.add_argument("table", metavar="TABLE", help=_TABLE)
     gate = command.add_argument_group("gate")
     add = gate.add_argument
-    add("--gate", metavar="DIR", required=True, help="a folder or URL for its history and reports")
     add("--time", metavar="COL", required=True, help="the column that dates the rows")
     add("--every", metavar="PERIOD", required=True, help="the length of a period, such as 7D")
     add("--window", metavar="PERIOD", required=True, help="how far back the reference reaches")
-    add("--start", metavar="DATE", help="when the period begins (default: the newest that ended)")
+    add("--start", metavar="DATE", help=f"when {period} begins (default: the newest that ended)")
     add("--label-delay", metavar="PERIOD", help="how long a row's label takes to be final")
-    _fail_on(gate, "block")
     _comparison_options(command, but=("time", "every"))
-    _output_options(command, None)
+    return gate
 
 
 def _demo(command: argparse.ArgumentParser) -> None:
@@ -317,7 +334,7 @@ def _days(text: str) -> timedelta:
 
 
 _COMMANDS = (
-    *(_check, _compare, _demo, _show, _replay, _history, _overview),
+    *(_rehearse, _check, _compare, _demo, _show, _replay, _history, _overview),
     *(_allow, _reject, _promote, _prune, _checkpoint),
 )
 #: How each form of option is written on the command line.

@@ -8,6 +8,7 @@ from argparse import Namespace
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext, redirect_stdout, suppress
 from datetime import datetime
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import shiftguard as sg
@@ -38,22 +39,37 @@ def check(arguments: Namespace) -> int:
     with screen.progress(quiet=arguments.quiet, values=arguments.values) as announce:
         # The gate records the errors of its check, but cannot record that it was never made.
         with recording_errors(join(arguments.gate, "history"), **recording):
-            gate = sg.Gate(
-                arguments.gate,
-                time=arguments.time,
-                every=arguments.every,
-                window=arguments.window,
-                label_delay=arguments.label_delay,
-                values=arguments.values,
-                progress=announce,
-                **_comparison_options(arguments, but=("time", "every")),
-            )
+            gate = _gate_in(arguments.gate, arguments, announce)
         facts = {"fail_on": arguments.fail_on}
         report = gate.check(arguments.table, arguments.start, metadata=facts)
     code = _gate(report if arguments.values else report.without_values(), arguments)
     if not arguments.quiet and (folder := report.metadata.get("report_folder")):
         screen.note(f"Full report: {join(folder, PAGE)}")
     return code
+
+
+def rehearse(arguments: Namespace) -> int:
+    from shiftguard._monitoring.rehearsal import wording
+
+    values = arguments.values
+    with (
+        TemporaryDirectory() as empty,
+        screen.progress(quiet=arguments.quiet, values=values) as announce,
+    ):
+        found = _gate_in(arguments.gate or empty, arguments, announce).rehearse(
+            arguments.table, arguments.periods, start=arguments.start, columns=arguments.column
+        )
+    if arguments.json:
+        screen.write_json(found.to_dict(values=values))
+    else:
+        screen.write_summary(
+            wording.summarise(found, values=values), as_markdown=arguments.markdown
+        )
+    if arguments.out is not None:
+        page = join(arguments.out, "rehearsal.html")
+        write_bytes(page, found.to_html(values=values).encode())
+        screen.note(f"Rehearsal: {shown(page)}")
+    return _code_of_all(found.reports, arguments.fail_on)
 
 
 def compare(arguments: Namespace) -> int:
@@ -223,6 +239,19 @@ def checkpoint(arguments: Namespace) -> int:
     return HOLDS if run.success else FAILS
 
 
+def _gate_in(folder: str, arguments: Namespace, announce: Callable[[str], None]) -> sg.Gate:
+    return sg.Gate(
+        folder,
+        time=arguments.time,
+        every=arguments.every,
+        window=arguments.window,
+        label_delay=arguments.label_delay,
+        values=arguments.values,
+        progress=announce,
+        **_comparison_options(arguments, but=("time", "every")),
+    )
+
+
 def _comparison_options(arguments: Namespace, but: Sequence[str] = ()) -> dict[str, Any]:
     """The options that were given, checked before any table is read."""
     given = {name: getattr(arguments, name) for name in OPTIONS if name not in but}
@@ -318,8 +347,11 @@ def _timeline(replayed: Any, arguments: Namespace, runs: Any = None) -> int:
     if arguments.save_policy is not None:
         replayed.suggest_policy(exclude=arguments.exclude).save(arguments.save_policy)
         screen.note(f"Suggested policy: {shown(arguments.save_policy)}")
-    fail_on = arguments.fail_on
-    holds = fail_on is None or all(report.holds(fail_on) for report in replayed.reports)
+    return _code_of_all(replayed.reports, arguments.fail_on)
+
+
+def _code_of_all(reports: Sequence[Report], fail_on: str | None) -> int:
+    holds = fail_on is None or all(report.holds(fail_on) for report in reports)
     return HOLDS if holds else FAILS
 
 

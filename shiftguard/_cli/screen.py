@@ -19,6 +19,8 @@ from shiftguard._report.wording.outline import Summary
 
 #: In a step of the progress, the name of a period, which is a value of the time column.
 _PERIOD_NAME = re.compile(r"(?<=\d): .*| \d{4}-\d\d(?:[-T :]\d\d)*")
+#: The width of the progress bar, in characters.
+_BAR = 30
 
 
 def write(text: str) -> None:
@@ -58,7 +60,7 @@ def warn(text: str, *, values: bool) -> None:
 
 @contextmanager
 def progress(*, quiet: bool, values: bool = True) -> Iterator[Callable[[str], None]]:
-    """A spinner in a terminal, and a line per step in a log."""
+    """A line per step in a log. In a terminal a spinner, with a bar where the steps are counted."""
 
     def said(step: str) -> str:
         return printable(redact(step if values else _PERIOD_NAME.sub(" …", step)))
@@ -67,6 +69,14 @@ def progress(*, quiet: bool, values: bool = True) -> Iterator[Callable[[str], No
         yield lambda step: None
     elif sys.stderr.isatty():
         with Console(stderr=True).status("starting") as status:
-            yield lambda step: status.update(Text(said(step)))
+            yield lambda step: status.update(_with_bar(said(step)))
     else:
         yield lambda step: note(f"shiftguard: {said(step)}")
+
+
+def _with_bar(step: str) -> Text:
+    count = re.match(r"\w+ (\d+) of (\d+)", step)
+    if count is None:
+        return Text(step)
+    done = _BAR * (int(count[1]) - 1) // int(count[2])
+    return Text.assemble(("#" * done, "green"), ("-" * (_BAR - done), "dim"), " ", step)

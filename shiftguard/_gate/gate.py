@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from datetime import date, datetime, timedelta
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -42,6 +42,9 @@ from shiftguard._sources.frames import PandasSource
 from shiftguard._sources.opening import opened
 from shiftguard._table.reading.time_range import newest_times
 from shiftguard._table.time.periods import MAX_PERIODS
+
+if TYPE_CHECKING:
+    from shiftguard._monitoring.rehearsal.run import Rehearsal
 
 Start = str | date | np.datetime64
 
@@ -140,6 +143,54 @@ class Gate:
         """
         moment = None if start is None else parse_start(start)
         return self._check(table, moment, run_id, dict(metadata or {}))
+
+    def rehearse(
+        self,
+        table: Any,
+        periods: int = 26,
+        *,
+        start: Start | None = None,
+        columns: Iterable[Hashable] | None = None,
+    ) -> Rehearsal:
+        """Show how often this gate would have blocked, and which planted faults it would catch.
+
+        It goes through the latest periods with nobody to answer a block, and writes nothing.
+        Answers that the gate already has still hold. The drill assumes that later periods will be
+        like the recent sound ones.
+
+        Args:
+            table: The whole table, as for `check`.
+            periods: How many periods to go through.
+            start: When the last of them begins. By default, the newest period that has ended.
+            columns: Those to plant faults in. By default all, or a sample of over 30.
+
+        Returns:
+            A `Replay` that also has the `drill`, the `questions` asked, and `advice`.
+
+        Raises:
+            InputError: The call is wrong, or the table has rows in only one period.
+            SourceError: The table or the folder could not be reached.
+
+        Examples:
+            >>> import numpy as np, pandas as pd, shiftguard as sg
+            >>> day = pd.date_range("2025-03-01", periods=12).repeat(200)
+            >>> table = pd.DataFrame({"day": day, "x": np.random.default_rng(0).normal(size=2400)})
+            >>> gate = sg.Gate("checks/x", time="day", every="D", window="8D")
+            >>> drill = gate.rehearse(table, periods=2).drill.to_frame()
+            >>> drill.set_index("fault").loc["sentinel in 25%", ["column", "outcome"]].tolist()
+            ['x', 'block']
+        """
+        from shiftguard._monitoring.rehearsal.run import rehearse  # A replay is built on the gate.
+
+        moment = None if start is None else parse_start(start)
+        with self._hiding_values(), opened(table) as source:
+            ledger = self._ledger().answers_alone()
+            calendar = ledger.calendar = ledger.calendar or self._calendar(source, moment)
+            last = (
+                self._newest(source, ledger) if moment is None else calendar.period_starting(moment)
+            )
+            with self._checker(source, ledger, last) as checker:
+                return rehearse(checker, last, periods, columns, values=self._values)
 
     def allow(
         self,

@@ -37,7 +37,7 @@ class Judge:
     def compare(self, number: int, as_of: int, said: Notes, *, of_labels: bool = False) -> Report:
         """The period, or those of its rows whose labels are final, against its sound window."""
         sound, table = self.sound, self.sound.table
-        reference, options = self._reference(number, as_of), sound.options(number)
+        reference, options = self.reference(number, as_of), sound.options(number)
         if options.target is not None:
             labelled = [each for each in reference if options.target not in each.blank]
             if table.count(labelled, labelled=True) < LEAST_ROWS:
@@ -143,7 +143,7 @@ class Judge:
         final, reasons = sound.final(number, as_of), self._of_labels(reasons)
         rows, labelled = table.count([final]), table.count([final], labelled=True)
         if rows >= LEAST_ROWS and labelled < _FEW_LABELS * rows:
-            others = [each for each in self._reference(number, as_of) if target not in each.blank]
+            others = [each for each in self.reference(number, as_of) if target not in each.blank]
             usual = table.count(others, labelled=True) / max(table.count(others), 1)
             if not labelled and final == sound.whole(number):
                 reasons = [notes.no_labels(target)]
@@ -184,7 +184,7 @@ class Judge:
         verdict = check_faults(sound.table.select(old), batch, options, self.policy)
         return any(columns.intersection(each.columns) for each in _blocking(verdict.reasons))
 
-    def _reference(self, number: int, as_of: int) -> list[Stretch]:
+    def reference(self, number: int, as_of: int) -> list[Stretch]:
         sound = self.sound
         if sound.schedule.window is None:
             return [Stretch(0, sound.schedule.start(0))]

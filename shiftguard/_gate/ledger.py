@@ -261,6 +261,13 @@ class Ledger:
             return [each for each in found if each.effect != "aside"]
         return found
 
+    def answers_alone(self) -> Ledger:
+        """A ledger that has judged nothing yet, but knows what people have answered."""
+        fresh = Ledger(calendar=self.calendar, changes=list(self.changes))
+        for number, period in self.periods.items():
+            fresh.periods[number] = Period(allowed=period.allowed, is_rejected=period.is_rejected)
+        return fresh
+
     def forget_periods(self) -> None:
         """Give up a provisional calendar. Its runs stay on record."""
         self.calendar = self.first = self.oldest = None

@@ -213,6 +213,7 @@ def run_through(
                 report.weights, sample_weight=None, training_weight=None
             )
             report = replace(report, weights=bare, reference_keys=None)
+            report = report.with_metadata(window=in_words(window))  # So none counts as promoted.
         reports.append(report)
     periods, blocks = list(names.values()), sum(not report.holds() for report in reports)
     result = _summarise(

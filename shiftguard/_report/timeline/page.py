@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 from shiftguard._core.phrases import percent
 from shiftguard._core.results.labels import METRICS
@@ -19,8 +20,15 @@ PERIODS_DRAWN = 1_000
 PERIODS_LISTED = 500
 
 
-def timeline_page(summary: Summary, runs: Sequence[Entry], *, notebook: bool = False) -> str:
-    """`runs` has one entry for each period, oldest first."""
+def timeline_page(
+    summary: Summary,
+    runs: Sequence[Entry],
+    template: str = "timeline.html.jinja",
+    *,
+    notebook: bool = False,
+    **context: Any,
+) -> str:
+    """`runs` has one entry for each period, oldest first. A `template` extends the timeline's."""
     runs = runs[-PERIODS_DRAWN:]
     breaks, sections = list(promoted_at(runs)), list(summary.sections)
     charts = [each for each in _measures(runs, breaks) if any(each.estimates)]
@@ -28,9 +36,7 @@ def timeline_page(summary: Summary, runs: Sequence[Entry], *, notebook: bool = F
         place = [each.name for each in sections].index("periods")
         sections.insert(place, Section("measures", "Measures", charts=charts))
     summary = replace(summary, sections=sections)
-    return render(
-        "timeline.html.jinja", notebook=notebook, summary=summary, runs=runs, breaks=breaks
-    )
+    return render(template, notebook=notebook, summary=summary, runs=runs, breaks=breaks, **context)
 
 
 def _measures(runs: Sequence[Entry], breaks: Sequence[int]) -> Iterator[Course]:

@@ -1,0 +1,152 @@
+"""A rehearsal from end to end, and its result."""
+
+from __future__ import annotations
+
+import re
+import statistics
+import time
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from itertools import pairwise
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from shiftguard._core.durations import DAY, seconds_in
+from shiftguard._core.errors import InputError
+from shiftguard._core.phrases import counted, listed
+from shiftguard._core.results.faults import FEWEST_PERIODS
+from shiftguard._gate.checker import Checker
+from shiftguard._monitoring.rehearsal import advice, wording
+from shiftguard._monitoring.rehearsal.advice import Advice, Question
+from shiftguard._monitoring.rehearsal.drill import Drill, run_drill
+from shiftguard._monitoring.replay import Replay, run_through
+from shiftguard._report.forms.plain_text import plain_text
+from shiftguard._table.reading.names import is_unnamed
+from shiftguard._table.time.periods import MAX_PERIODS
+
+#: A check's cost grows with the table's width, so the columns that are drilled times that width
+#: stay under this. It covers every column of a table of 30, in a few minutes.
+_COLUMNS_TIMES_WIDTH = 900
+_FEWEST_COLUMNS = 5
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Rehearsal(Replay):
+    """A `Replay` of a gate's latest periods, with its drill. See `Gate.rehearse`."""
+
+    drill: Drill = field(repr=False)
+    questions: tuple[Question, ...]
+    #: At the rate of these periods.
+    questions_a_year: float
+    advice: tuple[Advice, ...] = field(repr=False)
+
+    def to_dict(self, *, values: bool = True) -> dict[str, Any]:
+        """As JSON values. `values=False` leaves out all raw values."""
+        return wording.as_dict(self, values=values)
+
+    def to_html(self, *, values: bool = True) -> str:
+        """The timeline and the drill's grid, as one self-contained page."""
+        return wording.page(self, values=values)
+
+    def _repr_html_(self) -> str:
+        return wording.page(self, notebook=True)
+
+    def __str__(self) -> str:
+        return plain_text(wording.summarise(self))
+
+
+def rehearse(checker: Checker, last: int, periods: int, columns: Any, *, values: bool) -> Rehearsal:
+    """Have a gate in memory check so many periods up to `last`, and then drill it."""
+    if not isinstance(periods, Integral) or not 1 <= periods <= MAX_PERIODS:
+        raise InputError(f"periods={periods!r} must be a whole number from 1 to {MAX_PERIODS:,}.")
+    table, schedule, skipped = checker.table, checker.schedule, {}
+    listener = table.options.progress
+    table.options = replace(table.options, progress=None)  # Each check's own steps are too many.
+    numbers = _with_a_past(checker, range(last - periods + 1, last + 1))
+    if len(numbers) < periods:
+        skipped[counted(periods - len(numbers), "earlier period")] = (
+            "The table does not reach far enough back to give each of them a past."
+        )
+    chosen = _drilled(checker, columns, skipped)
+    sampled = skipped.get("columns") if columns is None else None
+    if sampled and listener:
+        listener(sampled)
+
+    def warn(step: str) -> None:
+        """A drill of a wide table takes minutes, so it speaks once even if nobody listens."""
+        if step.startswith("drill 3 "):
+            warnings.warn(f"{sampled} Now at {step}.", stacklevel=2)
+
+    announce = listener or (warn if sampled else lambda step: None)
+    names = {number: schedule.name(number) for number in numbers}
+    past = run_through(checker, names, skipped, _with_time_left(announce))
+    if not values:
+        past = replace(past, reports=tuple(each.without_values() for each in past.reports))
+    drill = run_drill(checker, last, chosen, past.skipped, _with_time_left(announce))
+    questions = advice.questions_in(past.reports)
+    years = len(numbers) * seconds_in(schedule.calendar.grid.step) / (365.25 * DAY)
+    return Rehearsal(
+        **vars(past),
+        drill=drill,
+        questions=questions,
+        questions_a_year=len(questions) / years,
+        advice=(*advice.on_noise(questions, len(numbers)), *advice.on_blind_spots(drill.trials)),
+    )
+
+
+def _with_a_past(checker: Checker, wanted: range) -> range:
+    """Without the table's first periods, from which a gate that starts today would only learn."""
+    oldest, last = checker.schedule.first_in_window(wanted[0]), wanted[-1]
+    filled = [number for number in range(oldest, last) if checker.sound.rows_in(number)]
+    if not filled:
+        raise InputError(
+            f"The table has no rows in the window before {checker.schedule.name(last)}, so there "
+            "is nothing to rehearse. Give a longer history, or a shorter every=."
+        )
+    needed = min(FEWEST_PERIODS, wanted[0] - oldest, len(filled))
+    return range(max(wanted[0], filled[needed - 1] + 1), last + 1)
+
+
+def _drilled(checker: Checker, asked: Any, skipped: dict[str, str]) -> list[str]:
+    """The columns to drill, in the table's order. Of many, the label and a sample."""
+    options = checker.table.options
+    names = [name for name in checker.table.columns if not is_unnamed(name)]
+    names = [name for name in names if name not in (options.time, *options.ignore)]
+    if asked is None:
+        count = max(_COLUMNS_TIMES_WIDTH // max(len(names), 1), _FEWEST_COLUMNS)
+        order = np.random.default_rng(options.seed).permutation(len(names))
+        asked = sorted((names[x] for x in order), key=lambda x: x != options.target)[:count]
+    asked = [asked] if isinstance(asked, str) else list(map(str, asked))
+    if unknown := [name for name in asked if name not in names]:
+        raise InputError(
+            f"columns= names {listed(unknown)}, which the gate does not check. "
+            f"Use: {listed(names, most=12)}."
+        )
+    chosen = [name for name in names if name in asked]
+    if len(chosen) < len(names):
+        skipped["columns"] = (
+            f"The drill takes {len(chosen)} of {len(names):,} columns: {listed(chosen, most=30)}. "
+            "Name others with `columns=`."
+        )
+    return chosen
+
+
+def _with_time_left(announce: Callable[[str], None]) -> Callable[[str], None]:
+    """Adds an estimate to each step such as "period 3 of 26"."""
+    starts: list[float] = []
+
+    def progress(step: str) -> None:
+        starts.append(time.monotonic())
+        # The first step is unlike the others: it audits the window, or drills the whole batch.
+        lengths = [end - start for start, end in pairwise(starts[1:])]
+        count = re.search(r"(\d+) of (\d+)", step)
+        if count and starts[2:]:
+            seconds = statistics.mean(lengths) * (int(count[2]) - int(count[1]) + 1)
+            left = f"{seconds / 60:.0f} min" if seconds > 90 else f"{seconds:.0f} s"
+            step = f"{step[: count.end()]}, about {left} left"
+        announce(step)
+
+    return progress

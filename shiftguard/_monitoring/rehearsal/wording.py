@@ -1,0 +1,124 @@
+"""A rehearsal as a summary, a page and JSON. It adds the drill to what a replay shows."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from shiftguard._core.phrases import counted, number, percent
+from shiftguard._monitoring.rehearsal.drill import Trial
+from shiftguard._monitoring.rehearsal.faults import FAULTS
+from shiftguard._report.store.encoding import plain
+from shiftguard._report.timeline.page import PERIODS_LISTED, timeline_page
+from shiftguard._report.timeline.replay import entries_of, summarise_replay, timeline_dict
+from shiftguard._report.timeline.runs import stops
+from shiftguard._report.wording.escaping import code
+from shiftguard._report.wording.outline import Section, Summary
+
+#: A `Rehearsal`, whose module needs this one.
+Rehearsed = Any
+
+#: Each outcome's letter in the grid, which tells them apart without colour.
+LETTERS = {"block": "B", "quarantine": "Q", "notice": "N", "missed": "-"}
+#: {a column, or None for the batch: {a kind of fault: its small and its large trial}}
+Grid = dict[str | None, dict[str, list[Trial | None]]]
+
+
+def summarise(found: Rehearsed, *, values: bool = True, is_page: bool = False) -> Summary:
+    """A page lists every period, and draws the grids itself."""
+    past = summarise_replay(found, values=values, most=PERIODS_LISTED)
+    runs, trials = entries_of(found, values), found.drill.trials
+    periods = counted(len(runs), "period")
+    headline = f"The gate would have blocked nothing in {periods}"
+    if found.questions:
+        asked, rate = counted(len(found.questions), "question"), number(found.questions_a_year, 2)
+        headline = f"The gate would have asked {asked} in {periods}, or about {rate} a year"
+    noticed = sum(report.holds() and bool(report.verdict.notices) for report in found.reports)
+    sections = [] if is_page else [_as_table(grid) for grid in _grids(trials)]
+    if found.advice:
+        items = [(each.finding, " ", each.remedy) for each in found.advice]
+        sections.append(Section("advice", "What to do about it", items=items))
+    wanted = ("backtest", "stops", "notes", *["periods"] * is_page)
+    sections += [
+        replace(x, is_folded=x.name == "periods") for x in past.sections if x.name in wanted
+    ]
+    return replace(
+        past,
+        badge="rehearsal",
+        headline=headline,
+        scope=past.scope + (f"; {noticed:,} held with a notice" if noticed else ""),
+        reasons=stops(runs)[:2],
+        notices=[*([("Drill", _score(found))] if trials else []), *past.notices],
+        next_step="Look into each block, mend or set what you can, and rehearse again."
+        if found.questions
+        else "If you can live with the blind spots, start the gate with these settings.",
+        sections=sections,
+        sources=(),
+    )
+
+
+def page(found: Rehearsed, *, values: bool = True, notebook: bool = False) -> str:
+    return timeline_page(
+        summarise(found, values=values, is_page=True),
+        entries_of(found, values),
+        template="rehearsal.html.jinja",
+        notebook=notebook,
+        grids=[(grid, _kinds(grid)) for grid in _grids(found.drill.trials)],
+        faults=FAULTS,
+        letters=LETTERS,
+        code=code,
+    )
+
+
+def as_dict(found: Rehearsed, *, values: bool = True) -> dict[str, Any]:
+    drill = found.drill if values else replace(found.drill, periods=())
+    added = {"drill": drill, "questions": found.questions, "advice": found.advice}
+    rate = {"questions_a_year": found.questions_a_year}
+    return timeline_dict(found, values=values) | plain(added) | rate
+
+
+def _score(found: Rehearsed) -> str:
+    def caught(size: str) -> str:
+        trials = [each.caught for each in found.drill.trials if each.size == size]
+        return f"{percent(sum(trials) / max(len(trials), 1))} of {len(trials):,} {size} faults"
+
+    notices = sum(each.outcome == "notice" for each in found.drill.trials)
+    return (
+        f"It catches {caught('large')} and {caught('small')}"
+        + (f", {notices:,} of them with only a notice" if notices else "")
+        + f". They were planted in {counted(len(found.drill.periods), 'recent period')}."
+    )
+
+
+def _grids(trials: Sequence[Trial]) -> list[Grid]:
+    """That of the columns, and that of the batch as a whole, which has other faults."""
+    grids: list[Grid] = [{}, {}]
+    for each in trials:
+        cells = grids[each.column is None].setdefault(each.column, {})
+        cells.setdefault(each.kind, [None, None])[each.size == "large"] = each
+    return list(filter(None, grids))
+
+
+def _kinds(grid: Grid) -> list[str]:
+    kinds = dict.fromkeys(each.kind for each in FAULTS)
+    return [kind for kind in kinds if any(kind in cells for cells in grid.values())]
+
+
+def _as_table(grid: Grid) -> Section:
+    def letters(trials: Sequence[Trial | None]) -> str:
+        return " ".join(LETTERS[each.outcome] if each else " " for each in trials)
+
+    kinds, is_batch = _kinds(grid), None in grid
+    rows = [
+        ["all rows" if name is None else code(name, 30), *(letters(x.get(k, ())) for k in kinds)]
+        for name, x in grid.items()
+    ]
+    key = ", ".join(f"{letter} {outcome}" for outcome, letter in LETTERS.items())
+    return Section(
+        "drill",
+        "Faults of the whole batch" if is_batch else "Faults in each column",
+        header=["" if is_batch else "Column", *kinds],
+        rows=rows,
+        footnote=f"Each cell has the small fault, then the large one: {key}." * is_batch,
+    )
