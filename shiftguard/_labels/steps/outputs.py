@@ -32,7 +32,7 @@ def moved_outputs(
     if not models.is_users or np.count_nonzero(weights[data.is_incoming]) < 2:
         return None
     limit, views = _LEAST_MOVE + distance_of(shift_auc), data.as_numbers(*models.stand_in)
-    outputs = {}
+    outputs: dict[tuple[str, ...], Floats] = {}
     if data.predictions is not None:
         is_predicted = data.predictions[:, None] == np.arange(data.classes)
         outputs[str(options.prediction),] = data.as_numbers(is_predicted, data.predictions)
