@@ -120,9 +120,11 @@ def _judge_model(
         if is_observed and _blames_relation(performance, value, findings.concept):
             end = " The shift in the features and in the target explains less than half."
             return reason("relation_loss", Action.UPDATE, end=end)
-        if is_shifted and not weights_are_useless:
-            return reason("observed_loss" if is_observed else "expected_loss", Action.REWEIGHT)
-        return reason("worse_model", Action.UPDATE)
+        if weights_are_useless or not is_shifted:
+            return reason("worse_model", Action.UPDATE)
+        if is_observed:
+            return reason("observed_loss", Action.REWEIGHT)
+        return reason("expected_loss", Action.REWEIGHT)
     if is_shifted and is_set:
         return reason("harmless_shift", Action.PASS, "The data shifted. ")
     if not (is_shifted and weights_are_useless):

@@ -39,14 +39,14 @@ _TAIL_SHARES = np.array([0.001, 0.0035, 0.01, 0.02, 0.042])
 
 
 @dataclass(frozen=True, eq=False)
-class Family:
+class ColumnTests:
     """One family of tests: the feature that each is about, and its log p-value."""
 
     features: NDArray[np.intp]
     log_p: Floats
 
 
-def run_column_tests(design: Design) -> dict[str, Family]:
+def run_column_tests(design: Design) -> dict[str, ColumnTests]:
     sizes, count = design.sizes, design.column_count
     is_column = np.arange(len(sizes)) < count
     levels = (sizes[:, :NULL] > 0).sum(axis=1)
@@ -63,7 +63,7 @@ def run_column_tests(design: Design) -> dict[str, Family]:
     location = _test(design, ordered, design.ranks[ordered])
     categories = _shape(design, unordered)
     return {
-        "location": Family(
+        "location": ColumnTests(
             np.concatenate([location.features, categories.features]),
             np.concatenate([location.log_p, categories.log_p]),
         ),
@@ -93,7 +93,7 @@ def p_from_log(log_p: float) -> float:
     return float(np.exp(min(max(log_p, -690), 0)))
 
 
-def _test(design: Design, features: NDArray[np.intp], scores: Floats) -> Family:
+def _test(design: Design, features: NDArray[np.intp], scores: Floats) -> ColumnTests:
     effects = np.ones(len(features))
     if (clusters := design.clusters) is not None:
         for i, feature in enumerate(features):
@@ -101,7 +101,7 @@ def _test(design: Design, features: NDArray[np.intp], scores: Floats) -> Family:
                 scores[i], design.codes[feature], design.sizes[feature]
             )
     sizes, incoming = design.sizes[features], design.incoming_sizes[features]
-    return Family(features, _log_p(scores, sizes, incoming, effects))
+    return ColumnTests(features, _log_p(scores, sizes, incoming, effects))
 
 
 def _least_rows(design: Design) -> float:
@@ -110,7 +110,7 @@ def _least_rows(design: Design) -> float:
     return float(8 / -np.log(min(table.reference_rows, table.incoming_rows) / table.rows))
 
 
-def _tails(design: Design, features: NDArray[np.intp]) -> Family:
+def _tails(design: Design, features: NDArray[np.intp]) -> ColumnTests:
     """Outliers spread over several bins, each too small to be significant alone."""
     ranks, sizes = design.ranks[features], design.sizes[features]
     beyond = np.stack([-ranks, ranks], axis=1)[:, :, None, :] > 0.5 - _TAIL_SHARES[:, None]
@@ -119,7 +119,7 @@ def _tails(design: Design, features: NDArray[np.intp]) -> Family:
     return _test(design, features[tested[0]], beyond[tested].astype(float))
 
 
-def _single_bins(design: Design, included: NDArray[np.bool_]) -> Family:
+def _single_bins(design: Design, included: NDArray[np.bool_]) -> ColumnTests:
     table = design.table
     least = _least_rows(design)
     features, bins = np.nonzero((design.sizes[:, :NULL] >= least) & included[:, None])
@@ -135,10 +135,10 @@ def _single_bins(design: Design, included: NDArray[np.bool_]) -> Family:
             effects[feature] = clusters.bin_design_effects(
                 design.codes[feature], design.sizes[feature]
             )
-    return Family(features, _log_p(*arguments, effects[features, bins]))
+    return ColumnTests(features, _log_p(*arguments, effects[features, bins]))
 
 
-def _shape(design: Design, features: NDArray[np.intp]) -> Family:
+def _shape(design: Design, features: NDArray[np.intp]) -> ColumnTests:
     """Pearson's chi-square, on cells merged until each expects enough rows on both sides."""
     table = design.table
     share = table.incoming_rows / table.rows
@@ -165,7 +165,7 @@ def _shape(design: Design, features: NDArray[np.intp]) -> Family:
             statistic[i] /= max(effects[is_large[i]].max(initial=1), design.design_effects[feature])
     freedom = is_large.sum(axis=1) - ((totals * ~is_large).sum(axis=1) == 0)
     tested = freedom > 0
-    return Family(features[tested], _log_chi_square_tail(statistic[tested], freedom[tested]))
+    return ColumnTests(features[tested], _log_chi_square_tail(statistic[tested], freedom[tested]))
 
 
 def _log_chi_square_tail(statistic: Floats, freedom: NDArray[np.intp]) -> Floats:

@@ -13,7 +13,7 @@ from shiftguard._shift.auc import auc_estimate, rank_z
 from shiftguard._shift.classifier.design import Design
 from shiftguard._shift.classifier.domain import Domain
 from shiftguard._shift.classifier.term_model import TermModel
-from shiftguard._shift.column_tests import Family, joint_p_value, p_from_log, run_column_tests
+from shiftguard._shift.column_tests import ColumnTests, joint_p_value, p_from_log, run_column_tests
 from shiftguard._shift.explaining.changes import Explanation, describe_column
 from shiftguard._shift.explaining.misfit import misfits
 
@@ -67,7 +67,7 @@ def _forward_z(domain: Domain) -> float:
 
 
 def _changes(
-    domain: Domain, tests: dict[str, Family], p_value: float, faults: Mapping[str, Explanation]
+    domain: Domain, tests: dict[str, ColumnTests], p_value: float, faults: Mapping[str, Explanation]
 ) -> tuple[ColumnChange, ...]:
     """A column's share is its own evidence of a change, in nats, beyond what chance gives.
 
@@ -123,7 +123,7 @@ def _changes(
     return tuple(change for *_, change in sorted(changes))
 
 
-def _evidence(tests: dict[str, Family], features: int) -> Floats:
+def _evidence(tests: dict[str, ColumnTests], features: int) -> Floats:
     """Minus the log of each feature's smallest p-value, corrected for its number of tests."""
     best, families = np.zeros(features), np.zeros(features)
     for family in tests.values():
