@@ -26,6 +26,7 @@ from shiftguard._gate.schedule import Schedule
 from shiftguard._gate.store import Numbers, RowStore, Selection, coalesced
 from shiftguard._report.report import Report
 from shiftguard._sources.base import Source
+from shiftguard._sources.frames import PandasSource
 from shiftguard._table.columns.selectors import select
 from shiftguard._table.reading.frames import read_frame
 from shiftguard._table.reading.names import is_unnamed, with_spelling
@@ -153,6 +154,7 @@ class TableView:
         known, positions, labels = len(self._positions), [self._positions], [self._has_label]
         found = merged([sums or {}])
         for chunk, places in chunks:
+            PandasSource(chunk).require_unicode(self.options.ignore)
             positions.append(places)
             labels.append(has_label(chunk, self.options))
             for cut, more in (

@@ -3,6 +3,7 @@
 import pandas as pd
 import pytest
 
+import shiftguard as sg
 from shiftguard._gate import store
 from tests.gate.weeks import ROWS, gate_in, orders, recorded, start, week_of, with_sentinel
 from tests.sources.stores import KINDS, stored
@@ -68,3 +69,9 @@ def test_partitions_outside_the_window_are_not_read(tmp_path):
             file.write_bytes(b"not Parquet")
     report = gate_in(tmp_path / "gate", window="6W").check(tmp_path / "orders", start(8))
     assert (report.reference_rows, report.incoming_rows) == (5 * ROWS, ROWS)  # One is broken.
+
+
+def test_text_that_is_not_unicode_is_refused_by_its_columns_name(tmp_path):
+    table = TABLE.assign(shop=pd.Series(["\ud83d"] * len(TABLE), dtype=object))
+    with pytest.raises(sg.InputError, match=r"'shop'.*not valid Unicode"):
+        gate_in(tmp_path).check(table, start(8))
