@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import Protocol
 
 from shiftguard._core.phrases import number, numbers, p_value, percent, quoted
 from shiftguard._core.results.findings import Findings
 from shiftguard._core.results.labels import METRICS, Concept, Performance, Priors
 from shiftguard._core.results.verdict import Action, Reason
+from shiftguard._policy.limits import Limits
 
 #: With more of the batch unsupported, an expected metric is too much of a guess to pass on.
 _FEW_UNSUPPORTED = 0.05
@@ -29,19 +29,6 @@ LABEL_NEXT_STEPS = {
         "has, or else a random sample of a few hundred, labelled for the purpose."
     ),
 }
-
-
-class Limits(Protocol):
-    """The limits of a policy that these rules read."""
-
-    @property
-    def alpha(self) -> float: ...
-    @property
-    def max_prior_change(self) -> float: ...
-    @property
-    def max_concept_size(self) -> float: ...
-    @property
-    def max_expected_loss(self) -> float | None: ...
 
 
 def reweight_next_step(findings: Findings) -> str:

@@ -56,7 +56,7 @@ def causes(result: Any) -> list[Any]:
         lines.append(_paragraph(f"And {len(reasons) - _MAX_CAUSES} more.", style))
     lines += [_paragraph(text, "text-muted") for text in limits_used(details)]
     for notice in details.get("notices", ()):
-        lines.append(_paragraph(f"Notice: {notice['message']}", "text-warning font-weight-bold"))
+        lines.append(_paragraph(f"Notice: {notice['message']}", "alert alert-warning"))
     if verdict:
         lines.append(_paragraph(f"Next: {verdict['next_step']}", "font-weight-bold"))
     return lines

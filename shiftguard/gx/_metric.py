@@ -53,7 +53,9 @@ def exception_info(error: Exception, secrets: Mapping[str, str] | None = None) -
     }
 
 
-def _compare(engine: Any, domain: Any, values: Any) -> Comparison | dict[str, Any]:
+def _compare(execution_engine: Any, **given: Any) -> Comparison | dict[str, Any]:
+    engine, domain = execution_engine, given["metric_domain_kwargs"]
+    values = given["metric_value_kwargs"]
     reference, secrets = values["reference"], {}
     options = {name: values[name] for name in OPTIONS if values[name] is not None}
     try:
@@ -78,14 +80,6 @@ class ShiftguardComparison(TableMetricProvider):
     metric_name = METRIC
     value_keys = ("reference", "alpha", *OPTIONS)
 
-    @metric_value(engine=PandasExecutionEngine)
-    def _pandas(cls, execution_engine: Any, metric_domain_kwargs: Any, **given: Any) -> Any:
-        return _compare(execution_engine, metric_domain_kwargs, given["metric_value_kwargs"])
-
-    @metric_value(engine=SqlAlchemyExecutionEngine)
-    def _sql(cls, execution_engine: Any, metric_domain_kwargs: Any, **given: Any) -> Any:
-        return _compare(execution_engine, metric_domain_kwargs, given["metric_value_kwargs"])
-
-    @metric_value(engine=SparkDFExecutionEngine)
-    def _spark(cls, execution_engine: Any, metric_domain_kwargs: Any, **given: Any) -> Any:
-        return _compare(execution_engine, metric_domain_kwargs, given["metric_value_kwargs"])
+    _pandas = metric_value(engine=PandasExecutionEngine)(_compare)
+    _sql = metric_value(engine=SqlAlchemyExecutionEngine)(_compare)
+    _spark = metric_value(engine=SparkDFExecutionEngine)(_compare)
