@@ -5,17 +5,15 @@ It reads a table and a ledger, and writes nothing. `Gate` gives it a way to reco
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cache, partial
-from typing import Any
 
 from shiftguard._core.errors import InputError
 from shiftguard._core.options import LEAST_ROWS
 from shiftguard._core.results.faults import FEWEST_PERIODS
 from shiftguard._core.results.verdict import Action, Reason
-from shiftguard._gate import figures, notes
+from shiftguard._gate import notes, watch, window_notes
 from shiftguard._gate.findings import Finding, findings_of, places_of, unanswered
 from shiftguard._gate.judge import Judge
 from shiftguard._gate.ledger import Change, Ledger, Standing, leaves_old_rows
@@ -25,15 +23,11 @@ from shiftguard._gate.sound import SoundRows
 from shiftguard._gate.table import Stretch, TableView
 from shiftguard._policy.policy import Policy
 from shiftguard._report.report import Report
-from shiftguard._sources.names import folded
 
 #: Keeps a period's report, with what it shows and what was judged on the way to it. The last
 #: argument says whether that changed how a period with findings stands. Gives the report as kept.
 Record = Callable[[int, Report, Sequence[Finding], Sequence[Judgement], bool], Report]
 Audited = Callable[[], dict[int, list[Reason]]]
-
-#: A report lists this many of the latest periods, and as many earlier ones that are out.
-_LISTED_PERIODS = 60
 
 
 class Checker:
@@ -57,7 +51,7 @@ class Checker:
     def check(self, number: int) -> Report:
         said, is_first = Notes(), not any(x.rows.judged for x in self.ledger.periods.values())
         self.ledger.begin(number)
-        problems = self._altered_columns(number)
+        problems = watch.altered_columns(self.sound, number)
         self.ledger.watch(self.ledger.figures, [x for each in problems for x in each.columns])
         self._settle(number, said, problems)
         if is_first and self._record:
@@ -66,21 +60,24 @@ class Checker:
 
     def is_current(self, number: int) -> bool:
         """Whether the period's latest run still covers all that would be trained on as of then."""
-        sound, period = self.sound, self.ledger[number]
-        altered = {name for each in self._altered_columns(number) for name in each.columns}
+        sound, period, run = self.sound, self.ledger[number], self.ledger[number].run
+        altered = {name for each in watch.altered_columns(sound, number) for name in each.columns}
         if altered != self.ledger.altered or sound.changed(number) or self._due(number):
             return False
-        if period.run is None or period.run.last_try.kind == "error":
+        if run is None or run.last_try.kind == "error":
             return False
-        # What stopped the run may lie in other periods, and have been answered there.
-        others = {each.code for each in unanswered(period.run.findings, period.allowed)}
-        others -= {each.code for each in period.faults}
-        standing = {each.code for each in self._about_window(number, Notes()).problems}
-        standing |= {
-            x.code for n in sound.window(number + 1) for x in self._broken_labels(n, number)
-        }
-        is_blocked = period.run.last_try.action == Action.BLOCK
-        return not (is_blocked and others and others.isdisjoint(standing | {"too_few_rows"}))
+        if sound.are_labels_due(number, number):
+            return False
+        # A run is also stopped by what lies in other periods, which may have changed since.
+        said = Notes()
+        window_notes.say_broken_labels(sound, number, said)
+        window_notes.say_held_back(sound, number, said)
+        standing, shown = {x.code for x in said.problems}, {x.code for x in run.findings}
+        stopping = {each.code for each in unanswered(run.findings, period.allowed)}
+        others = stopping - {each.code for each in period.faults}
+        is_blocked_by_others = run.last_try.action == Action.BLOCK and bool(others)
+        is_released = is_blocked_by_others and others.isdisjoint({*standing, "too_few_rows"})
+        return standing <= shown and not is_released
 
     def training(self, number: int) -> list[Stretch]:
         """The rows to train on as of a period that was checked. Raises if two units would mix."""
@@ -93,25 +90,24 @@ class Checker:
 
     def _due(self, number: int) -> list[int]:
         sound = self.sound
-        due = [
-            x for x in sound.window(number) if sound.is_due(x) or sound.are_labels_due(x, number)
-        ]
-        is_judged = self.ledger[number].rows.judged and not sound.changed(number)
-        return due + [number] * bool(is_judged and sound.are_labels_due(number, number))
+        window = sound.window(number)
+        return [each for each in window if sound.is_due(each) or sound.are_labels_due(each, number)]
 
     def _settle(self, number: int, said: Notes, problems: Sequence[Reason]) -> None:
         """Judge all that is due in the window, in time order. That may make older periods due."""
         sound, actions, changed = self.sound, {}, []
         # Every try of a run judges the labels that become final with it, to come to its action.
         again = {each for each in sound.window(number) if self._matures(each, number)}
-        while due := sorted({*self._due(number), *again} - {number}):
+        while due := sorted({*self._due(number), *again}):
             audited = cache(partial(self.judge.audit, due, number))
             for each in due:
                 standing = self.ledger[each].rows
                 judged = standing.judged
                 if sound.is_due(each):
                     if judged and changed_columns(judged.digests, sound.digests(each)):
-                        changed += [self.schedule.name(each)] if judged.digests else []
+                        changed += (
+                            [self.schedule.name(each)] if judged.digests and judged.rows else []
+                        )
                     if self._needs_run(each):
                         actions[self.schedule.name(each)] = self._catch_up(each, number, problems)
                     else:
@@ -133,7 +129,7 @@ class Checker:
             found = [each for each in period.rows.findings if each.effect != "notice"]
             return bool(places_of(found) & self.sound.changed(number))
         window = range(self.schedule.first_in_window(number), number)
-        judged = sum(self.ledger[each].rows.judged is not None for each in window)
+        judged = sum(self.ledger[each].judged_rows > 0 for each in window)
         was_skipped = self.ledger.first is not None and number >= self.ledger.first
         return was_skipped and judged >= min(FEWEST_PERIODS, len(window))
 
@@ -185,12 +181,6 @@ class Checker:
             if unanswered([finding], self.ledger[number].allowed, finding.effect):
                 said.add(notes.of_matured_labels(reason, name), period=number)
 
-    def _broken_labels(self, number: int, run: int) -> list[Finding]:
-        """The faults in its labels that this run found, and that still stand."""
-        period, found = self.ledger[number], self.ledger[number].labels.found
-        is_ours = found is not None and found.as_of == run and not found.is_audit
-        return period.label_faults if is_ours and not period.is_rejected else []
-
     def _run(self, number: int, asked: int, said: Notes, problems: Sequence[Reason]) -> Report:
         """A period's own verdict, which may be needed on the way to that of the period `asked`."""
         period, is_asked = self.ledger[number], number == asked
@@ -199,7 +189,7 @@ class Checker:
         if unanswered(judged.findings):
             worst = own.verdict.reasons[0]
             said.next_steps[worst] = notes.held_next_step(own.verdict.next_step)
-            self._say_since(number, said)
+            window_notes.say_since(self.sound, number, said)
         elif period.is_rejected:
             said.add(notes.REJECTED, next_step=notes.REJECTED_NEXT_STEP)
         if any(each.code == "too_few_rows" for each in judged.findings):
@@ -210,12 +200,12 @@ class Checker:
                 self._judge_labels(
                     number, number, said, partial(self.judge.audit, [number], number)
                 )
-            self._say_broken_labels(number, said)
-            self._about_window(number, said)
+            window_notes.say_broken_labels(self.sound, number, said)
+            window_notes.say_held_back(self.sound, number, said)
             self._about_changes(number, said)
         if is_asked and self._record:
-            self._take_figures(number)
-            said.metadata["training"] = self._in_and_out(number)
+            watch.take_figures(self.sound, number)
+            said.metadata["training"] = window_notes.in_and_out(self.sound, number)
         report = said.added_to(own, self.policy)
         learned, has_revised = self._unrecorded, self._has_revised
         self._unrecorded, self._has_revised = [], False
@@ -238,58 +228,6 @@ class Checker:
                 said.add(notes.of_changed_period(each, name), judged.period)
         self._learn(judged)
 
-    def _say_since(self, number: int, said: Notes, *, of_labels: bool = False) -> None:
-        """Say when the fault began, if the periods before this one were held back for it too."""
-
-        def places(each: int) -> set[str]:
-            period = self.ledger[each]
-            return places_of(unanswered((period.labels if of_labels else period.rows).findings))
-
-        shared, first = places(number), number
-        while shared := shared & places(first - 1):
-            first -= 1
-        if first < number:
-            said.metadata["fault_since"] = since = self.schedule.name(first)
-            said.warnings.append(notes.lasted(since, number - first + 1, labels=of_labels))
-
-    def _say_broken_labels(self, number: int, said: Notes) -> None:
-        """A retry must not pass for having asked once, so this goes by the ledger."""
-        broken = [x for x in (*self.sound.window(number), number) if self._broken_labels(x, number)]
-        for each in broken:
-            name, told = self.schedule.name(each), [x for x, n in said.periods.items() if n == each]
-            reasons = told or [
-                notes.of_matured_labels(notes.as_reason(found), name)
-                for found in self._broken_labels(each, number)
-            ]
-            for reason in reasons:
-                said.add(reason, each, notes.labels_next_step(name, is_own=each == number))
-        for each in broken[-1:]:
-            self._say_since(each, said, of_labels=True)
-
-    def _about_window(self, number: int, said: Notes) -> Notes:
-        """Tell of the periods that are held back and stopped no run. Too many of them block."""
-        window = self.sound.window(number)
-        if window and window[0] < self.schedule.first_in_window(number):
-            said.warnings.append(notes.reached_back(self.schedule.name(window[0])))
-        held: dict[int, Finding] = {}
-        audited = 0
-        for each in window:
-            period = self.ledger[each]
-            standing = period.rows if period.faults else period.labels
-            faults = period.faults or period.label_faults
-            if not faults or standing.found is None or period.is_rejected:
-                continue
-            audited += standing.found.is_audit
-            if standing.found.is_audit or (period.faults and standing.found.as_of != each):
-                held[each] = faults[0]
-        for first, last in _in_a_row(held):
-            names = self.schedule.name(first), self.schedule.name(last)
-            said.add(notes.held_back(*names, last - first + 1, held[first]), first)
-        filled = sum(self.sound.rows_in(each) > 0 for each in window) if held else 0
-        if audited > filled / 2:
-            said.add(notes.window_held_back(audited, filled), next_step=notes.WINDOW_NEXT_STEP)
-        return said
-
     def _mixed(self, number: int) -> list[Change]:
         changes = [
             x for x in self.ledger.changes if x.period <= number and leaves_old_rows(x.finding)
@@ -306,67 +244,6 @@ class Checker:
             else:
                 said.warnings.append(notes.old_rows_kept(change, name))
 
-    def _sample(self, number: int) -> tuple[Any, list[int]]:
-        """Of the periods that the ledger has as sound, each column since its last change."""
-        periods = self.sound.reference(number, number)
-        periods[number] = self.sound.stretches(number, number)
-        codes = tuple(each.finding.code for each in self.ledger.changes)
-        recent = partial(self.sound.without_old_values, until=number, codes=codes)
-        stretches = [part for each in periods for part in recent(each, periods[each])]
-        used = [each for each in periods if periods[each]]
-        return self.table.sample(stretches, figures.SAMPLE_ROWS), used
-
-    def _take_figures(self, number: int) -> None:
-        options, ledger, (sample, _) = self.table.options, self.ledger, self._sample(number)
-        names = [n for n in sample.columns if n not in (*options.ignore, options.time)]
-        names.sort(key=lambda name: name != options.target)
-        taken = figures.figures_of(sample, names) if len(sample) else ledger.figures
-        ledger.figures = taken | {n: x for n, x in ledger.figures.items() if n in ledger.altered}
-
-    def _altered_columns(self, number: int) -> list[Reason]:
-        """A column that is dropped or rewritten in the whole table changes the window with it."""
-        sound, known = self.sound, self.ledger.figures
-        window = [*sound.window(number), number]
-        if not any(map(sound.rows_in, window)):
-            return []
-        ignored = set(self.table.options.ignore)
-        present = set(map(folded, (*self.table.columns, *ignored)))
-        lost = [name for name in known if folded(name) not in present]
-
-        judged = [each for each in window if self.ledger[each].rows.judged]
-        changes = Counter(name for each in judged for name in sound.changed(each))
-        if sound.has_late_labels:
-            judged_labels = [each for each in judged if self.ledger[each].labels.judged]
-            target = str(self.table.options.target)
-            changed = [target in sound.changed_labels(each, number) for each in judged_labels]
-            changes[target] = len(judged) * (sum(changed) > len(changed) / 2)
-        suspects = {name for name in changes if changes[name] > len(judged) / 2}
-        suspects = (suspects | self.ledger.altered) & known.keys() & set(self.table.columns)
-        problems = [notes.lost_columns(lost)] if lost else []
-        if suspects - ignored:
-            sample, periods = self._sample(number)
-            if len(sample):
-                names = sorted(suspects - ignored)
-                problems += figures.rewritten(known, sample, names, len(periods))
-        return problems
-
-    def _in_and_out(self, number: int) -> list[dict[str, Any]]:
-        """For each period: its rows, those of them that are trained on, and why others are not."""
-        training, rows = self.sound.training(number, number), []
-        for each in (*self.sound.window(number), number):
-            count = self.sound.rows_in(each)
-            kept = self.table.count(training.get(each, ()), labelled=True)
-            why = ""
-            if kept < count:
-                is_final = self.sound.final(each, number) == self.sound.whole(each)
-                is_cut = self.schedule.start(each) < self.schedule.window_start(number)
-                why = notes.why_out(self.ledger[each], each in training, is_final, is_cut)
-            rows.append(
-                {"period": self.schedule.name(each), "rows": count, "kept": kept, "why": why}
-            )
-        earlier = [each for each in rows[:-_LISTED_PERIODS] if each["why"]]
-        return earlier[-_LISTED_PERIODS:] + rows[-_LISTED_PERIODS:]
-
 
 def _merged(standing: Standing, judged: Judgement, changed: set[str]) -> Judgement:
     """An audit speaks only of the columns that changed. In the others, what was found stands."""
@@ -378,12 +255,3 @@ def _merged(standing: Standing, judged: Judgement, changed: set[str]) -> Judgeme
     if aside is not None and judged.set_aside is not None:  # Two quarantines cannot be one rule.
         aside = replace(aside, selectors=(), keys=())
     return replace(judged, findings=(*kept, *new), set_aside=aside or judged.set_aside)
-
-
-def _in_a_row(held: dict[int, Finding]) -> list[tuple[int, int]]:
-    """The first and the last of each run of periods whose faults are in the same columns."""
-    runs: list[tuple[int, int]] = []
-    for each, finding in held.items():
-        continues = each - 1 in held and finding.places & held[each - 1].places
-        runs.append((runs.pop()[0] if continues else each, each))
-    return runs

@@ -27,7 +27,7 @@ _FAR = 20
 #: The least rises that count: well above the sample's noise. `max_null_rise` has the same default.
 _SHARE_RISE, _FAR_RISE = 0.05, 0.01
 #: A relation counts from this size and so many standard errors. It is lost below this part.
-_LEAST_RELATION, _ERRORS, _KEPT = 0.15, 8, 0.4
+_LEAST_RELATION, _ERRORS, _KEPT = 0.15, 6, 0.4
 
 Features = dict[str, NDArray[np.float64]]
 

@@ -539,8 +539,7 @@ def _latest(ledger: Ledger) -> int:
     """The latest period that was checked. Rejecting an empty one undoes a mistyped start."""
 
     def counts(number: int) -> bool:
-        judged = ledger[number].rows.judged
-        return not ledger[number].is_rejected or bool(judged and judged.rows)
+        return not ledger[number].is_rejected or ledger[number].judged_rows > 0
 
     checked = [number for number, period in ledger.periods.items() if period.run]
     return max(checked, key=lambda number: (counts(number), number))

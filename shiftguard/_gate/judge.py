@@ -102,7 +102,11 @@ class Judge:
         sound, schedule = self.sound, self.sound.schedule
         if schedule.span(as_of) is None:
             return {each: [] for each in periods}
-        near = sorted({*sound.window(min(periods)), *sound.window(as_of)})
+        # After a lasting change, the old rows may have been converted in the window alone.
+        is_converted = any(min(periods) < each.period for each in sound.ledger.changes)
+        near = sorted(
+            {*sound.window(as_of if is_converted else min(periods)), *sound.window(as_of)}
+        )
         parts = {each: sound.stretches(each, as_of) for each in near}
         parts = {each: own for each, own in parts.items() if own and not sound.changed(each)}
         parts |= {each: self._as_it_stands(each, as_of) for each in periods}

@@ -99,6 +99,10 @@ class Period:
         return unanswered(self.labels.findings, self.allowed)
 
     @property
+    def judged_rows(self) -> int:
+        return self.rows.judged.rows if self.rows.judged else 0
+
+    @property
     def is_held(self) -> bool:
         return self.is_rejected or bool(self.faults)
 

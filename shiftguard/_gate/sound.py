@@ -74,8 +74,6 @@ class SoundRows:
         period = self.ledger[number]
         if period.is_rejected and period.rejected_for is None:
             return False
-        if period.rows.judged is None and not self.rows_in(number):
-            return False
         return _may_change(period.faults, self.changed(number))
 
     def are_labels_due(self, number: int, as_of: int) -> bool:
@@ -97,14 +95,20 @@ class SoundRows:
         periods = list(range(schedule.first_in_window(number), number))
         final_until = schedule.final_until(number)
         matured = [each for each in periods if schedule.start(each + 1) <= final_until]
-        lacking = _lacking(periods, [each for each in periods if not ledger[each].is_held])
-        labelled = [x for x in matured if not (ledger[x].is_held or ledger[x].label_faults)]
-        lacking_labels = _lacking(matured, labelled)
+        # One that is still to be judged is hoped to be sound.
+        sound = {
+            x
+            for x in periods
+            if not ledger[x].is_held and (ledger[x].judged_rows or not ledger[x].rows.judged)
+        }
+        lacking = min(FEWEST_PERIODS, len(periods)) - len(sound)
+        labelled = [each for each in matured if each in sound and not ledger[each].label_faults]
+        lacking_labels = min(FEWEST_PERIODS, len(matured)) - len(labelled)
         if lacking <= 0 and lacking_labels <= 0:
             return periods
         for earlier in sorted(ledger.periods, reverse=True):
-            period, judged = ledger[earlier], ledger[earlier].rows.judged
-            is_usable = judged is not None and judged.rows > 0 and not period.is_held
+            period = ledger[earlier]
+            is_usable = period.judged_rows > 0 and not period.is_held
             if earlier < periods[0] and is_usable and max(lacking, lacking_labels) > 0:
                 periods.insert(0, earlier)
                 lacking -= 1
@@ -205,10 +209,6 @@ def _changed(standing: Standing, now: Digests) -> set[str]:
 def _may_change(faults: Iterable[Finding], changed: set[str]) -> bool:
     """A fault in columns that are as they were would only be found again."""
     return bool(changed) and all(each.places & changed for each in faults)
-
-
-def _lacking(periods: list[int], sound: list[int]) -> int:
-    return min(FEWEST_PERIODS, len(periods)) - len(sound)
 
 
 def _set_aside(standing: Standing, allowed: Iterable[Finding]) -> tuple[SetAside, ...]:

@@ -147,7 +147,7 @@ def test_two_units_never_mix_until_a_person_says_what_becomes_of_the_old_rows(tm
             gate.training_rows(touched)
 
     if way_on == "convert":
-        table = TABLE.assign(price=TABLE["price"] * 100)
+        table = from_week(TABLE, 2, price=TABLE["price"] * 100)  # Just the window.
     else:
         gate.allow(start(8), reason="As said.", lasting=True, old_rows=way_on)
         assert open_items(tmp_path) == []

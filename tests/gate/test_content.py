@@ -59,6 +59,19 @@ def test_a_column_that_a_full_refresh_breaks_blocks_until_it_is_mended(tmp_path,
     assert trained(gate, TABLE) == list(range(2, 10))
 
 
+def test_one_broken_week_in_a_table_that_changed_throughout_is_no_rewritten_column(tmp_path):
+    gate, table = gate_in(tmp_path), with_sentinel(TABLE, [7], every=1)[TABLE["id"] % ROWS != 5]
+    gate.check(TABLE, start(8))
+    assert gate.check(table, start(9)).holds()
+    assert trained(gate, table) == [1, 2, 3, 4, 5, 6, 8, 9]
+
+
+def test_a_feed_that_resumes_after_a_whole_window_is_held_against_its_past(tmp_path):
+    gate, table = gate_in(tmp_path, window="6W"), TABLE[~week_of(TABLE).between(7, 12)]
+    gate.check(table, start(6))
+    assert gate.check(table, start(13)).reference_rows == 6 * ROWS
+
+
 def test_a_rewritten_column_is_asked_about_once(tmp_path):
     gate, broken = gate_in(tmp_path), TABLE.assign(size=0.0)
     gate.check(TABLE, start(8))
