@@ -17,6 +17,7 @@ from dataclasses import replace
 from pathlib import Path
 from unittest.mock import patch
 
+import numpy as np
 import pandas as pd
 import pytest
 from hypothesis import settings
@@ -33,7 +34,7 @@ import shiftguard as sg
 from shiftguard._core import files
 from shiftguard._core.results.verdict import Action, Reason, Verdict
 from shiftguard._gate import judge
-from tests.gate.weeks import codes, gate_in, orders, start, week_of
+from tests.gate.weeks import codes, gate_in, orders, start
 from tests.report import reports
 
 WEEKS, FIRST = 14, 8
@@ -68,13 +69,18 @@ class Promise(RuleBasedStateMachine):
     def gate(self):
         return gate_in(self.folder, **self.options)
 
+    def week_of(self, rows):
+        return rows.index.to_numpy() // (len(self.CLEAN) // WEEKS)
+
     def is_planted(self, rows, column):
-        shares = week_of(rows).map(lambda week: self.planted.get((week, column), 0))
-        return rows["id"] % 4 < 4 * shares
+        shares = np.array([self.planted.get((week, column), 0) for week in range(WEEKS)])
+        return rows.index.to_numpy() % 4 < 4 * shares[self.week_of(rows)]
 
     @property
     def table(self):
-        rows = self.CLEAN[(week_of(self.CLEAN) <= self.now) & ~self.CLEAN["id"].isin(self.erased)]
+        rows = self.CLEAN[
+            (self.week_of(self.CLEAN) <= self.now) & ~self.CLEAN["id"].isin(self.erased)
+        ]
         broken = {"price": -9999, "size": -9999, "returned": 1 - rows["returned"]}
         rows = rows.assign(
             **{c: rows[c].mask(self.is_planted(rows, c), broken[c]) for c in COLUMNS}
@@ -111,7 +117,7 @@ class Promise(RuleBasedStateMachine):
 
     @rule(week=weeks)
     def erase_a_row_or_bring_it_late(self, week):
-        self.erased ^= {int(self.CLEAN["id"][week_of(self.CLEAN) == week].iloc[9])}
+        self.erased ^= {int(self.CLEAN["id"][self.week_of(self.CLEAN) == week].iloc[9])}
 
     @rule()
     def add_a_column(self):
@@ -180,7 +186,7 @@ class Promise(RuleBasedStateMachine):
         except sg.InputError as error:
             assert "did not hold" in str(error) or "was rejected" in str(error)
             return
-        for week, own in rows.groupby(week_of(rows)):
+        for week, own in rows.groupby(self.week_of(rows)):
             assert self.rejected.get(week, True)
             for column in set(COLUMNS) - set(self.options["ignore"]):
                 if self.is_planted(own, column).any():
@@ -197,7 +203,7 @@ class Promise(RuleBasedStateMachine):
     def assert_nothing_is_lost(self, rows):
         report = sg.Report.load(self.folder / "runs" / f"{start(self.now):%Y-%m-%d}", rows=False)
         told = {each["period"] for each in report.metadata["training"] if each["why"]}
-        for week in self.sound_weeks() - set(week_of(rows)):
+        for week in self.sound_weeks() - set(self.week_of(rows)):
             assert f"{start(week):%Y-%m-%d}" in told
 
 
@@ -211,11 +217,14 @@ class WithKnowingChecks(Promise):
         super().__init__()
         self.stack.enter_context(patch.multiple(judge, compare_with=self.compare, audit=self.audit))
         self.stack.enter_context(patch.object(sg.Report, "save"))
+        self.stack.enter_context(patch.object(sg.Report, "load", side_effect=sg.InputError))
 
     def faults(self, rows, options):
         for column in sorted(set(COLUMNS) & set(rows) - set(options.ignore)):
-            cells = rows[column].dropna()
-            if share := (cells != self.CLEAN[column][cells.index]).sum() / max(len(cells), 1):
+            cells = rows[column].to_numpy(float)
+            is_planted = np.abs(cells - self.CLEAN[column].to_numpy()[rows.index]) > 0
+            if is_planted.any():
+                share = is_planted.sum() / np.isfinite(cells).sum()
                 yield Reason("sentinel", "Planted.", share, columns=(column,))
 
     def compare(self, reference, batch, options, policy):
@@ -225,12 +234,12 @@ class WithKnowingChecks(Promise):
 
     def audit(self, table, options, policy):
         rows = table.whole()
-        found = {w: tuple(self.faults(own, options)) for w, own in rows.groupby(week_of(rows))}
+        found = {w: tuple(self.faults(own, options)) for w, own in rows.groupby(self.week_of(rows))}
         return {start(week): Verdict(Action.PASS, reasons, "") for week, reasons in found.items()}
 
     def assert_nothing_is_lost(self, rows):
         table = self.table
-        expected = table["id"][week_of(table).isin(self.sound_weeks())]
+        expected = table["id"][np.isin(self.week_of(table), list(self.sound_weeks()))]
         assert pd.Index(expected).isin(rows["id"]).all()
 
 
