@@ -70,7 +70,6 @@ def test_a_few_rows_more_or_fewer_keep_an_answer_and_a_larger_fault_asks_again(
     assert (8 in trained(gate, later), open_items(tmp_path) == []) == (holds, holds)
 
 
-@pytest.mark.xfail(reason="a schema fault still hides the other columns")
 def test_allowing_an_empty_column_allows_no_fault_in_another(tmp_path):
     gate = gate_in(tmp_path)
     empty = TABLE.assign(size=TABLE["size"].mask(week_of(TABLE) == 8))
@@ -228,7 +227,6 @@ def late_gate(folder):
     return gate_in(folder, target="returned", label_delay="14D", window="9W")
 
 
-@pytest.mark.xfail(reason="a schema fault still hides the other columns")
 def test_the_late_labels_of_a_week_that_was_allowed_for_an_empty_column_are_judged(tmp_path):
     gate = late_gate(tmp_path)
     table = inverted(TABLE.assign(shop=TABLE["shop"].mask(week_of(TABLE) == 9)), [9])
@@ -240,7 +238,6 @@ def test_the_late_labels_of_a_week_that_was_allowed_for_an_empty_column_are_judg
     assert 9 not in trained(gate, table)
 
 
-@pytest.mark.xfail(reason="a schema fault still hides the other columns")
 def test_late_labels_that_copy_a_feature_block_a_first_check_too(tmp_path):
     table = TABLE.assign(member=np.random.default_rng(1).integers(0, 2, len(TABLE)))
     leaked = from_week(table, 9, returned=table["member"])
