@@ -280,9 +280,7 @@ class Ledger:
     def begin(self, number: int) -> None:
         """A backfill gives the periods that were only audited a past, so they are judged again."""
         if self.first is not None and number < self.first:
-            self._doubt(
-                period for each, period in self.periods.items() if number < each < self.first
-            )
+            self._doubt(period for each, period in self.periods.items() if each < self.first)
         self.first = number if self.first is None else min(self.first, number)
 
     def watch(self, figures: Mapping[str, Figures], altered: Iterable[str]) -> None:
@@ -381,7 +379,10 @@ class Ledger:
         self.changes = [each for each in self.changes if each.period != number]
         self.changes += [Change(number, each, event, each in touched) for each in lasting]
         self.changes.sort(key=lambda change: change.period)
-        self._outdate(places_of(lasting) - places_of(earlier), after=number)
+        changed = places_of(lasting) - places_of(earlier)
+        # The columns are still watched for their loss, but their earlier figures say nothing now.
+        self.figures |= dict.fromkeys(changed & self.figures.keys(), Figures())
+        self._outdate(changed, after=number)
 
     def _reject(self, number: int | None, period: Period, event: Event) -> None:
         period.decisions.append(event)

@@ -47,7 +47,8 @@ class Figures:
     """A column over a whole window. A rewrite of every period shows only against these."""
 
     #: The shares of rows that are null, that hold the commonest value, and that lie far out.
-    nulls: float = 0.0
+    #: At 1, no rise can be found.
+    nulls: float = 1.0
     commonest: float = 1.0
     far: float = 1.0
     #: Its strongest correlation, and the two features that it is between.

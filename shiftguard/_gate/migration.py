@@ -80,7 +80,7 @@ def from_second_format(head: Fields, brief: Callable[[], Report]) -> Fields:
     head["findings"] = [blamed.get((x.code, x.columns), x) for x in head["findings"] or ()]
     head["findings"] += of_labels if head["flag"] == "stopped" else []
     columns = [name for each in memory["checks"] for name in each.get("columns", ())]
-    figures: Fields = {name: {"nulls": 1.0} for name in columns}
+    figures: Fields = {name: {} for name in columns}
     return head | {"memory": memory | {"judgements": judgements, "figures": figures}}
 
 

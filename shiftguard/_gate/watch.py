@@ -9,6 +9,7 @@ import pandas as pd
 
 from shiftguard._core.results.verdict import Reason
 from shiftguard._gate import figures, notes
+from shiftguard._gate.memory import changed_columns
 from shiftguard._gate.sound import SoundRows
 from shiftguard._sources.names import folded
 
@@ -16,6 +17,8 @@ from shiftguard._sources.names import folded
 def take_figures(sound: SoundRows, number: int) -> None:
     """Renew the ledger's figures from the sound rows, but for the columns that are altered."""
     options, ledger = sound.table.options, sound.ledger
+    if any(later > number and period.run for later, period in ledger.periods.items()):
+        return  # A backfill's window may lie in another season.
     sample = _sample(sound, _sound_periods(sound, number), number)
     names = [name for name in sample.columns if name not in (*options.ignore, options.time)]
     names.sort(key=lambda name: name != options.target)
@@ -32,7 +35,7 @@ def altered_columns(sound: SoundRows, number: int) -> list[Reason]:
     problems = [notes.lost_columns(lost)] if lost else []
 
     periods = _sound_periods(sound, number)
-    suspects = _mostly_changed(sound, periods, number) | sound.ledger.altered
+    suspects = _mostly_changed(sound, periods) | sound.ledger.altered
     names = sorted(suspects.intersection(known, table.columns).difference(table.options.ignore))
     if not (names and periods):
         return problems
@@ -45,13 +48,18 @@ def altered_columns(sound: SoundRows, number: int) -> list[Reason]:
     return problems + [each for each in older if any(x.columns == each.columns for x in newer)]
 
 
-def _mostly_changed(sound: SoundRows, periods: Sequence[int], number: int) -> set[str]:
-    changes = Counter(name for each in periods for name in sound.changed(each))
+def _mostly_changed(sound: SoundRows, periods: Sequence[int]) -> set[str]:
+    """The columns whose cells, or whose late labels, have changed in over half of the periods."""
+    changes: Counter[str] = Counter()
+    relabelled, target = [], str(sound.table.options.target)
+    for each in periods:
+        rows, labels = sound.ledger[each].rows.judged, sound.ledger[each].labels.judged
+        changes.update(changed_columns(rows.digests, sound.digests(each)) if rows else ())
+        if labels is not None:
+            now = sound.digests(each, labels.as_of)
+            relabelled.append(target in changed_columns(labels.digests, now))
     changed = {name for name in changes if changes[name] > len(periods) / 2}
-    labelled = [each for each in periods if sound.ledger[each].labels.judged]
-    target = str(sound.table.options.target)
-    relabelled = sum(target in sound.changed_labels(each, number) for each in labelled)
-    return changed | ({target} if relabelled > len(labelled) / 2 else set())
+    return changed | ({target} if sum(relabelled) > len(relabelled) / 2 else set())
 
 
 def _sound_periods(sound: SoundRows, number: int) -> list[int]:

@@ -155,6 +155,13 @@ def test_two_units_never_mix_until_a_person_says_what_becomes_of_the_old_rows(tm
     assert open_items(tmp_path) == []
 
 
+def test_old_rows_may_be_converted_straight_after_the_answer(tmp_path):
+    gate, converted = gate_in(tmp_path), TABLE.assign(price=TABLE["price"] * 100)
+    gate.check(CENTS, start(8))
+    gate.allow(start(8), reason="Prices are in cents now.", lasting=True)
+    assert trained(gate, converted) == list(range(9))
+
+
 def test_a_new_type_is_refused_too_and_no_old_value_becomes_null(tmp_path):
     words = TABLE["size"].gt(0).map({True: "big", False: "small"})
     gate, table = gate_in(tmp_path), from_week(TABLE.astype({"size": object}), 8, size=words)
@@ -240,7 +247,7 @@ def test_the_late_labels_of_a_week_that_was_allowed_for_an_empty_column_are_judg
 
 def test_late_labels_that_copy_a_feature_block_a_first_check_too(tmp_path):
     table = TABLE.assign(member=np.random.default_rng(1).integers(0, 2, len(TABLE)))
-    leaked = from_week(table, 9, returned=table["member"])
+    leaked = from_week(table, 9, member=table["returned"])
     report = late_gate(tmp_path).check(leaked, start(11))
     assert not report.holds()
     assert "labels of 2024-03-04" in report.verdict.reasons[0].message

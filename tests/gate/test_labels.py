@@ -149,7 +149,7 @@ def test_labels_that_held_against_broken_ones_are_judged_again_after_a_backfill(
     gate, table = late_gate(tmp_path), inverted(orders(18), range(7, 14))
     assert gate.check(table, start(15)).holds()
     gate.check(table, start(8))
-    warnings = gate.check(table, start(16)).warnings
-    assert sum("periods in a row" in each for each in warnings) == 1
+    (notice,) = gate.check(table, start(16)).verdict.notices
+    assert "7 periods 2024-02-19 to 2024-04-01" in notice.message
     gate.allow(start(16), reason="Go on without those labels.")
     assert not set(weeks_in(gate.training_rows(table)[0])) & set(range(7, 14))
