@@ -28,6 +28,8 @@ _HAPPENED = {
     "rejected": "Rejected{by} at",
     "allowed": "Allowed{lasting}{by} at",
 }
+#: Of a run that still waits, though a later run has judged its period again.
+_NOW_SOUND = "A later check found nothing in it, but its task has not been answered."
 _OUT = "All its rows leave training, the sound ones too."
 #: What allowing and rejecting do to the training set, by the item's state.
 _EFFECTS = {
@@ -40,7 +42,7 @@ _EFFECTS = {
 }
 _OF_A_PERIOD = ("Its rows are trained on as they are.", "Its rows stay out of training.")
 _OF_A_RUN = (
-    "The run goes on to training when it is repeated.",
+    "The run goes on to training: at once if it waits, or else when it is repeated.",
     "The run stays stopped, and nothing is trained for it.",
 )
 _LASTING = "It and later periods like it are trained on."
@@ -119,7 +121,7 @@ def card_of(
         links["Answer" + f" {wait.time:%Y-%m-%d}" * (len(waits) > 1)] = wait.link
     last = cases[-1].run
     answer = told(last.answer, values=values) if last and last.is_open and last.answer else ""
-    cause = OpenItem(tuple(cases)).cause(values=values)
+    cause = OpenItem(tuple(cases)).cause(values=values) or _NOW_SOUND
     choices = list(_choices(item, cases))
     return Card(
         item.state, f"{gate} {title}".lstrip(), f"{cause} {answer}".rstrip(), choices, links

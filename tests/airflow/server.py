@@ -5,6 +5,7 @@ Set SHIFTGUARD_SCREENSHOTS to a folder to keep pictures of the web page.
 
 import json
 import os
+import re
 import subprocess
 import sys
 import time
@@ -168,9 +169,9 @@ def logged_in(browser, airflow, user, start="/"):
     """A page that asked for `start`, and logged in on its way there."""
     with browser.new_context(viewport=SCREENS["laptop"]) as context:
         context.set_default_timeout(180_000)
-        context.route(
-            lambda url: not url.startswith(f"{airflow.url}/"), lambda route: route.abort()
-        )
+        # A pattern is matched outside Python, so Airflow's requests never wait for a busy test.
+        elsewhere = re.compile(f"^(?!{re.escape(airflow.url)}/)")
+        context.route(elsewhere, lambda route: route.abort())
         page = context.new_page()
         page.goto(airflow.url + start)
         page.locator("input[name=username]").fill(user)

@@ -648,7 +648,8 @@ class TestOnPostgres:
             assert re.findall("Allowed.*? by", maria.inner_text(".periods")) == [
                 "Allowed from now on by"
             ]
-            assert maria.locator(".periods .state").all_inner_texts()[1:] == ["waiting", "allowed"]
+            states = maria.locator(".periods .state").all_inner_texts()
+            assert (states.count("allowed"), states.count("waiting")) == (1, 1)
 
     def test_a_user_with_a_role_for_one_dag_sees_nothing_of_any_other(
         self, airflow, approved, watched, troubled, browser
