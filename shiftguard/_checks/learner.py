@@ -43,6 +43,8 @@ CONTEXT, _ROUGH_MARGIN = 13, 4
 #: What a trusted past holds in this many separate episodes is one of its habits. So is anything
 #: that comes in one period of this many.
 _HABIT = 3
+#: A change has lasted, or a fault has crept, after this many periods in a row.
+_LASTED = 2
 #: Heavy tails widen a limit by this factor at most, so that a gross fault is always found.
 _WIDEST = 3
 
@@ -189,7 +191,7 @@ class Learner:
     def _against_earlier(self, period: int) -> tuple[Floats, Floats]:
         baseline = self._baseline(period)
         # A fault that creeps must not move its own baseline, so its run-up is left out.
-        run_up = np.where(self._may_drift | (self._leaning < 2), 0, self._leaning)
+        run_up = np.where(self._may_drift | (self._leaning < _LASTED), 0, self._leaning)
         baseline &= np.arange(period)[:, None] < period - run_up
         widening = self._record_misses(period, baseline)
         count = baseline.sum(axis=0)
@@ -264,8 +266,13 @@ class Learner:
         return widening
 
     def _accept_what_lasted(self, period: int) -> None:
-        """After two periods that were set aside, one that is like the latest of them is no news."""
-        has_lasted = self._is_aside[period - 2] & self._is_aside[period - 1]
+        """After two periods that were set aside, one that is like the latest of them is no news.
+
+        That holds for a change that came as a step. One that crept up is never accepted.
+        """
+        lasted = self._is_aside[:period][::-1].cumprod(axis=0).sum(axis=0)
+        run_up = self._by_family(self._leaning * ~self._may_drift * (self._scores > 1)) - lasted
+        has_lasted = (lasted >= _LASTED) & (run_up <= _LASTED)
         step = (self._values[period] - self._values[period - 1]) * self._is_known[period]
         scores = self._towards_fault(step) / self._reach
         self.carries_on = has_lasted & (self._by_family(self._scores) > 1)

@@ -32,6 +32,8 @@ _CLEAR = 3.0
 #: One reference cannot show how loosely columns follow each other. There, those that explain less
 #: than this share of the variance may stay behind in a real shift as well.
 _CLOSE = 0.5
+#: Ordinary shifts move relations a little too, so a sign between columns needs this score to block.
+_SURE = 1.2
 
 
 def settle(seen: Seen) -> Seen:
@@ -40,7 +42,10 @@ def settle(seen: Seen) -> Seen:
     if any(sign.between and sign.mark.is_fault for sign in signs):
         moves = [(look, sign.leaning) for look, sign in seen if sign.mark.measure == "shift"]
         shifted = {look.feature for look, leaning in moves if others_follow(look, leaning)}
-        signs = [_beside_shifts(sign, shifted) for sign in signs]
+        signs = [
+            _between_columns(look, sign, shifted)
+            for (look, _), sign in zip(seen, signs, strict=True)
+        ]
     return [(look, sign) for (look, _), sign in zip(seen, signs, strict=True)]
 
 
@@ -52,12 +57,12 @@ def _unless_followed(look: Look, sign: Sign) -> Sign:
     return _changed(sign, is_fault=False, is_certain=False) if is_shift else sign
 
 
-def _beside_shifts(sign: Sign, shifted: set[Feature]) -> Sign:
-    if not (shifted and sign.between):
-        return sign
-    if shifted.isdisjoint(sign.between):
-        return _changed(sign, is_harmless=True) if len(sign.between) > 1 else sign
-    return _changed(sign, is_fault=False)
+def _between_columns(look: Look, sign: Sign, shifted: set[Feature]) -> Sign:
+    if not shifted.isdisjoint(sign.between):
+        return _changed(sign, is_fault=False)
+    is_slight = look.standing is not None and look.standing.score < _SURE
+    is_doubtful = len(sign.between) > 1 and (is_slight or bool(shifted))
+    return _changed(sign, is_harmless=True) if is_doubtful else sign
 
 
 def _changed(sign: Sign, **flags: Any) -> Sign:

@@ -31,7 +31,8 @@ def graded(
         return notice
     if not is_certain and _has_cried_wolf(reason, findings):
         why = "Findings like this have been false alarms here before."
-        return replace(notice, message=f"{reason.message} {why}")
+        said = reason.message.replace("` looks broken: ", "` changed: ", 1)
+        return replace(notice, message=f"{said} {why}")
     return reason
 
 

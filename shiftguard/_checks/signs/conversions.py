@@ -204,7 +204,9 @@ class _Sides:
             return None
         is_off_grid = self.is_varied and self.has_another_grid(best[0])
         is_far = self.is_varied and self.move(*best) >= _MOVE_WITH_SIGN
-        is_large = _size(best[0]) >= (_FACTOR_EXACT if is_off_grid else _FACTOR_OFF_GRID)
+        is_large = best in _TEMPERATURES or _size(best[0]) >= (
+            _FACTOR_EXACT if is_off_grid else _FACTOR_OFF_GRID
+        )
         return (
             Conversion(*best, True, is_off_grid, is_natural=False) if is_far or is_large else None
         )

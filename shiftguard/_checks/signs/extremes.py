@@ -108,6 +108,8 @@ def _sentinel(value: float, is_routine: bool, look: Look) -> Iterator[Sign]:
     if rows < 2 or not (look.is_unusual or (is_new and surprise >= 2 + np.log(look.scene.tests))):
         return
     share, shown = rows / present, feature.show(value)
+    if share == 1 and shown == "0":
+        return  # "Stuck" says that better.
     words = (
         f"{percent(share)} of its rows hold {quoted(shown)}, far from its other values: a sentinel "
         "for unknown?"

@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 
 from shiftguard._checks.feature import Feature, shares_of
-from shiftguard._checks.learner import Floats, Mask
+from shiftguard._checks.learner import Floats, Mask, as_share
 from shiftguard._checks.scene import Scene
 from shiftguard._checks.slices import all_where
 from shiftguard._checks.watch import Look, Sign, Watch, if_it_stands_out
@@ -74,7 +74,12 @@ def _suspects(feature: Feature) -> Iterator[Places]:
 def _pile(levels: Places, look: Look) -> Iterator[Sign]:
     column, value = look.column, look.feature.levels[0][levels[look.place]]
     place, (before, now) = np.searchsorted(column.distinct, value), shares_of(column)
-    if (look.values == value).sum() >= _LEAST_ROWS and not _is_smooth(column, int(place)):
+    # Where most periods have some other value piled as high, the pile has only moved on.
+    assert look.watch.family is not None
+    others = np.delete(as_share(look.watch.family.values), look.place, axis=1)
+    usual = np.nanmedian(others[look.scene.before[look.period] > 0].max(axis=1, initial=0))
+    is_large = (look.values == value).sum() >= _LEAST_ROWS and now[place] > 2 * usual
+    if is_large and not _is_smooth(column, int(place)):
         code = "end_pile" if _is_end(before)[place] else "pile"
         taken = (now[place] - before[place]) / max(1 - before[place], 0.5)
         yield _sign(look, code, int(place), taken, "a default value?", is_fault=True)
