@@ -11,6 +11,7 @@ import shiftguard as sg
 from tests.gate.weeks import (
     codes,
     gate_in,
+    open_items,
     orders,
     recorded,
     start,
@@ -156,3 +157,15 @@ def test_the_first_stored_memory_is_read_whole(tmp_path):
     report = gate.check(table, start(14))
     assert report.holds()
     assert any("`size` changed for good on 2024-03-18" in x.message for x in report.verdict.notices)
+
+
+def test_a_ledger_as_it_was_first_stored_carries_on_with_nothing_judged_again(tmp_path):
+    """Never save this fixture again. Its rows are made up, and its reports were pruned."""
+    folder = shutil.copytree(ROOT / "tests" / "fixtures" / "gate-ledger-v3", tmp_path / "gate")
+    options = {"target": "returned", "label_delay": "14D", "window": "12W"}
+    gate, verdicts = gate_in(folder, policy=sg.Policy(max_faulty=0.05), **options), recorded(folder)
+    rows, _ = gate.training_rows(folder / "orders.parquet")
+    # Week 4 failed the audit, 5 was rejected, 8 blocked, 9 had a quarantine, 10 inverted labels.
+    expected = dict.fromkeys((1, 2, 3, 6, 7, 11), 120) | {9: 116}
+    assert (week_of(rows).value_counts().to_dict(), recorded(folder)) == (expected, verdicts)
+    assert open_items(folder) == [("block", "2024-02-26", 1), ("held back", "2024-01-29", 1)]
