@@ -95,11 +95,13 @@ class Checker:
 
     def _settle(self, number: int, said: Notes, problems: Sequence[Reason]) -> None:
         """Judge all that is due in the window, in time order. That may make older periods due."""
-        sound, actions, changed = self.sound, {}, []
+        sound, holds, changed = self.sound, {}, []
         # Every try of a run judges the labels that become final with it, to come to its action.
         again = {each for each in sound.window(number) if self._matures(each, number)}
         while due := sorted({*self._due(number), *again}):
-            audited = cache(partial(self.judge.audit, due, number))
+            # Periods with a known fault get a run, and would make it look ordinary in the audit.
+            known = [x for x in due if self.ledger[x].run and self._needs_run(x)]
+            audited = cache(partial(self.judge.audit, set(due).difference(known), number))
             for each in due:
                 standing = self.ledger[each].rows
                 judged = standing.judged
@@ -109,14 +111,15 @@ class Checker:
                             [self.schedule.name(each)] if judged.digests and judged.rows else []
                         )
                     if self._needs_run(each):
-                        actions[self.schedule.name(each)] = self._catch_up(each, number, problems)
+                        holds[self.schedule.name(each)] = self._catch_up(each, number, problems)
                     else:
                         found = self.judge.audited_rows(each, number, audited()[each])
                         self._learn_audit(_merged(standing, found, sound.changed(each)), said)
                 if sound.are_labels_due(each, number) or each in again:
-                    self._judge_labels(each, number, said, audited)
+                    alone = partial(self.judge.audit, [each], number)
+                    self._judge_labels(each, number, said, alone if each in known else audited)
             again.clear()
-        said.warnings += [notes.caught_up(actions)] if actions else []
+        said.warnings += [notes.caught_up(holds)] if holds else []
         said.warnings += [notes.judged_again(changed)] if changed else []
 
     def _needs_run(self, number: int) -> bool:
@@ -133,11 +136,12 @@ class Checker:
         was_skipped = self.ledger.first is not None and number >= self.ledger.first
         return was_skipped and judged >= min(FEWEST_PERIODS, len(window))
 
-    def _catch_up(self, number: int, asked: int, problems: Sequence[Reason]) -> str:
+    def _catch_up(self, number: int, asked: int, problems: Sequence[Reason]) -> bool:
+        """Give an earlier period its run, and say whether that holds."""
         name = self.schedule.name(number)
         self.table.options.announce(f"Checking {name} first")
         try:
-            return str(self._run(number, asked, Notes(), problems).verdict.action)
+            return self._run(number, asked, Notes(), problems).holds()
         except InputError as error:
             raise InputError(
                 f"The earlier period {name} has unchecked rows, and its check failed: {error} "

@@ -186,9 +186,9 @@ def lasted(since: str, periods: int, *, labels: bool) -> str:
     return f"{subject} has been there since {since}: {periods} periods in a row."
 
 
-def caught_up(actions: Mapping[str, str]) -> str:
-    said = f"{counted(len(actions), 'earlier period')} had unchecked rows, and got a check first."
-    blocked = [period for period, action in actions.items() if action == "block"]
+def caught_up(holds: Mapping[str, bool]) -> str:
+    said = f"{counted(len(holds), 'earlier period')} had unchecked rows, and got a check first."
+    blocked = [period for period in holds if not holds[period]]
     return f"{said} Blocked: {listed(blocked, show=str)}." if blocked else said
 
 
