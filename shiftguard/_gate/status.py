@@ -80,7 +80,7 @@ def state_of(run: Run, items: Sequence[OpenItem]) -> str:
         return "superseded"
     for case in related:
         hides_more = case.state in ("notice", "quarantine") and status != "pass"
-        if case.period == run.period and not hides_more:
+        if case.period == run.period and case.state != "waiting" and not hides_more:
             return case.state
     is_stopped = any(case.state not in QUIET for case in related)
     return "released" if run.is_open and not is_stopped else status
@@ -160,6 +160,11 @@ def _choices(item: OpenItem, cases: Sequence[Case]) -> Iterator[Choice]:
             yield choice("Reject all", effect, "Given up", (), "--all")
         return
     usual = _OF_A_RUN if first.period is None else _OF_A_PERIOD
+    if item.state == "waiting" and first.run and first.run.period != first.period:
+        # The form answers the run, and not the period whose late labels stopped it.
+        yield Choice("Reject", _OF_A_RUN[1])
+        yield Choice("Allow", "The run goes on to training, without that period's labels.")
+        return
     allowing, rejecting = _EFFECTS.get(item.state, usual)
     if "allow" in answers:
         yield choice("Reject", rejecting, "The rows are broken", cases)

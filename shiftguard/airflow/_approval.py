@@ -10,7 +10,7 @@ import inspect
 import logging
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 from typing import TYPE_CHECKING, Any
 
@@ -96,7 +96,9 @@ class Question:
         )
         if is_same_batch and _promoted_at(report) != self.promoted_at:
             return []
-        return unanswered(findings_of(report), self.findings)
+        # A report does not say whose late labels a finding is in. The recorded answer does.
+        shown = [replace(each, period=None) for each in self.findings]
+        return unanswered(findings_of(report), shown)
 
 
 _DETAILS = ("choices", "lost_columns", "batch_fingerprint", "promoted_at")

@@ -245,6 +245,17 @@ def test_the_form_asks_about_old_rows_and_a_later_day_that_waits_stays_listed(tm
     assert read_gate(first.history).open == ()
 
 
+@pytest.mark.slow
+def test_a_run_that_is_stopped_by_late_labels_asks_too(tmp_path):
+    rows = days(-12, 3)
+    rows["y"] = (rows.x > rows.x.median()) != rows["at"].between(START, START + DAY, "left")
+    *sound, stopped = on_table(tmp_path, rows, 0, 1, 2, target="y", label_delay="2D")
+    for task in sound:
+        task.execute()
+    assert "now final" in stopped.ask().body
+    assert START not in set(training_rows(stopped.answer("Allow"))[0]["at"])
+
+
 def test_a_notifier_that_raises_leaves_the_task_waiting_and_is_on_record(task_on):
     task = task_on(NEW_SHOP, on_waiting=lambda context: 1 / 0)
     (alert,) = task.ask().notifiers
