@@ -13,12 +13,12 @@ import pandas as pd
 
 from shiftguard._checks.feature import Feature, Role, shares_of
 from shiftguard._checks.learner import CONTEXT, Floats, Mask
+from shiftguard._core.arrays import Hashes
 from shiftguard._core.options import Options
 from shiftguard._core.results.evidence import Condition, Test
 from shiftguard._core.results.faults import FEWEST_PERIODS
 from shiftguard._table.time.past import Places, shown_time
 from shiftguard._table.time.timing import Past, Timing
-from shiftguard._table.values.hashing import Hashes
 
 T = TypeVar("T")
 

@@ -17,8 +17,8 @@ from shiftguard._table.columns.row_clusters import hash_groups
 from shiftguard._table.kinds.base import Kind, Values
 from shiftguard._table.kinds.category import Category
 from shiftguard._table.kinds.column import counted_column
+from shiftguard._table.kinds.nulls import Nulls
 from shiftguard._table.kinds.number import Number
-from shiftguard._table.kinds.presence import Presence
 from shiftguard._table.time.past import Places
 from shiftguard._table.time.timing import Past, Timing
 from shiftguard._table.values.cells import read_as_text, read_cells
@@ -152,6 +152,6 @@ def _label_kind(reference: pd.Series, incoming: pd.Series, is_continuous: bool) 
 def _role(name: str, kind: Kind, timing: Timing, options: Options) -> Role:
     if name in options.label_columns:
         return "target" if name == options.target else "output"
-    if isinstance(kind, Presence):
+    if isinstance(kind, Nulls):
         return "presence"
     return timing.past.slow.get(name, "feature") if timing.past else "feature"

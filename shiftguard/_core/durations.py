@@ -1,4 +1,8 @@
-"""Lengths of time as users write them, and as messages say them."""
+"""Lengths of time as users write them, and as messages say them.
+
+Weeks and months follow the calendar, so they are kept apart from steps of a fixed number of
+seconds.
+"""
 
 from __future__ import annotations
 

@@ -11,9 +11,10 @@ from numpy.typing import NDArray
 
 from shiftguard._checks.scene import Census
 from shiftguard._checks.signs.wild_labels import count_wild, wild_bounds
+from shiftguard._core.arrays import Hashes
 from shiftguard._pipeline.read import Drawn, Inputs
 from shiftguard._table.columns.prepare import Prepared
-from shiftguard._table.values.hashing import Hashes, fingerprints, mix
+from shiftguard._table.values.hashing import fingerprints, mix
 
 #: About how many rows' hashes are kept to count copies. All copies of a row are kept or none.
 _KEPT_HASHES = 200_000

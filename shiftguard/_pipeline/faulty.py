@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from shiftguard._core.arrays import Mask
 from shiftguard._core.results.evidence import Selector
 from shiftguard._core.results.faults import Mark
 from shiftguard._core.results.findings import Findings
@@ -18,7 +19,7 @@ from shiftguard._pipeline.read import Drawn
 from shiftguard._policy.decide import counted_regions, decide
 from shiftguard._policy.limits import Limits
 from shiftguard._policy.segment_rules import judged_segments, rows_of
-from shiftguard._table.columns.selectors import Mask, select
+from shiftguard._table.columns.selectors import select
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,4 +1,8 @@
-"""Flag every incoming row that the reference cannot speak for, and count each region's rows."""
+"""Flag every incoming row that the reference cannot speak for, and count each region's rows.
+
+The regions were found on the samples. Where a table is larger than its sample, one more pass
+applies them to all of its rows.
+"""
 
 from __future__ import annotations
 
@@ -8,8 +12,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
+from shiftguard._core.arrays import Array, Mask
 from shiftguard._core.options import Options
 from shiftguard._core.results.evidence import Condition
 from shiftguard._core.results.features import Support
@@ -21,8 +25,6 @@ from shiftguard._support.support import Holes, make_region
 
 if TYPE_CHECKING:
     from shiftguard._labels.analysis import LabelFindings
-
-Mask = NDArray[np.bool_]
 
 
 def flag_rows(
@@ -38,9 +40,8 @@ def flag_rows(
     masks, regions = list(holes.masks), list(holes.regions)
     unseen = labels.unseen_labels if labels else None
     if unseen and options.target:
-        masks.append(
-            np.append(np.zeros(table.reference_rows, bool), unseen(sample[options.target]))
-        )
+        in_reference = np.zeros(table.reference_rows, bool)
+        masks.append(np.append(in_reference, unseen(sample[options.target])))
         rows = (Condition(options.target, "in", tuple(unseen.labels)),)
         words, context = "labels that the reference lacks", [x.name for x in table.columns]
         regions.append(make_region(rows, words, (options.target,), masks[-1], sample, context))
@@ -74,7 +75,7 @@ class _Flagger:
     target: str | None
     unseen_labels: Callable[[pd.Series], Mask] | None
 
-    def flag(self, chunk: pd.DataFrame) -> tuple[Mask, NDArray[Any]]:
+    def flag(self, chunk: pd.DataFrame) -> tuple[Mask, Array]:
         masks = []
         if self.boxes:
             values, _ = self.scorer.encoder.encode(chunk)
@@ -86,7 +87,7 @@ class _Flagger:
             masks.append(self.unseen_labels(chunk[self.target]))
         return self.sum_up(masks, len(chunk))
 
-    def sum_up(self, masks: list[Mask], rows: int) -> tuple[Mask, NDArray[Any]]:
+    def sum_up(self, masks: list[Mask], rows: int) -> tuple[Mask, Array]:
         """Each row's flag; and counts of the flagged, of those apart from nulls, and by region."""
         inside = np.array(masks, dtype=bool).reshape(len(masks), rows)
         of_nulls = [at for at, box in enumerate(self.boxes) if box.is_of_nulls]
@@ -94,5 +95,5 @@ class _Flagger:
         others = np.delete(inside, of_nulls, axis=0).any(axis=0)
         return flags, np.append([flags.sum(), others.sum()], inside.sum(axis=1))
 
-    def count(self, chunk: pd.DataFrame) -> NDArray[Any] | int:
+    def count(self, chunk: pd.DataFrame) -> Array | int:
         return self.flag(chunk)[1] if len(chunk) else 0

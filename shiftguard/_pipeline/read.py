@@ -1,4 +1,8 @@
-"""Read both tables, settle their types, and draw the rows that the models learn from."""
+"""Read both tables, settle their types, and draw the rows that the models learn from.
+
+Later steps learn from the samples alone. They go back to a `Side` only for exact counts and for
+results on every row.
+"""
 
 from __future__ import annotations
 
@@ -103,9 +107,8 @@ def _draw(sides: tuple[Side, Side], options: Options) -> Inputs:
 
     def draw(side: Side, role: str) -> Drawn:
         columns = tuple(name for name in side.columns if name in used)
-        return Drawn(
-            side, side.sample(Sampler(options.max_rows, columns, f"{role} {options.seed}"))
-        )
+        sampler = Sampler(options.max_rows, columns, salt=f"{role} {options.seed}")
+        return Drawn(side, side.sample(sampler))
 
     drawn = draw(sides[0], "reference"), draw(sides[1], "incoming")
     if any(each.share < 1 for each in drawn):

@@ -98,12 +98,14 @@ class _StoredColumn:
         listed = tuple(sorted(chosen.dropna().tolist(), key=str))
         if len(listed) > _MOST_LISTED or len(stored) > _MOST_DISTINCT:
             return ""
-        parts = [Condition(self._name, "null")] * bool(chosen.hasnans)
-        parts += [Condition(self._name, "in", listed)] * bool(listed)
+        parts = [Condition(self._name, "null")] if chosen.hasnans else []
+        if listed:
+            parts.append(Condition(self._name, "in", listed))
         rules = [sql_of(each, self._dialect) for each in parts]
-        return (
-            f"({' OR '.join(rules)})" if rules[1:] and all(rules) else "".join(rules) * all(rules)
-        )
+        if not all(rules):
+            return ""
+        either = " OR ".join(rules)
+        return f"({either})" if len(rules) > 1 else either
 
     @cached_property
     def _distinct(self) -> tuple[pd.Series, pd.DataFrame]:

@@ -1,4 +1,8 @@
-"""The one reader of numbers that are written as text, such as 1,008.53, $1.2M or 70,5 kg."""
+"""The one reader of numbers that are written as text, such as 1,008.53, $1.2M or 70,5 kg.
+
+The caller says which mark is the decimal one. Digits are Western, and thousands come in groups of
+three.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,8 @@
-"""What every source offers: its rows as pandas chunks, as many times as they are asked for."""
+"""What every source offers: its rows as pandas chunks, as many times as they are asked for.
+
+A source only fetches: it decides no types and drops no row. Each pass is assumed to give the same
+rows, so a source that cannot promise that keeps them in a spool.
+"""
 
 from __future__ import annotations
 

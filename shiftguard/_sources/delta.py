@@ -13,6 +13,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from functools import partial
 from importlib.util import find_spec
+from operator import lt
 from typing import Any
 from urllib.parse import unquote
 
@@ -21,10 +22,11 @@ import pyarrow as pa
 
 from shiftguard._core.errors import InputError, SourceError
 from shiftguard._core.files import filesystem, is_local, names_in, shown
+from shiftguard._core.sql import STANDARD
 from shiftguard._sources.base import Chunks, Source, import_extra, to_frame
-from shiftguard._sources.files import FileSource
+from shiftguard._sources.files import TIMESTAMPS, FileSource
 from shiftguard._sources.folders import Part
-from shiftguard._sources.ranges import TimeRange, arrow_storage, in_utc, latest_first, storage_of
+from shiftguard._sources.ranges import TimeRange, arrow_storage, latest_first
 from shiftguard._sources.snapshots import Wanted, reading
 from shiftguard._sources.spool import Spool
 
@@ -48,10 +50,9 @@ class Version:
     number: int = -1
     #: {column: its type, as the log writes it}
     types: dict[str, Any] = field(default_factory=dict)
-    #: {path below the table's folder: its partition values}, oldest first.
-    files: dict[str, dict[str, Any]] = field(default_factory=dict)
-    #: {path: {column: its least and its greatest value}}. Spark's files hold none for times.
-    ranges: dict[str, dict[str, tuple[Any, Any]]] = field(default_factory=dict)
+    #: {path below the table's folder: its `partitions` and its `ranges`, as a `Part` has them},
+    #: oldest first. Spark's files hold no ranges for times, so only the log can give them.
+    files: dict[str, tuple[dict[str, Any], dict[str, Any]]] = field(default_factory=dict)
 
 
 def open_folder(system: Any, root: str, text: str, wanted: Wanted) -> Source:
@@ -60,15 +61,17 @@ def open_folder(system: Any, root: str, text: str, wanted: Wanted) -> Source:
     number = _choose_version(system, f"{root}/_delta_log", wanted, name)
     options = _storage_options(system) if find_spec("deltalake") else None
     if options is None:
-        if (version := replay_appends(system, root, number)) is not None:
+        version = replay_appends(system, root, number)
+        if version is not None:
             if number is not None and replay_appends(system, root) is None:
                 _refuse_vacuumed(system, root, version.files, name)
             return _from_files(system, root, name, version)
         import_extra("deltalake", "delta", f"Telling which files of the Delta table {name} count")
         raise InputError(f"deltalake cannot reach {name}. Keep it on a disk, S3, GCS or Azure.")
     deltalake = import_extra("deltalake", "delta", f"Reading {name}")
-    is_azure = "abfs" in system.protocol and "@" in text and ".core." in text
-    uri = root if is_local(system) else text if is_azure else system.unstrip_protocol(root)
+    uri = root if is_local(system) else system.unstrip_protocol(root)
+    if "abfs" in system.protocol and "@" in text and ".core." in text:
+        uri = text
     with reading(name, (deltalake.exceptions.DeltaProtocolError,)):
         table = deltalake.DeltaTable(uri, storage_options=options)
         if number is not None:
@@ -89,7 +92,7 @@ def open_object(table: Any) -> Source:
 def replay_appends(system: Any, root: str, last: int | None = None) -> Version | None:
     """The version, or None unless the whole log is there and only adds plain files."""
     log = f"{root}/_delta_log"
-    numbers = sorted(int(m[1]) for name in names_in(system, log) if (m := _COMMIT.fullmatch(name)))
+    numbers = _numbers(_COMMIT, names_in(system, log))
     if not numbers or numbers != list(range(len(numbers))):
         return None
     version = Version(numbers[-1] if last is None else last)
@@ -105,21 +108,22 @@ def replay_appends(system: Any, root: str, last: int | None = None) -> Version |
             if action.get("remove") or added.get("deletionVector") or ":/" in added.get("path", ""):
                 return None
             if added:
-                path, known = unquote(added["path"]), json.loads(added.get("stats") or "{}")
-                version.files[path] = added.get("partitionValues") or {}
-                version.ranges[path] = _ranges(known.get("minValues"), known.get("maxValues"))
-    for values in version.files.values():
+                known = json.loads(added.get("stats") or "{}")
+                lows, highs = known.get("minValues") or {}, known.get("maxValues") or {}
+                ranges = {name: (low, highs.get(name)) for name, low in lows.items()}
+                version.files[unquote(added["path"])] = added.get("partitionValues") or {}, ranges
+    for values, _ in version.files.values():
         values.update({name: _typed(text, version.types[name]) for name, text in values.items()})
     return version
 
 
+def _numbers(kind: re.Pattern[str], names: list[str]) -> list[int]:
+    """The versions that the log's files of one kind stand for, in order."""
+    return sorted(int(match[1]) for match in map(kind.fullmatch, names) if match)
+
+
 def _types(schema: str) -> dict[str, Any]:
     return {column["name"]: column["type"] for column in json.loads(schema)["fields"]}
-
-
-def _ranges(lows: Any, highs: Any) -> dict[str, tuple[Any, Any]]:
-    both = {name: (low, (highs or {}).get(name)) for name, low in (lows or {}).items()}
-    return {name: ends for name, ends in both.items() if None not in ends}
 
 
 def _typed(text: str | None, kind: str) -> object:
@@ -141,16 +145,17 @@ def _can_replay(protocol: dict[str, Any]) -> bool:
 def _choose_version(system: Any, log: str, wanted: Wanted, name: str) -> int | None:
     """None for the latest."""
     names = names_in(system, log)
-    commits = sorted(int(match[1]) for match in map(_COMMIT.fullmatch, names) if match)
+    commits = _numbers(_COMMIT, names)
     if not commits:
         raise SourceError(f"{name} is a Delta table with no commit yet. Try again later.")
     if commits[0] > 0:  # Old commits were cleaned up, so states begin at a checkpoint.
-        checkpoints = [int(match[1]) for match in map(_CHECKPOINT.fullmatch, names) if match]
-        commits = [n for n in commits if n >= min(checkpoints, default=0)] or commits
+        oldest = min(_numbers(_CHECKPOINT, names), default=0)
+        commits = [number for number in commits if number >= oldest] or commits
     if wanted.time is not None:
         # deltalake goes by the times of the log's files, which a copy of the table does not keep.
         time_of = partial(_commit_time, system, log)
-        if (count := bisect_right(commits, wanted.time.timestamp(), key=time_of)) == 0:
+        count = bisect_right(commits, wanted.time.timestamp(), key=time_of)
+        if count == 0:
             raise InputError(f"{name} has no version as old as {wanted.time.isoformat()}.")
         return commits[count - 1]
     if wanted.number is not None and not commits[0] <= wanted.number <= commits[-1]:
@@ -170,10 +175,17 @@ def _commit_time(system: Any, log: str, number: int) -> float:
     return float(system.modified(f"{log}/{number:020}.json").timestamp())
 
 
-def _paths(table: Any) -> set[str]:
+def _files(table: Any, fields: Collection[str] = ()) -> list[dict[str, Any]]:
+    """Each data file's "path", and those of the fields that the log has. Oldest first."""
     if not table.file_uris():
-        return set()
-    return set(pa.table(table.get_add_actions(flatten=True))["path"].to_pylist())
+        return []
+    added = pa.table(table.get_add_actions(flatten=True))
+    added = added.sort_by([("modification_time", "ascending"), ("path", "ascending")])
+    return added.select([x for x in ("path", *fields) if x in added.column_names]).to_pylist()
+
+
+def _paths(table: Any) -> set[str]:
+    return {file["path"] for file in _files(table)}
 
 
 def _refuse_vacuumed(system: Any, root: str, removed: Collection[str], name: str) -> None:
@@ -193,24 +205,18 @@ def _from_table(table: Any, system: Any, root: str, name: str) -> Source:
     if system is None or not is_plain:
         return _Scanned(table, name)
     keys = table.metadata().partition_columns
-    if table.file_uris():
-        added = pa.table(table.get_add_actions(flatten=True))
-        times = [name for name, kind in version.types.items() if str(kind).startswith("timestamp")]
-        wanted = [f"{end}.{name}" for name in times for end in ("min", "max")]
-        wanted += ["path", "modification_time", *(f"partition.{key}" for key in keys)]
-        kept = added.select([name for name in wanted if name in added.column_names])
-        oldest_first = [("modification_time", "ascending"), ("path", "ascending")]
-        files = kept.sort_by(oldest_first).to_pylist()
-        if any(":/" in file["path"] for file in files):
-            return _Scanned(table, name)  # A shallow clone points at another table's files.
-        # Some releases of deltalake decode the log's paths, and others do not.
-        escaped = next((file["path"] for file in files if "%" in file["path"]), None)
-        decode = str if escaped and system.exists(f"{root}/{escaped}") else unquote
-        for file in files:
-            path = decode(file["path"])
-            version.files[path] = {key: file[f"partition.{key}"] for key in keys}
-            lows, highs = ({n: file.get(f"{end}.{n}") for n in times} for end in ("min", "max"))
-            version.ranges[path] = _ranges(lows, highs)
+    times = [name for name, kind in version.types.items() if kind in TIMESTAMPS]
+    fields = [f"{end}.{name}" for name in times for end in ("min", "max")]
+    files = _files(table, fields + [f"partition.{key}" for key in keys])
+    if any(":/" in file["path"] for file in files):
+        return _Scanned(table, name)  # A shallow clone points at another table's files.
+    # Some releases of deltalake decode the log's paths, and others do not.
+    escaped = next((file["path"] for file in files if "%" in file["path"]), None)
+    decode = str if escaped and system.exists(f"{root}/{escaped}") else unquote
+    for file in files:
+        partitions = {key: file[f"partition.{key}"] for key in keys}
+        ranges = {each: (file.get(f"min.{each}"), file.get(f"max.{each}")) for each in times}
+        version.files[decode(file["path"])] = partitions, ranges
     return _from_files(system, root, name, version)
 
 
@@ -220,8 +226,8 @@ def _maps_columns(configuration: dict[str, str]) -> bool:
 
 def _from_files(system: Any, root: str, name: str, version: Version) -> Source:
     parts = [
-        Part(f"{root}/{path}", f"{path} in {name}", "Parquet", values, version.ranges[path])
-        for path, values in version.files.items()
+        Part(f"{root}/{path}", f"{path} in {name}", "Parquet", *known)
+        for path, known in version.files.items()
     ]
     source = FileSource(system, name, parts, types=version.types)
     source.version, source.pinned = str(version.number), f"#version={version.number}"
@@ -250,25 +256,21 @@ class _Scanned(Source):
             return self
         schema = pa.schema(self._table.schema().to_arrow())
         name = span.column_among(schema.names, self.name)
-        if (storage := arrow_storage(schema.field(name).type)) is None:
+        storage = arrow_storage(schema.field(name).type)
+        if storage is None:
             return self
         # The engine takes no bound parameters, and reads an ISO text in the column's own type.
-        column = '"' + name.replace('"', '""') + '"'
+        column = STANDARD.quoted_name(name)
         conditions = [
-            f"{column} {sign} '{bound.isoformat()}'"
-            for sign, bound in zip((">=", "<"), span.bounds(storage), strict=True)
-            if bound is not None
+            f"{column} {'<' if test is lt else '>='} '{bound.isoformat()}'"
+            for test, bound in span.limits(storage).items()
         ]
         return _Scanned(self._table, self.name, " AND ".join(conditions) or None)
 
     def recent_starts(self, span: TimeRange) -> list[datetime]:
         with reading(self.name, ()):
-            if not self._table.file_uris():
-                return []
-            files = pa.table(self._table.get_add_actions(flatten=True))
-        known = {f"min.{span.column}", f"partition.{span.column}"} & set(files.column_names)
-        firsts = {first for name in known for first in files[name].to_pylist()}
-        return latest_first(map(in_utc, filter(storage_of, firsts)), span)
+            files = _files(self._table, [f"min.{span.column}", f"partition.{span.column}"])
+        return latest_first((value for file in files for value in file.values()), span)
 
     def close(self) -> None:
         self._spool.close()
@@ -307,12 +309,14 @@ def _s3_options(system: Any) -> dict[str, str]:
         options |= {"aws_endpoint_url": client.endpoint_url, "aws_allow_http": "true"}
     if system.anon:
         return options | {"aws_skip_signature": "true"}
-    given = system.client_kwargs
-    key, secret = system.key or given.get("aws_access_key_id"), system.secret
-    secret, token = secret or given.get("aws_secret_access_key"), system.token
-    token = token or given.get("aws_session_token")
-    if not key and (found := sync(system.loop, system.session.get_credentials)):
-        frozen = sync(system.loop, found.get_frozen_credentials)
-        key, secret, token = frozen.access_key, frozen.secret_key, frozen.token
-    keys = {"aws_access_key_id": key, "aws_secret_access_key": secret, "aws_session_token": token}
+    keys = {
+        "aws_access_key_id": system.key,
+        "aws_secret_access_key": system.secret,
+        "aws_session_token": system.token,
+    }
+    keys = {name: value or system.client_kwargs.get(name) for name, value in keys.items()}
+    # With no key given, botocore looks in the environment, a profile or the machine's role.
+    found = not keys["aws_access_key_id"] and sync(system.loop, system.session.get_credentials)
+    if found:
+        keys = dict(zip(keys, sync(system.loop, found.get_frozen_credentials), strict=False))
     return options | {name: value for name, value in keys.items() if value}

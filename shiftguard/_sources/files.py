@@ -15,7 +15,7 @@ import zipfile
 import zlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
-from datetime import date, datetime, timedelta
+from datetime import datetime, timedelta
 from functools import partial
 from typing import IO, Any
 
@@ -33,6 +33,9 @@ from shiftguard._sources.partitions import folder_extent, parts_in_range
 from shiftguard._sources.ranges import Extent, TimeRange, in_utc, latest_first
 from shiftguard._sources.totals import without_totals
 
+#: A Delta log's names for the types of times: with a zone, and without.
+TIMESTAMPS = ("timestamp", "timestamp_ntz")
+
 _READERS = {
     "Parquet": formats.read_parquet,
     "CSV": grids.read_delimited,
@@ -42,8 +45,16 @@ _READERS = {
 #: Rows are gathered into one chunk until they fill this much.
 _GATHERED_BYTES = 2 << 20
 _NOT_TEXT = re.compile(r"-?[\d.]+|true|false", re.IGNORECASE)
-_DAMAGE = (pa.ArrowException, OSError, ValueError, EOFError)
-_PACKING_DAMAGE = (zlib.error, lzma.LZMAError, zipfile.BadZipFile)
+#: What the parsers and the unpackers raise for bytes that they cannot make sense of.
+_DAMAGE = (
+    pa.ArrowException,
+    OSError,
+    ValueError,
+    EOFError,
+    zlib.error,
+    lzma.LZMAError,
+    zipfile.BadZipFile,
+)
 
 
 def _only_member(file: IO[bytes]) -> IO[bytes]:
@@ -75,11 +86,7 @@ class FileSource(Source):
     ) -> None:
         """The parts are of one format. `types` are given where a Delta log lists the columns."""
         self.name, self._system, self._parts = name, system, parts
-        self._sheet, self._types, self._columns = (
-            sheet,
-            types,
-            None if types is None else list(types),
-        )
+        self._sheet, self._types = sheet, types or {}
         self._format = parts[0].format if parts else "Parquet"
         self.is_untyped = self._format in ("CSV", "Excel")
         self.is_text_file = self._format in ("CSV", "JSON Lines")
@@ -90,8 +97,8 @@ class FileSource(Source):
         self._extents: dict[tuple[str, str], list[Extent] | None] = {}
 
     def chunks(self) -> Chunks:
-        if self._columns is not None:
-            return numbered(self._read_as_listed(self._columns))
+        if self._types:
+            return numbered(self._read_as_listed(list(self._types)))
         if len(self._parts) == 1:
             return self._read(self._parts[0])
         return numbered(self._read_parts())
@@ -99,14 +106,14 @@ class FileSource(Source):
     def all_columns(self) -> list[str] | None:
         if self._format == "JSON Lines":
             chunks = self.chunks()
-        elif len(self._parts) > 1 and self._columns is None:
+        elif len(self._parts) > 1 and not self._types:
             chunks = self._read_parts(heads_only=True)
         else:
-            return self._columns
+            return list(self._types) or None
         return list(dict.fromkeys(str(name) for chunk in chunks for name in chunk.columns))
 
     def untyped_columns(self) -> dict[str, list[str]]:
-        if self._columns is not None:
+        if self._types:
             return {}
         folders = pd.DataFrame([part.partitions for part in self._parts], dtype=object)
         values = {name: list(cells.dropna().unique()) for name, cells in folders.items()}
@@ -121,14 +128,14 @@ class FileSource(Source):
         return source
 
     def recent_starts(self, span: TimeRange) -> list[datetime]:
-        extents = [each for part in self._parts if (each := folder_extent(part.partitions))]
+        extents = list(filter(None, (folder_extent(part.partitions) for part in self._parts)))
         if not extents:
             extents = [each for part in self._parts for each in self._statistics(span, part) or ()]
         return latest_first((first for first, _ in extents), span)
 
     def _statistics(self, span: TimeRange, part: Part) -> list[Extent] | None:
         key, name = (part.path, span.column), span.find_column(part.ranges)
-        if name is not None and (self._types or {}).get(name) in ("timestamp", "timestamp_ntz"):
+        if self._types.get(name) in TIMESTAMPS and None not in part.ranges[name]:
             first, last = (in_utc(pd.Timestamp(time)) for time in part.ranges[name])
             return [(first, last + timedelta(milliseconds=1))]  # The log cuts off finer parts.
         if part.format == "Parquet" and key not in self._extents:
@@ -150,7 +157,7 @@ class FileSource(Source):
             yield chunk.reindex(columns=columns).reset_index(drop=True)
 
     def _read_parts(self, *, heads_only: bool = False) -> Chunks:
-        spelling = {folded(name): name for name in self._columns or ()}
+        spelling = {folded(name): name for name in self._types}
         is_gathered = self._format == "Parquet" and not heads_only
         for reader in [self._gathered()] if is_gathered else map(self._read, self._parts):
             with closing(reader) as chunks:
@@ -168,7 +175,10 @@ class FileSource(Source):
         size = 0
         for part in self._parts:
             with _explained(part), closing(formats.parquet_rows(self._file(part))) as batches:
-                for rows in (_with_partitions(each, part) for each in batches):
+                for rows in batches:
+                    for name, value in part.partitions.items():
+                        if name not in rows.column_names:
+                            rows = rows.append_column(name, pa.repeat(value, len(rows)))
                     if waiting and rows.schema != waiting[0].schema:
                         yield _as_one_chunk(waiting)
                     size = (size if waiting else 0) + rows.get_total_buffer_size()
@@ -180,8 +190,7 @@ class FileSource(Source):
 
     def _file(self, part: Part) -> formats.File:
         opener, is_remote = partial(self._open, part), not is_local(self._system)
-        zoned = self._types and [name for name, kind in self._types.items() if kind == "timestamp"]
-        return formats.File(part.name, opener, is_remote, self._sheet, self._span, zoned)
+        return formats.File(part.name, opener, is_remote, self._sheet, self._span, self._types)
 
     def _read(self, part: Part) -> Chunks:
         with _explained(part):
@@ -189,10 +198,10 @@ class FileSource(Source):
             if self.is_untyped and part.path not in self._checked:
                 chunks = without_totals(chunks, part.name)
             for chunk in chunks:
-                added = {n: v for n, v in part.partitions.items() if n not in chunk.columns}
-                chunk = chunk.copy(deep=False) if added else chunk
-                for name, value in added.items():
-                    chunk[name] = pd.Timestamp(value) if isinstance(value, date) else value
+                chunk = chunk.copy(deep=False)  # The search for totals must not see these columns.
+                for name, value in part.partitions.items():
+                    if name not in chunk.columns:
+                        chunk[name] = value
                 yield chunk
             self._checked.add(part.path)
 
@@ -202,14 +211,8 @@ class FileSource(Source):
             stored = self._system.open(part.path, "rb")
         with stored:
             file: Any = io.BufferedReader(_Fetched(stored, part.name))
-            yield _UNPACKERS[packed](file) if (packed := packing(part.path)) else file
-
-
-def _with_partitions(rows: pa.Table, part: Part) -> pa.Table:
-    for name, value in part.partitions.items():
-        if name not in rows.column_names:
-            rows = rows.append_column(name, pa.repeat(value, len(rows)))
-    return rows
+            packed = packing(part.path)
+            yield _UNPACKERS[packed](file) if packed else file
 
 
 def _as_one_chunk(waiting: list[pa.Table]) -> pd.DataFrame:
@@ -225,9 +228,9 @@ def _explained(part: Part) -> Iterator[None]:
         yield
     except ShiftguardError:
         raise
-    except (*_DAMAGE, *_PACKING_DAMAGE) as error:
-        if isinstance(error, UnicodeError):
-            raise InputError(f"{part.name} is not UTF-8 text. Save it as UTF-8.") from None
+    except UnicodeError:
+        raise InputError(f"{part.name} is not UTF-8 text. Save it as UTF-8.") from None
+    except _DAMAGE as error:
         cause = cell(str(error).rstrip("."), 200)
         raise InputError(
             f"{part.name} is cut short, corrupt, or not {part.format}: {cause}. Export it again."

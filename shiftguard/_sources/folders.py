@@ -1,4 +1,7 @@
-"""Which files of a folder or a glob hold its rows. Each is read, refused, or named as skipped."""
+"""Which files of a folder or a glob hold its rows. Each is read, refused, or named as skipped.
+
+Only names and sizes are looked at, never contents. All of a table's files are of one format.
+"""
 
 from __future__ import annotations
 
@@ -54,7 +57,8 @@ class Part:
     format: str
     #: The columns whose one value is kept outside the file.
     partitions: Mapping[str, Any] = field(default_factory=dict)
-    #: {column: its least and its greatest value}, where a table's log records them.
+    #: {column: its least and its greatest value}, where a table's log records them. Either may
+    #: be None.
     ranges: Mapping[str, tuple[Any, Any]] = field(default_factory=dict)
 
 
@@ -76,7 +80,8 @@ def packing(path: str) -> str:
 def format_of(path: str, default: str = "Parquet") -> str | None:
     """By the name's ending. `default` is for a name that has none, such as Hive's 000000_0."""
     name = _PARQUET_CODEC.sub("", _file_name(path)).removesuffix(packing(path))
-    if suffix := PurePosixPath(name).suffix:
+    suffix = PurePosixPath(name).suffix
+    if suffix:
         return _FORMATS.get(suffix)
     return "CSV" if packing(path) else default
 
@@ -100,8 +105,8 @@ def table_format(system: Any, folder: str) -> str | None:
         for name, sign in _TABLE_SIGNS.items():
             if system.exists(f"{folder}/{sign}"):
                 return name
-        if system.isdir(metadata := f"{folder}/metadata"):
-            paths = system.ls(metadata, detail=False)
+        if system.isdir(f"{folder}/metadata"):
+            paths = system.ls(f"{folder}/metadata", detail=False)
             return "Iceberg" if any(map(_ICEBERG_METADATA.search, paths)) else None
     return None
 
@@ -131,13 +136,15 @@ def list_files(system: Any, path: str) -> Listing:
 
 def choose_parts(listing: Listing, name: str) -> tuple[list[Part], list[str]]:
     """The files to read, and a note on those that are skipped."""
-    if unfinished := next(filter(_UNFINISHED.search, listing.sizes), None):
+    unfinished = next(filter(_UNFINISHED.search, listing.sizes), None)
+    if unfinished:
         raise SourceError(
             f"{name} is still being written: it holds {unfinished}. Try again when its writer "
             "has finished, or remove that if the writer died."
         )
-    empty = {path for path, size in listing.sizes.items() if size == 0}
-    above = (PurePosixPath(path).parents for path in listing.sizes) if empty else ()
+    # On object storage, an empty object may stand for the folder of the same name.
+    has_empty = 0 in listing.sizes.values()
+    above = (PurePosixPath(path).parents for path in listing.sizes) if has_empty else ()
     folders = {str(folder) for parents in above for folder in parents}
     paths: list[str] = []
     skipped: list[str] = []
@@ -147,7 +154,8 @@ def choose_parts(listing: Listing, name: str) -> tuple[list[Part], list[str]]:
             is_data = not _NOT_DATA.search(path) and (size or PurePosixPath(path).suffix)
             (paths if is_data else skipped).append(path)
     formats = {path: format_of(path, "") for path in paths}
-    if unknown := [path for path in paths if formats[path] is None]:
+    unknown = [path for path in paths if formats[path] is None]
+    if unknown:
         raise InputError(
             f"Cannot tell the format of {listed(unknown)} in {name}. Rename or move such files, "
             "or choose the others with a pattern, such as **/*.parquet."

@@ -1,10 +1,13 @@
-"""Read the file formats that store types: Parquet and JSON Lines."""
+"""Read the file formats that store types: Parquet and JSON Lines.
+
+A reader raises ValueError for bytes that make no sense. `files` adds the file's name and the fix.
+"""
 
 from __future__ import annotations
 
 import io
 import json
-from collections.abc import Callable, Collection, Generator, Iterator
+from collections.abc import Callable, Generator, Iterator, Mapping
 from contextlib import AbstractContextManager, closing, suppress
 from dataclasses import dataclass
 from itertools import chain
@@ -29,9 +32,9 @@ class File:
     is_remote: bool
     sheet: str | None
     #: Row groups with no time in this range need not be read.
-    span: TimeRange | None = None
-    #: The columns that a table's log says are moments in UTC, whatever the file says.
-    zoned: Collection[str] | None = None
+    span: TimeRange | None
+    #: {column: its type}, from a Delta log. Its "timestamp" is in UTC, whatever the file says.
+    types: Mapping[str, Any]
 
 
 def read_parquet(file: File) -> Chunks:
@@ -59,10 +62,10 @@ def parquet_rows(file: File) -> Generator[pa.Table, None, None]:
         )
         schema = parquet.schema_arrow
         check_names(schema.names, file.name)
-        zoned = _spark_timestamps(parquet) if file.zoned is None else file.zoned
+        types = file.types or dict.fromkeys(_spark_timestamps(parquet), "timestamp")
         for rows in chain([schema.empty_table()], _row_groups(parquet, file.span)):
             for place, name in enumerate(schema.names):
-                if name in zoned and arrow_storage(schema.field(place).type) == "naive":
+                if types.get(name) == "timestamp" and arrow_storage(rows[place].type) == "naive":
                     moments = rows[place].cast(pa.timestamp("us", "UTC"), safe=False)
                     rows = rows.set_column(place, name, moments)
             yield rows
@@ -78,14 +81,15 @@ def time_extents(file: File, span: TimeRange) -> list[Extent] | None:
     """The times of each row group, from a Parquet file's footer. None unless it has them all."""
     with file.open() as stream:
         extents = _time_extents(pq.read_metadata(stream), span)
-    known = [extent for extent in extents if extent is not None]
-    return known if len(known) == len(extents) else None
+    return None if None in extents else extents
 
 
-def _time_extents(metadata: pq.FileMetaData, span: TimeRange) -> list[Extent | None]:
+def _time_extents(metadata: pq.FileMetaData, span: TimeRange) -> list[Any]:
+    """An `Extent` for each row group, or None for one whose times are not recorded."""
     paths = [metadata.schema.column(place).path for place in range(metadata.num_columns)]
-    extents: list[Extent | None] = [None] * metadata.num_row_groups
-    if (name := span.find_column(paths)) is None:
+    extents: list[Any] = [None] * metadata.num_row_groups
+    name = span.find_column(paths)
+    if name is None:
         return extents
     for number in range(metadata.num_row_groups):
         known = metadata.row_group(number).column(paths.index(name)).statistics

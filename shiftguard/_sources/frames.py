@@ -1,4 +1,7 @@
-"""Frames in memory, handed out a slice at a time so that none is copied whole."""
+"""Frames in memory, handed out a slice at a time so that none is copied whole.
+
+The frame is the caller's own: it is never changed, and must not change during a comparison.
+"""
 
 from __future__ import annotations
 
@@ -31,9 +34,8 @@ class PandasSource(Source):
         """Python alone lets text hold half of a surrogate pair, which no file or database takes."""
         for name, column in self.frame.items():
             is_python = column.dtype.kind == "O" and not hasattr(column.array, "__arrow_array__")
-            if name not in unused and (
-                is_python or getattr(column.dtype, "storage", "") == "python"
-            ):
+            is_python |= getattr(column.dtype, "storage", "") == "python"
+            if is_python and name not in unused:
                 try:
                     "".join(filter(str.__instancecheck__, [name, *column.tolist()])).encode()
                 except UnicodeEncodeError:

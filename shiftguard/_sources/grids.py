@@ -45,7 +45,9 @@ def _delimited_rows(file: File) -> Iterable[pa.Table]:
     lines = head.splitlines(keepends=True)
     if not is_whole and len(lines) < 3:
         raise _too_long(file)
-    lines = lines[: 20 * _HEAD_ROWS if is_whole else min(len(lines) - 1, 20 * _HEAD_ROWS)]
+    if not is_whole:
+        lines.pop()  # It may be cut short.
+    lines = lines[: 20 * _HEAD_ROWS]  # A row may take several lines.
     text = [_decoded(line, number, file) for number, line in enumerate(lines, 1)]
     csv.field_size_limit(max(csv.field_size_limit(), _BLOCK_BYTES))
     grids = {separator: _split(text, separator) for separator in _SEPARATORS}
@@ -74,6 +76,7 @@ def _blocks(stream: IO[bytes], separator: str, file: File) -> Iterator[bytes]:
     row = rf'(?>(?:[^"\r\n]++|{quoted}|(?<={inside_field})")*)[\r\n]'
     whole_rows = re.compile(f"(?:{row})*".encode())
     rest = b""
+    # A last row with no line end is given one.
     while data := stream.read(_BLOCK_BYTES) or (b"\n" if rest else b""):
         is_last, data = data == b"\n", rest + data
         if b'"' in data and (match := whole_rows.match(data)):
@@ -153,7 +156,8 @@ def _too_long(file: File) -> InputError:
 def _split(lines: list[str], separator: str) -> dict[int, list[str]]:
     """The first rows that are not blank, by the number of the line on which each ends."""
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
-    return dict(islice(((reader.line_num, r) for r in reader if "".join(r).strip()), _HEAD_ROWS))
+    filled = ((reader.line_num, row) for row in reader if "".join(row).strip())
+    return dict(islice(filled, _HEAD_ROWS))
 
 
 def _usual_width(rows: Iterable[Sequence[str]]) -> tuple[int, int]:
@@ -213,11 +217,10 @@ def _workbook_rows(file: File) -> Iterable[pa.Table]:
     calamine = import_extra("python_calamine", "excel", f"Reading {file.name}")
     with file.open() as stream:
         data = stream.read()
-    if not data:
-        yield pa.table({})
-        return
     try:
-        cells = _choose_sheet(calamine.load_workbook(io.BytesIO(data)), file).to_python()
+        cells: Any = (
+            data and _choose_sheet(calamine.load_workbook(io.BytesIO(data)), file).to_python()
+        )
     except calamine.CalamineError as error:
         raise ValueError(str(error)) from None
     if not cells:

@@ -1,4 +1,7 @@
-"""One snapshot of an Iceberg table, through `pyiceberg`: by catalog, folder or metadata file."""
+"""One snapshot of an Iceberg table, through `pyiceberg`: by catalog, folder or metadata file.
+
+The snapshot is chosen once, on opening. Every pass reads that one, whatever is committed meanwhile.
+"""
 
 from __future__ import annotations
 
@@ -7,6 +10,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from datetime import datetime
+from operator import lt
 from typing import Any
 
 import numpy as np
@@ -19,9 +23,7 @@ from shiftguard._sources.ranges import (
     Storage,
     TimeRange,
     arrow_storage,
-    in_utc,
     latest_first,
-    storage_of,
 )
 from shiftguard._sources.snapshots import Wanted, reading, split_wanted
 
@@ -63,11 +65,10 @@ class IcebergSource(Source):
             return self
         source = copy.copy(self)
         source._tasks = None
-        tests: tuple[Any, Any] = GreaterThanOrEqual, LessThan
         with reading(self.name, _WRONG):
-            for test, bound in zip(tests, span.bounds(storage), strict=True):
-                if bound is not None:
-                    source._scan = source._scan.filter(test(field.name, bound.isoformat()))
+            for test, bound in span.limits(storage).items():
+                expression: Any = LessThan if test is lt else GreaterThanOrEqual
+                source._scan = source._scan.filter(expression(field.name, bound.isoformat()))
         return source
 
     def recent_starts(self, span: TimeRange) -> list[datetime]:
@@ -79,7 +80,7 @@ class IcebergSource(Source):
         # Iceberg writes a bound as a little-endian count of days or microseconds since 1970.
         counts = [int.from_bytes(low, "little", signed=True) for low in lows if low]
         firsts = np.array(counts, "M8[D]" if storage == "date" else "M8[us]").tolist()
-        return latest_first(map(in_utc, filter(storage_of, firsts)), span)
+        return latest_first(firsts, span)
 
     def _time_field(self, span: TimeRange) -> tuple[Any, Storage | None]:
         schema = self._scan.projection()
@@ -103,13 +104,11 @@ class IcebergSource(Source):
             yield from reader.to_record_batches([task])
 
 
-def open_object(table: Any) -> Source:
-    return IcebergSource(table, ".".join(table.name()), Wanted())
-
-
-def open_in_catalog(text: str) -> Source:
-    """`iceberg://CATALOG/namespace.table`, in a catalog of pyiceberg's own configuration."""
-    name, wanted = split_wanted(text)
+def open_named(given: Any) -> Source:
+    """A pyiceberg table, or `iceberg://CATALOG/namespace.table` in a catalog that it knows."""
+    if not isinstance(given, str):
+        return IcebergSource(given, ".".join(given.name()), Wanted())
+    name, wanted = split_wanted(given)
     catalog, _, table = name.removeprefix(SCHEME).partition("/")
     if not catalog or "." not in table or "@" in catalog:
         raise InputError(f"An Iceberg table in a catalog is named {SCHEME}CATALOG/namespace.table.")

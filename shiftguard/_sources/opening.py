@@ -1,4 +1,8 @@
-"""Tell what kind of table an argument names, importing only the library that it needs."""
+"""Tell what kind of table an argument names, importing only the library that it needs.
+
+A table is known by its class's name or by what the class offers, so that Spark, Polars and the
+lakehouse libraries need not be installed.
+"""
 
 from __future__ import annotations
 
@@ -32,8 +36,17 @@ def open_source(table: Any) -> Source:
         if table.ndim not in (1, 2):
             raise InputError(f"An array of shape {table.shape} is not rows by columns. Reshape it.")
         return PandasSource(pd.DataFrame(table, copy=False))
-    if (source := _open_lakehouse(table)) is not None:
-        return source
+    kinds = {(kind.__module__.partition(".")[0], kind.__name__) for kind in type(table).__mro__}
+    if ("deltalake", "DeltaTable") in kinds:
+        from shiftguard._sources import delta
+
+        return delta.open_object(table)
+    if ("pyiceberg", "Table") in kinds or (
+        isinstance(table, str) and table.startswith("iceberg://")
+    ):
+        from shiftguard._sources import iceberg
+
+        return iceberg.open_named(table)
     if isinstance(table, str) and names_database(table):
         table = parse_table(table)
     if isinstance(table, Table):
@@ -56,21 +69,6 @@ def open_source(table: Any) -> Source:
         f"A {type(table).__name__} is not a table. Give a pandas, Polars, Arrow or Spark frame, a "
         "NumPy array, a path or URL, or shiftguard.Table(database, table=...) for SQL."
     )
-
-
-def _open_lakehouse(table: Any) -> Source | None:
-    """A Delta or an Iceberg table that is named by anything but its place."""
-    kinds = {(kind.__module__.partition(".")[0], kind.__name__) for kind in type(table).__mro__}
-    if ("deltalake", "DeltaTable") in kinds:
-        from shiftguard._sources import delta
-
-        return delta.open_object(table)
-    is_object = ("pyiceberg", "Table") in kinds
-    if is_object or (isinstance(table, str) and table.startswith("iceberg://")):
-        from shiftguard._sources import iceberg
-
-        return iceberg.open_object(table) if is_object else iceberg.open_in_catalog(table)
-    return None
 
 
 def names_database(text: str) -> bool:

@@ -30,23 +30,22 @@ _VERIFIED_FILES = 8
 
 def parts_in_range(parts: Sequence[Part], span: TimeRange, statistics: Statistics) -> list[Part]:
     wide = span.widened(ZONE_MARGIN)
-    candidates, dated = [], {}
+    candidates, dated = [], []
     for part in parts:
         own = {key: v for key, v in part.partitions.items() if folded(key) == folded(span.column)}
-        if own:
-            extent = folder_extent(own)
-            if extent is not None and not wide.overlaps(extent):
-                continue
-        elif (extent := folder_extent(part.partitions)) is not None:
-            dated[part.path] = extent[1], part
+        extent = folder_extent(own or part.partitions)
+        if extent and own and not wide.overlaps(extent):
+            continue
+        if extent and not own:
+            dated.append((extent[1], part))
         candidates.append(part)
-    skipped = _earlier_paths(list(dated.values()), wide.start, statistics)
-    return [
-        part
-        for part in candidates
-        if part.path not in skipped
-        and ((extents := statistics(part)) is None or any(map(span.overlaps, extents)))
-    ]
+    skipped = _earlier_paths(dated, wide.start, statistics)
+
+    def may_overlap(part: Part) -> bool:
+        extents = statistics(part)
+        return extents is None or any(map(span.overlaps, extents))
+
+    return [part for part in candidates if part.path not in skipped and may_overlap(part)]
 
 
 def folder_extent(partitions: Mapping[str, Any]) -> Extent | None:

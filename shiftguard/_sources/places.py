@@ -1,4 +1,8 @@
-"""Open what lies at a path or a URL: a file, a folder, a glob, or a Delta or Iceberg table."""
+"""Open what lies at a path or a URL: a file, a folder, a glob, or a Delta or Iceberg table.
+
+A table format is looked for first. Its folder also holds files of deleted rows, so reading it as
+plain Parquet would give wrong rows and no error.
+"""
 
 from __future__ import annotations
 
@@ -40,9 +44,16 @@ def open_place(location: Location) -> Source:
             return iceberg.open_stored(system, path.rstrip("/"), name, wanted)
         if kind is not None:
             raise _other_format(name, kind)
-        _refuse_snapshot(wanted, name)
+        if wanted != Wanted():
+            raise InputError(f"{name} is not a Delta or an Iceberg table, so it has no versions.")
         if not (is_pattern or is_folder):
-            return FileSource(system, name, [_one_file(path, name)], sheet=sheet)
+            kind = folders.format_of(path)
+            if kind is None:
+                raise InputError(
+                    f"Cannot tell the format of {name} from its name. End it in .parquet, .csv, "
+                    ".tsv, .jsonl or .xlsx, and then in .gz or the like if it is compressed."
+                )
+            return FileSource(system, name, [Part(path, name, kind)], sheet=sheet)
         listing = _without_dead_files(system, folders.list_files(system, path), name)
     parts, notes = folders.choose_parts(listing, name)
     source = FileSource(system, name, parts, sheet=sheet)
@@ -50,24 +61,17 @@ def open_place(location: Location) -> Source:
     return source
 
 
-def _one_file(path: str, name: str) -> Part:
-    if (kind := folders.format_of(path)) is None:
-        raise InputError(
-            f"Cannot tell the format of {name} from its name. End it in .parquet, .csv, .tsv, "
-            ".jsonl or .xlsx, and then in .gz or the like if it is compressed."
-        )
-    return Part(path, name, kind)
-
-
 def _without_dead_files(system: Any, listing: Listing, name: str) -> Listing:
     """Files of a table format cannot be read as plain ones, unless none was ever removed."""
     sizes = listing.sizes
     for home in listing.homes:
-        if (kind := folders.table_format(system, home)) is None:
+        kind = folders.table_format(system, home)
+        if kind is None:
             continue
         if kind not in ("Delta", "Iceberg"):
             raise _other_format(name, kind)
-        if kind == "Iceberg" or (added := delta.replay_appends(system, home)) is None:
+        added = delta.replay_appends(system, home) if kind == "Delta" else None
+        if added is None:
             raise InputError(
                 f"{name} takes in files of the {kind} table at {shown(home)}, some of which may "
                 "hold deleted rows. Name the table's own folder. To choose among its rows, "
@@ -88,8 +92,3 @@ def _other_format(name: str, kind: str) -> InputError:
         f"{name} holds files of a {kind} table, which keeps deleted rows among them. Read it "
         "with Spark or a SQL engine, and give that frame or table."
     )
-
-
-def _refuse_snapshot(wanted: Wanted, name: str) -> None:
-    if wanted != Wanted():
-        raise InputError(f"{name} is not a Delta or an Iceberg table, so it has no versions.")

@@ -10,6 +10,7 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, replace
 from datetime import UTC, date, datetime, timedelta
+from operator import ge, lt
 from typing import Any, Literal
 
 import pandas as pd
@@ -44,32 +45,21 @@ class TimeRange:
         start, end = self.start, self.end
         return replace(self, start=start and start - margin, end=end and end + margin)
 
-    def bounds(self, storage: Storage) -> tuple[date | None, date | None]:
-        """Start and end in the column's own type, so that its engine need convert neither."""
-
-        def stored(time: datetime | None, *, is_end: bool) -> date | None:
-            if time is None:
-                return None
-            moment = pd.Timestamp(time)
-            if storage == "date":  # A date counts as its midnight.
-                return moment.ceil("D").date()
-            # Every engine holds a whole second exactly.
-            second = (moment.ceil("s") if is_end else moment.floor("s")).to_pydatetime()
-            return second.replace(tzinfo=UTC) if storage == "zoned" else second
-
-        return stored(self.start, is_end=False), stored(self.end, is_end=True)
+    def limits(self, storage: Storage) -> dict[Any, date]:
+        """{`operator.ge` or `operator.lt`: its bound}, for the sides that are not open."""
+        ends = {ge: self.start and pd.Timestamp(self.start).floor("s"), lt: self.end}
+        return {test: as_stored(time, storage) for test, time in ends.items() if time}
 
     def find_column(self, names: Collection[Any]) -> Any:
         """The column as the table spells it, or None."""
-        exact = [name for name in names if name is not None and str(name) == self.column]
-        if exact:
-            return exact[0]
         alike = [name for name in names if name is not None and folded(name) == folded(self.column)]
-        return alike[0] if len(alike) == 1 else None
+        exact = (name for name in alike if str(name) == self.column)
+        return alike[0] if len(alike) == 1 else next(exact, None)
 
     def column_among(self, names: Collection[Any], table: str) -> Any:
         """As `find_column`, for a table that must have it."""
-        if (name := self.find_column(names)) is None:
+        name = self.find_column(names)
+        if name is None:
             known = listed([str(name) for name in names if name is not None], most=12)
             raise InputError(
                 f"time={self.column!r} is not a column of {table}. Its columns are {known}."
@@ -77,9 +67,21 @@ class TimeRange:
         return name
 
 
-def latest_first(times: Iterable[datetime], span: TimeRange) -> list[datetime]:
-    """The distinct times that come before the range's end."""
-    return sorted({time for time in times if span.end is None or time < span.end}, reverse=True)
+def as_stored(time: date, storage: Storage) -> date:
+    """In a column's own type, so that its engine need convert neither, and rounded up.
+
+    A date counts as its midnight, and every engine holds a whole second exactly.
+    """
+    if storage == "date":
+        return pd.Timestamp(time).ceil("D").date()
+    second = pd.Timestamp(time).ceil("s").to_pydatetime()
+    return second.replace(tzinfo=UTC) if storage == "zoned" else second
+
+
+def latest_first(values: Iterable[Any], span: TimeRange) -> list[datetime]:
+    """The distinct times among the values that come before the range's end."""
+    times = set(map(in_utc, filter(storage_of, values)))
+    return sorted((time for time in times if span.end is None or time < span.end), reverse=True)
 
 
 def in_utc(time: date) -> datetime:

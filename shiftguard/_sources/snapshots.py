@@ -26,12 +26,14 @@ class Wanted:
 
 
 def split_wanted(text: str) -> tuple[str, Wanted]:
-    if (match := _WANTED.fullmatch(text)) is None:
+    """The location without its `#version=7` or the like, and the state that this asks for."""
+    match = _WANTED.fullmatch(text)
+    if match is None:
         return text, Wanted()
     place, word, value, schema = match.groups()
     try:
         if word != "as_of":
-            number = int(value if value.strip().isdigit() else "")
+            number = int(value if value.strip().isdigit() else "")  # No sign is allowed.
             return place, Wanted(number=number, schema=int(schema) if schema else None)
         time = datetime.fromisoformat(value.strip())
         return place, Wanted(time=time if time.tzinfo else time.replace(tzinfo=UTC))

@@ -1,9 +1,12 @@
-"""Spark frames, and running a function on their executors."""
+"""Spark frames, and running a function on their executors.
+
+The executors are assumed to have shiftguard installed. A type that Arrow cannot carry is recast on
+the way in, and restored in the results.
+"""
 
 from __future__ import annotations
 
 import copy
-import operator
 import pickle
 import re
 from collections.abc import Callable, Iterator
@@ -88,19 +91,18 @@ class SparkSource(Source):
 
         name = span.column_among(self.frame.columns, self.name)
         kind = self.frame.schema[name].dataType
-        if (storage := _STORAGES.get(kind.typeName())) is None:
+        storage = _STORAGES.get(kind.typeName())
+        if storage is None:
             return self
         frame = self.frame
-        for test, bound in zip((operator.ge, operator.lt), span.bounds(storage), strict=True):
-            if bound is not None:
-                # Given as text, a time is not moved into the zone of Python's process.
-                frame = frame.where(
-                    test(frame[backticked(name)], lit(bound.isoformat()).cast(kind))
-                )
+        for test, bound in span.limits(storage).items():
+            # Given as text, a time is not moved into the zone of Python's process.
+            frame = frame.where(test(frame[backticked(name)], lit(bound.isoformat()).cast(kind)))
         return self.holding(frame)
 
     def newest(self, span: TimeRange, rows: int) -> Source:
-        if (source := self.narrowed(span)) is self:
+        source = self.narrowed(span)
+        if source is self:
             return self
         times = source.frame[backticked(span.column_among(self.frame.columns, self.name))]
         newest = source.frame.select(times).where(times.isNotNull()).orderBy(times.desc())

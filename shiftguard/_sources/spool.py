@@ -56,10 +56,8 @@ class Spool:
         numbered_columns = chunk.set_axis(range(chunk.shape[1]), axis="columns")
         packed = {place: _packed(str(place), cells) for place, cells in numbered_columns.items()}
         stored = dict(filter(None, packed.values()))
-        table, sink = (
-            pa.table(list(stored.values()), schema=pa.schema(stored.keys())),
-            pa.BufferOutputStream(),
-        )
+        table = pa.table(list(stored.values()), schema=pa.schema(stored.keys()))
+        sink = pa.BufferOutputStream()
         options = pa.ipc.IpcWriteOptions(compression="lz4", use_threads=False)
         with pa.ipc.new_stream(sink, table.schema, options=options) as stream:
             stream.write_table(table)
@@ -107,9 +105,8 @@ def _packed(name: str, cells: pd.Series) -> tuple[pa.Field, Any] | None:
     """Arrow would reshape lists, dicts and mixed types, so JSON gets those if it can hold them."""
     if cells.dtype == object and infer_dtype(cells) != "string":
         with suppress(TypeError, ValueError):
-            return pa.field(name, "string", metadata=_AS_JSON), pa.array(
-                map(json.dumps, cells), "string"
-            )
+            texts = pa.array(map(json.dumps, cells), "string")
+            return pa.field(name, "string", metadata=_AS_JSON), texts
     with suppress(pa.ArrowException, ValueError, TypeError, OverflowError):
         array = pa.array(cells, from_pandas=True)
         return pa.field(name, array.type), array

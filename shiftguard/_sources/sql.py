@@ -115,9 +115,8 @@ class SqlSource(Source):
         table, dialect = self._table, connection.dialect
         if time not in self._time_columns and statements.can_be_wrapped(table, dialect):
             name = TimeRange(time).column_among(self.names(connection), self.name)
-            value = connection.execute(
-                statements.times(table, dialect, name, 1), self.params
-            ).scalar()
+            first = statements.times(table, dialect, name, 1)
+            value = connection.execute(first, self.params).scalar()
             is_text = dialect.name == "sqlite" and re.match(r"\d{4}-\d\d-\d\d", str(value))
             self._time_columns[time] = name, "sqlite" if is_text else storage_of(value)
         return self._time_columns.get(time, (time, None))
@@ -134,8 +133,15 @@ class SqlSource(Source):
 
     def _read(self, connection: Any, stack: ExitStack) -> Chunks:
         cursor, names = self._execute(connection, stack)
+        check_names(names, self.name)
         fetch = partial(_in_steps, cursor) if _is_redshift(connection.dialect) else cursor.fetchmany
-        return self._fetch(fetch, names)
+        # The first rows show how many will fill a chunk.
+        rows = list(fetch(_FIRST_ROWS))
+        size = max(_FIRST_ROWS, _CHUNK_VALUES // max(map(_values_in, rows), default=1))
+        rows += fetch(size)
+        yield _as_frame(rows, names)
+        while rows := fetch(size):
+            yield _as_frame(rows, names)
 
     def _run(self, work: Callable[[Any, ExitStack], Iterable[T]]) -> Generator[T, None, None]:
         """Do some work on a connection, and explain its failure."""
@@ -180,16 +186,15 @@ class SqlSource(Source):
 
     def _statement(self, connection: Any) -> Any:
         table, dialect = self._table, connection.dialect
-        if self._most is None:
-            return statements.whole(table, dialect)
-        counting = statements.count(table, dialect)
-        rows = connection.execute(counting, self.params).scalar()
-        if rows <= self._most:
-            return statements.whole(table, dialect)
-        self.population = int(rows)
-        # Four standard deviations short, so that the draw need not be drawn from again.
-        wanted = max(self._most - 4 * math.sqrt(self._most), 0.9 * self._most)
-        return statements.drawn(table, dialect, self.name, self._sql.text(f"{wanted / rows:.15f}"))
+        if self._most is not None:
+            rows = connection.execute(statements.count(table, dialect), self.params).scalar()
+            if rows > self._most:
+                self.population = int(rows)
+                # Four standard deviations short, so that the draw need not be drawn from again.
+                wanted = max(self._most - 4 * math.sqrt(self._most), 0.9 * self._most)
+                chance = self._sql.text(f"{wanted / rows:.15f}")
+                return statements.drawn(table, dialect, self.name, chance)
+        return statements.whole(table, dialect)
 
     def _execute(self, connection: Any, stack: ExitStack) -> tuple[Any, list[str]]:
         """A cursor over the rows, and their columns' names."""
@@ -205,15 +210,6 @@ class SqlSource(Source):
         result = connection.execute(statement.execution_options(stream_results=streams), params)
         stack.callback(result.close)
         return result, list(result.keys())
-
-    def _fetch(self, fetch: Callable[[int], Any], names: list[str]) -> Chunks:
-        check_names(names, self.name)
-        rows = list(fetch(_FIRST_ROWS))
-        size = max(_FIRST_ROWS, _CHUNK_VALUES // max(map(_values_in, rows), default=1))
-        rows += fetch(size)
-        yield _as_frame(rows, names)
-        while rows := fetch(size):
-            yield _as_frame(rows, names)
 
     def _explain(self, error: Exception, dialect: str | None) -> ShiftguardError:
         errors, scheme = self._sql.exc, self.name.partition("://")[0].partition("+")[0]

@@ -1,4 +1,8 @@
-"""Have a database count, hash and sample its rows between some times, and send nothing else."""
+"""Have a database count, hash and sample its rows between some times, and send nothing else.
+
+The database must be able to compare the time column, and have a hash that is listed here: see
+`can_tally`. Its sums mean nothing beside those of another engine.
+"""
 
 from __future__ import annotations
 
@@ -82,9 +86,9 @@ class SqlPeriods:
                 cell = f"CASE WHEN {cell} IS NOT NULL THEN 1 END" if name in only_nulls else cell
                 hashed = _HASHES[dialect.name].format(", ".join([*tie, cell]))
                 hashes.append(sql.literal_column(hashed, sql.BigInteger).label(f"h{place}"))
-            label: Any = sql.literal_column(
-                quote(target) if target in names and target else "NULL" if target else "1"
-            )
+            label: Any = sql.literal_column("1")  # With no target, every row counts as labelled.
+            if target:
+                label = sql.literal_column(quote(target) if target in names else "NULL")
             part = self._by_part(connection, range(len(self.bounds) - 1), outside=-1)
             rows = statements.rows_of(self._table(connection), dialect)
             inner = sql.select(part.label("part"), label.label("label"), *hashes).select_from(rows)

@@ -1,18 +1,21 @@
-"""The SQL that reads a `Table`: whole, in a range of time, counted, or sampled by the database."""
+"""The SQL that reads a `Table`: whole, in a range of time, counted, or sampled by the database.
+
+Nothing is run here. The user's query is taken as it is, and wrapped in a subquery where rows are to
+be left out. Names are quoted and values are bound.
+"""
 
 from __future__ import annotations
 
 import re
 from dataclasses import replace
-from datetime import datetime
-from operator import ge, lt
+from datetime import date
 from typing import Any, Literal
 
 from pandas.api.types import is_list_like
 
 from shiftguard._core.errors import InputError
 from shiftguard._core.sql import STANDARD, Dialect
-from shiftguard._sources.ranges import ZONE_MARGIN, Storage, TimeRange
+from shiftguard._sources.ranges import ZONE_MARGIN, Storage, TimeRange, as_stored
 from shiftguard._sources.table import Table
 
 #: SQLite has no type for times, and holds them as text.
@@ -68,7 +71,7 @@ def whole(table: Table, dialect: Any) -> Any:
         return _text(table, table.query)
     if table.query is not None and not isinstance(table.query, sql.sql.FromClause):
         return table.query
-    return sql.select(sql.text("*")).select_from(rows_of(table, dialect))
+    return _everything(table, dialect)
 
 
 def count(table: Table, dialect: Any) -> Any:
@@ -81,7 +84,7 @@ def no_rows(table: Table, dialect: Any) -> Any:
     """The columns' names, at no cost where a database bills by the bytes that it reads."""
     import sqlalchemy as sql
 
-    return sql.select(sql.text("*")).select_from(rows_of(table, dialect)).where(sql.text("1 = 0"))
+    return _everything(table, dialect).where(sql.text("1 = 0"))
 
 
 def times(table: Table, dialect: Any, name: str, most: int) -> Any:
@@ -104,15 +107,15 @@ def exact_time(name: str, storage: TimeStorage) -> Any:
     return sql.func.datetime(sql.column(name)) if storage == "sqlite" else sql.column(name)
 
 
-def exact_bound(moment: datetime, storage: TimeStorage) -> Any:
+def exact_bound(moment: date, storage: TimeStorage) -> Any:
     """A bound parameter in the column's own type, so that its engine need convert neither."""
     import sqlalchemy as sql
 
     if storage == "sqlite":
-        return sql.literal(str(TimeRange("", end=moment).bounds("naive")[1]))
+        return sql.literal(str(as_stored(moment, "naive")))
     # BigQuery takes any DateTime for its DATETIME, which it will not compare with a TIMESTAMP.
     kinds: Any = {"date": sql.Date(), "naive": sql.DateTime(), "zoned": sql.TIMESTAMP(True)}
-    return sql.literal(TimeRange("", end=moment).bounds(storage)[1], kinds[storage])
+    return sql.literal(as_stored(moment, storage), kinds[storage])
 
 
 def in_range(table: Table, dialect: Any, span: TimeRange, storage: TimeStorage) -> Table:
@@ -120,19 +123,17 @@ def in_range(table: Table, dialect: Any, span: TimeRange, storage: TimeStorage) 
     import sqlalchemy as sql
 
     column: Any = sql.column(span.column)
-    ends: Any
+    inside = column.isnot(None)
     if storage == "sqlite":
         # Plain text can use an index. Only ISO dates sort by time, and a zone may follow them.
-        ends = (day and str(day) for day in span.widened(2 * ZONE_MARGIN).bounds("date"))
+        for test, day in span.widened(2 * ZONE_MARGIN).limits("date").items():
+            inside &= test(column, str(day))
+        inside |= column.op("NOT GLOB")(_ISO_DATE_GLOB)
     else:
-        whole_seconds = span.start and span.start.replace(microsecond=0), span.end
-        ends = (time and exact_bound(time, storage) for time in whole_seconds)
-    tests = [test(column, end) for test, end in zip((ge, lt), ends, strict=True) if end is not None]
-    inside = sql.and_(column.isnot(None), *tests)
-    if storage == "sqlite":
-        inside = sql.or_(inside, column.op("NOT GLOB")(_ISO_DATE_GLOB))
-    rows = sql.select(sql.text("*")).select_from(rows_of(table, dialect))
-    return replace(table, table=None, query=rows.where(inside), params=parameters(table))
+        for test, bound in span.limits(storage).items():
+            inside &= test(column, exact_bound(bound, storage))
+    rows = _everything(table, dialect).where(inside)
+    return replace(table, table=None, query=rows, params=parameters(table))
 
 
 def drawn(table: Table, dialect: Any, name: str, chance: Any) -> Any:
@@ -144,9 +145,9 @@ def drawn(table: Table, dialect: Any, name: str, chance: Any) -> Any:
             f"{name} cannot be sampled: shiftguard does not know how {dialect.name} draws random "
             "numbers. Leave sample= out, and sample in the query, as with TABLESAMPLE."
         )
-    everything = sql.select(sql.text("*"))
-    rows = computed_once(everything.select_from(rows_of(table, dialect)), dialect)
-    return everything.select_from(rows).where(sql.literal_column(_RANDOM[dialect.name]) < chance)
+    rows = computed_once(_everything(table, dialect), dialect)
+    is_drawn = sql.literal_column(_RANDOM[dialect.name]) < chance
+    return sql.select(sql.text("*")).select_from(rows).where(is_drawn)
 
 
 def computed_once(query: Any, dialect: Any) -> Any:
@@ -175,6 +176,12 @@ def rows_of(table: Table, dialect: Any) -> Any:
         quoted = map(dialect.identifier_preparer.quote, outer)
         schema = sql.sql.quoted_name(".".join(quoted), quote=False)
     return sql.table(name, schema=schema or None)
+
+
+def _everything(table: Table, dialect: Any) -> Any:
+    import sqlalchemy as sql
+
+    return sql.select(sql.text("*")).select_from(rows_of(table, dialect))
 
 
 def parameters(table: Table) -> dict[str, Any]:

@@ -1,21 +1,21 @@
 """Refuse a CSV or Excel file that has a row of totals among its data.
 
 Such a row gives itself away by arithmetic: it holds the sum of the rows above. That is checked
-for the last row, and for a row with a label such as "Subtotal".
+for the last row, and for a row with a label such as "Subtotal": the first of those sums all that
+is above it.
 """
 
 from __future__ import annotations
 
 import re
 from contextlib import suppress
-from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.typing import NDArray
 
+from shiftguard._core.arrays import Floats, Mask
 from shiftguard._core.errors import InputError
 from shiftguard._core.phrases import cell, quoted
 from shiftguard._sources.amounts import MARKS, read_amounts
@@ -29,73 +29,61 @@ _LABEL_COLUMNS, _SUMMED_COLUMNS = 3, 40
 #: fewer if every one of its numbers is a sum.
 _LEAST_SUMMED, _LEAST_SUMMED_IF_LABELLED = 10, 3
 
-Floats = NDArray[np.float64]
-
 
 def without_totals(chunks: Chunks, name: str) -> Chunks:
     """The same chunks, or an error as soon as a row of totals is found."""
-    above = _Above(*np.zeros((3, 1)))
-    last, numbers = pd.DataFrame(), np.empty((0, 1))
+    # For each column: the sum of its numbers, how many are not 0, and the largest. Each has a line
+    # for the rows above each suspect of a chunk, and then one for all rows so far.
+    total = count = largest = np.zeros((1, 1))
+    rows = pd.DataFrame()
     for chunk in chunks:
         yield chunk
-        if len(rows := chunk.iloc[:, :_SUMMED_COLUMNS].dropna(how="all")):
-            above = above.plus(numbers)
-            last, numbers = rows, np.column_stack([_numbers(each) for _, each in rows.items()])
-            _refuse_labelled_sums(last, numbers, above, name)
-    if len(last):
-        above = above.plus(numbers[:-1])
-        if (is_sum := above.is_summed_by(numbers[-1]) & (above.count >= _LEAST_SUMMED)).any():
-            raise _refusal(name, last, -1, int(is_sum.argmax()))
-        _refuse_last_label(last, name)
+        filled = chunk.iloc[:, :_SUMMED_COLUMNS].dropna(how="all")
+        if filled.empty:
+            continue
+        rows, numbers = filled, np.column_stack([_numbers(each) for _, each in filled.items()])
+        is_labelled = _are_labelled(rows, numbers)
+        suspects = np.union1d(np.flatnonzero(is_labelled), len(rows) - 1)
+
+        # A line of zeros on top moves each number to the row below it.
+        above = np.nan_to_num(np.pad(numbers, ((1, 0), (0, 0))))
+        starts = np.append(0, suspects + 1)
+        total = total[-1] + np.add.reduceat(above, starts).cumsum(axis=0)
+        count = count[-1] + np.add.reduceat(above != 0, starts, dtype=int).cumsum(axis=0)
+        peaks = np.maximum.reduceat(np.abs(above), starts)
+        largest = np.maximum(largest[-1], np.maximum.accumulate(peaks))
+
+        own = numbers[suspects]
+        # A sum must also be the largest number yet: values of both signs often add up to one.
+        is_sum = np.isclose(own, total[:-1], rtol=1e-5, atol=0) & (np.abs(own) > largest[:-1])
+        summed = is_sum * count[:-1]
+        are_all_sums = (is_sum | np.isnan(own)).all(axis=1, keepdims=True)
+        least = np.where(are_all_sums, _LEAST_SUMMED_IF_LABELLED, _LEAST_SUMMED)
+        _refuse_sums(rows.iloc[suspects], (summed >= least) & is_labelled[suspects, None], name)
+    if len(rows):
+        _refuse_sums(rows.tail(1), summed[-1:] >= _LEAST_SUMMED, name)
+        _refuse_last_label(rows, name)
 
 
-@dataclass(frozen=True)
-class _Above:
-    """For each column: the sum of its numbers so far, how many are not 0, and the largest."""
-
-    total: Floats
-    count: Floats
-    largest: Floats
-
-    def plus(self, numbers: Floats) -> _Above:
-        known = np.nan_to_num(numbers)
-        return _Above(
-            self.total + known.sum(axis=0),
-            self.count + (known != 0).sum(axis=0),
-            np.maximum(self.largest, np.abs(known).max(axis=0, initial=0)),
-        )
-
-    def before_each(self, numbers: Floats) -> _Above:
-        known = np.nan_to_num(np.vstack([np.zeros_like(numbers[0]), numbers[:-1]]))
-        return _Above(
-            self.total + known.cumsum(axis=0),
-            self.count + (known != 0).cumsum(axis=0),
-            np.maximum(self.largest, np.maximum.accumulate(np.abs(known))),
-        )
-
-    def is_summed_by(self, numbers: Floats) -> NDArray[np.bool_]:
-        """A sum must also be the largest number yet: values of both signs often add up to one."""
-        is_near = np.isclose(numbers, self.total, rtol=1e-5, atol=0)
-        return is_near & (np.abs(numbers) > self.largest)
-
-
-def _refuse_labelled_sums(rows: pd.DataFrame, numbers: Floats, above: _Above, name: str) -> None:
-    """The first subtotal of a file sums all that is above it."""
+def _are_labelled(rows: pd.DataFrame, numbers: Floats) -> Mask:
     is_labelled = np.zeros(len(rows), dtype=bool)
     for position in np.flatnonzero(np.isnan(numbers).all(axis=0))[:_LABEL_COLUMNS]:
         matches = pc.match_substring_regex(pa.array(rows.iloc[:, position]), _LABEL)
         is_labelled |= np.asarray(matches.fill_null(False))
-    if not is_labelled.any():
-        return
-    above = above.before_each(numbers)
-    is_sum = above.is_summed_by(numbers) & is_labelled[:, None]
-    are_all_sums = (is_sum | np.isnan(numbers)).all(axis=1, keepdims=True)
-    least = np.where(are_all_sums, _LEAST_SUMMED_IF_LABELLED, _LEAST_SUMMED)
-    if len(found := np.argwhere(is_sum & (above.count >= least))):
-        raise _refusal(name, rows, *found[0])
+    return is_labelled
 
 
-def _numbers(column: pd.Series) -> NDArray[np.float64]:
+def _refuse_sums(rows: pd.DataFrame, is_sum: Mask, name: str) -> None:
+    if is_sum.any():
+        row, column = np.argwhere(is_sum)[0]
+        raise InputError(
+            f"Row {rows.index[row] + 1:,} below the header of {name} holds totals and not data: "
+            f"its {quoted(rows.columns[column])} is the sum of the rows above. Remove every such "
+            "row."
+        )
+
+
+def _numbers(column: pd.Series) -> Floats:
     """All NaN unless the text is numbers, which may have currency signs and thousands marks."""
     text = pa.array(column)
     for spelling in (None, *MARKS):
@@ -113,13 +101,6 @@ def _amounts(text: pa.Array, spelling: str | None) -> pa.Array:
     if numbers.null_count > text.null_count:
         raise pa.ArrowInvalid("not a number")
     return numbers
-
-
-def _refusal(name: str, rows: pd.DataFrame, row: int, column: int) -> InputError:
-    return InputError(
-        f"Row {rows.index[row] + 1:,} below the header of {name} holds totals and not data: its "
-        f"{quoted(rows.columns[column])} is the sum of the rows above. Remove every such row."
-    )
 
 
 def _refuse_last_label(rows: pd.DataFrame, name: str) -> None:

@@ -13,18 +13,17 @@ from dataclasses import dataclass
 from itertools import combinations
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.special import xlogy
 
+from shiftguard._core.arrays import Floats, Mask, Places
 from shiftguard._shift.classifier.design import Design
 from shiftguard._shift.classifier.ranking import best_first
-from shiftguard._shift.classifier.resampling import counts_of
 from shiftguard._shift.classifier.screening import screen
-from shiftguard._support.cuts import Candidate, Cut, Mask, ValueCounts
+from shiftguard._support.cuts import Candidate, Cut, ValueCounts
 from shiftguard._support.novel_texts import novel_texts
 from shiftguard._table.kinds.base import Values
 from shiftguard._table.kinds.category import UNSEEN
-from shiftguard._table.kinds.column import BINS, NULL, count_values
+from shiftguard._table.kinds.column import BINS, NULL, count_values, counts_of
 from shiftguard._table.kinds.nearness import cell_starts
 
 #: A box grows past a reference row only if that gains this many times the batch's usual number of
@@ -96,7 +95,7 @@ class Box:
 class BoxSearch:
     """`values` ends with the classifier's score, for holes that no box of columns describes."""
 
-    def __init__(self, design: Design, scores: Values, log_tests: float = 0.0) -> None:
+    def __init__(self, design: Design, scores: Values, log_tests: float) -> None:
         self._margin = _MARGIN + log_tests
         table = design.table
         self.design, self.table = design, table
@@ -108,6 +107,7 @@ class BoxSearch:
         self._price = max(_EMPTY_RATIO * self._odds, table.incoming_rows / _ENOUGH_ROWS)
         self._nats_per_row = math.log1p(1 / self._odds)
         self._column_search = math.log(design.column_count)
+        # The suspects are the columns, those that would help the classifier most first.
         share = table.incoming_rows / table.rows
         gradients = design.incoming_sizes - share * design.sizes
         promise = screen(gradients, design.sizes * share * (1 - share), design.ranks)
@@ -115,7 +115,14 @@ class BoxSearch:
         self.suspects = list(dict.fromkeys(int(j) for j in suspects))
         #: Features with nulls that the reference lacks. Only their own boxes hold those.
         self._newly_null: list[int] = []
-        self._cell_edges: dict[int, Values | None] = {}
+        #: Where the cells start, for the numbers of which some values share a cell.
+        self._cell_edges: dict[int, Values] = {}
+        for feature, column in enumerate(table.columns):
+            if column.kind.is_number:
+                numbers = column.kind.original(column.distinct)
+                starts = cell_starts(numbers, column.reference_counts, column.incoming_counts)
+                if len(starts) < len(numbers):
+                    self._cell_edges[feature] = column.distinct[starts]
 
     @property
     def smallest_box(self) -> float:
@@ -131,7 +138,10 @@ class BoxSearch:
         boxes = [Box((novel,), by_chance) for novel, by_chance in in_texts]
         for box in boxes:
             self._flag(box)
-        while len(boxes) < _MAX_BOXES and (found := self._next_boxes(_MAX_BOXES - len(boxes))):
+        while len(boxes) < _MAX_BOXES:
+            found = self._next_boxes(_MAX_BOXES - len(boxes))
+            if not found:
+                break
             boxes += found
         most = _MAX_BOXES + _MAX_OTHER_BOXES
         for find in (self._new_labels, self._extreme_scores):
@@ -151,7 +161,7 @@ class BoxSearch:
         self._newly_null = [j for j in self.suspects if gains[j] > 0]
         boxes = []
         for feature in self._newly_null:
-            pick = self._tally(feature, None).best_null(self._price)
+            pick = self._tally(feature).best_null(self._price)
             if self._is_hole((pick,)):
                 boxes.append(Box((pick.cut,)))
                 self._flag(boxes[-1])
@@ -169,7 +179,8 @@ class BoxSearch:
         for picks in candidates[:_MAX_CANDIDATES]:
             if len(boxes) < most and self._is_hole(picks):
                 box = Box(tuple(pick.cut for pick in picks))
-                if not (boxes and self.flagged[box.holds(self.values) & ~before].any()):
+                overlaps = boxes and self.flagged[box.holds(self.values) & ~before].any()
+                if not overlaps:
                     boxes.append(box)
                     self._flag(box)
         return boxes
@@ -179,7 +190,7 @@ class BoxSearch:
         for feature in self.suspects:
             if not self.table.columns[feature].is_category:
                 continue
-            tally = self._tally(feature, None)
+            tally = self._tally(feature)
             is_new = (tally.reference == 0) & (tally.incoming > 0)
             # Good-Turing: a fresh row has a new label as often as a reference row has a unique one.
             unique, rows = int((tally.reference == 1).sum()), int(tally.incoming[is_new].sum())
@@ -248,41 +259,31 @@ class BoxSearch:
             return pick
         return max(tally.best_null(self._price), pick, key=lambda pick: pick.gain)
 
-    def _tally(self, feature: int, within: Mask | None) -> ValueCounts:
-        table = self.table
-        if within is None and feature < len(table.columns):
+    def _tally(self, feature: int, within: Mask | None = None) -> ValueCounts:
+        """Of the rows that are not flagged yet. A whole column has been counted already."""
+        table, values = self.table, self.values[feature]
+        rows = ~self.flagged if within is None else within & ~self.flagged
+        if within is None:
             column = table.columns[feature]
             distinct, reference = column.distinct, column.reference_counts
-            incoming, n, m = column.incoming_counts, table.reference_rows, table.incoming_rows
-            if self.flagged.any():
-                incoming = incoming - self._counts(feature, self.flagged, distinct)
-                m -= int(self.flagged.sum())
+            incoming = column.incoming_counts - counts_of(values.compress(self.flagged), distinct)
         else:
-            rows = ~self.flagged if within is None else within & ~self.flagged
-            distinct, counts = count_values(self.values[feature].compress(rows))
-            reference = self._counts(feature, rows & self._is_reference, distinct)
-            incoming, n = counts - reference, int((rows & self._is_reference).sum())
-            m = int(rows.sum()) - n
-        nulls = n - reference.sum(), m - incoming.sum()
+            distinct, counts = count_values(values.compress(rows))
+            reference = counts_of(values.compress(rows & self._is_reference), distinct)
+            incoming = counts - reference
+        reference_nulls = np.count_nonzero(rows & self._is_reference) - reference.sum()
+        incoming_nulls = np.count_nonzero(rows & table.is_incoming) - incoming.sum()
         cuts = self._cuts(feature, distinct)
-        return ValueCounts(feature, distinct, reference, incoming, *nulls, cuts)
+        return ValueCounts(
+            feature, distinct, reference, incoming, reference_nulls, incoming_nulls, cuts
+        )
 
-    def _cuts(self, feature: int, distinct: Values) -> NDArray[np.intp] | None:
+    def _cuts(self, feature: int, distinct: Values) -> Places | None:
         """No interval may part a value of the reference from the values just beside it."""
-        if feature not in self._cell_edges:
-            self._cell_edges[feature] = None
-            columns = self.table.columns
-            if feature < len(columns) and (column := columns[feature]).kind.is_number:
-                values = column.kind.original(column.distinct)
-                starts = cell_starts(values, column.reference_counts, column.incoming_counts)
-                if len(starts) < len(values):
-                    self._cell_edges[feature] = column.distinct[starts]
-        if (edges := self._cell_edges[feature]) is None:
+        edges = self._cell_edges.get(feature)
+        if edges is None:
             return None
         return np.unique(np.append(np.searchsorted(distinct, edges), len(distinct)))
-
-    def _counts(self, feature: int, rows: Mask, distinct: Values) -> NDArray[np.int32]:
-        return counts_of(self.values[feature].compress(rows), distinct)
 
     def _two_column_boxes(self) -> list[tuple[Candidate, Candidate]]:
         """Find the best rectangles on a coarse grid, then move their edges to the exact values."""
@@ -316,7 +317,7 @@ class BoxSearch:
                 boxes += self._refine(first, second, in_band.take(self.table.codes[first]))
         return boxes
 
-    def _grid_cells(self, feature: int) -> NDArray[np.intp]:
+    def _grid_cells(self, feature: int) -> Places:
         """Each bin's cell. Categories are lined up by how much they grew."""
         sizes = self.design.sizes[feature, :NULL]
         order = np.flatnonzero(sizes)
@@ -358,7 +359,7 @@ class BoxSearch:
         return picks[-2], picks[-1]
 
 
-def _best_rectangles(gains: NDArray[np.float64]) -> tuple[NDArray[np.float64], NDArray[np.intp]]:
+def _best_rectangles(gains: Floats) -> tuple[Floats, Places]:
     """For each grid, the greatest sum over a rectangle, and the rectangle's span of rows."""
     sums = np.pad(gains.astype(np.float32).cumsum(1).cumsum(2), ((0, 0), (1, 0), (1, 0)))
     starts, stops = np.triu_indices(_GRID + 1, 1)

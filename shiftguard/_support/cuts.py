@@ -1,4 +1,8 @@
-"""A cut of one feature's encoded values, and the cut that best isolates incoming rows."""
+"""A cut of one feature's encoded values, and the cut that best isolates incoming rows.
+
+Values are float32, as the classifier sees them. A cut's gain is its incoming rows less a price for
+each reference row in it, so the best cut holds next to no reference rows.
+"""
 
 from __future__ import annotations
 
@@ -6,12 +10,9 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
+from shiftguard._core.arrays import Counts, Mask, Places
 from shiftguard._table.kinds.base import Values
-
-Mask = NDArray[np.bool_]
-Counts = NDArray[np.int32]
 
 #: How thin the reference is beside an edge is judged over this many of its rows, near and far.
 _NEIGHBOURS = (7, 20)
@@ -70,7 +71,7 @@ class ValueCounts:
     reference_nulls: int
     incoming_nulls: int
     #: Where in `distinct` an interval may start or stop, both ends included. None for anywhere.
-    cuts: NDArray[np.intp] | None = None
+    cuts: Places | None = None
 
     def best_null(self, price: float) -> Candidate:
         gain = self.incoming_nulls - price * self.reference_nulls

@@ -1,15 +1,16 @@
-"""How far out a region's rows lie, which tells a cold week from a sentinel."""
+"""How far out a region's rows lie, which tells a cold week from a sentinel.
+
+Only numbers have a distance. A region of nulls, of labels or of the classifier's score has none.
+"""
 
 from __future__ import annotations
 
 import numpy as np
-from numpy.typing import NDArray
 
+from shiftguard._core.arrays import Floats
 from shiftguard._support.boxes import Box
 from shiftguard._table.columns.binned import BinnedTable
 from shiftguard._table.kinds.column import Column
-
-Floats = NDArray[np.float64]
 
 #: The range leaves out this share of the rows at each end, so that one outlier cannot stretch it.
 _OUTLIERS = 0.001
@@ -36,9 +37,8 @@ def distance_from_reference(box: Box, table: BinnedTable) -> float | None:
         if around.any() and (width := _reference_range(column)) > 0:
             known = column.kind.original(np.sort(values[around]))
             ways.append(_to_nearest(column.kind.original(values[inside]), known) / width)
-    if not ways or not np.isfinite(distance := np.median(np.min(ways, axis=0))):
-        return None
-    return float(distance)
+    distance = np.median(np.min(ways, axis=0)) if ways else np.nan
+    return float(distance) if np.isfinite(distance) else None
 
 
 def _reference_range(column: Column) -> float:

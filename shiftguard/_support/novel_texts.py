@@ -23,12 +23,13 @@ from shiftguard._table.kinds.text import NOVELTY, text_columns
 _SURPLUS_RATIO = 3
 #: The tails that are tried, as shares of the reference's texts.
 _TAILS = np.array([0, 0.001, 0.003, 0.01, 0.03, 0.1])
-#: Evidence required beyond the search, in nats, as for the boxes.
-_MARGIN = 5.0
 
 
-def novel_texts(design: Design, margin: float = _MARGIN) -> Iterator[tuple[Cut, float]]:
-    """For each text column with a hole: its cut, and the rows that meet it by chance."""
+def novel_texts(design: Design, margin: float) -> Iterator[tuple[Cut, float]]:
+    """For each text column with a hole: its cut, and the rows that meet it by chance.
+
+    `margin` is the evidence that is required beyond the search, in nats.
+    """
     table = design.table
     odds = table.incoming_rows / table.reference_rows
     firsts = text_columns(table.columns).values()

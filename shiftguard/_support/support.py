@@ -1,4 +1,8 @@
-"""Which incoming rows can the reference not speak for, and what share of the batch are they?"""
+"""Which incoming rows can the reference not speak for, and what share of the batch are they?
+
+`boxes` finds the regions on the samples. Here they get their rules, words and examples, and the
+share gets an interval that allows for clusters and for the boxes' edges.
+"""
 
 from __future__ import annotations
 
@@ -8,6 +12,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
+from shiftguard._core.arrays import Mask
 from shiftguard._core.phrases import listed, quoted
 from shiftguard._core.results.evidence import Selector, Test
 from shiftguard._core.results.features import Region
@@ -16,7 +21,6 @@ from shiftguard._core.sql import rule_of
 from shiftguard._shift.auc import Z_95
 from shiftguard._shift.classifier.domain import Domain
 from shiftguard._support.boxes import Box, BoxSearch
-from shiftguard._support.cuts import Mask
 from shiftguard._support.distance import distance_from_reference
 from shiftguard._table.columns.binned import BinnedTable
 from shiftguard._table.columns.selectors import condition_on
@@ -72,14 +76,11 @@ def find_holes(domain: Domain, incoming: pd.DataFrame, tests: float = 1) -> Hole
     ]
     effect = 1.0
     if boxes and table.has_clusters:
-        flagged, cluster_ids = (
-            search.flagged[table.is_incoming],
-            table.cluster_ids[table.is_incoming],
-        )
+        # Rows of one cluster tend to be flagged together, so their count varies the more.
+        flagged = search.flagged[table.is_incoming]
         centred = flagged - flagged.mean()
-        effect = max(
-            1.0, np.sum(np.bincount(cluster_ids, centred) ** 2) / max(centred @ centred, 1)
-        )
+        by_cluster = np.bincount(table.cluster_ids[table.is_incoming], centred)
+        effect = max(1.0, np.sum(by_cluster**2) / max(centred @ centred, 1))
     edges = sum(cut.edges for box in boxes for cut in box.cuts)
     uncertainty = CountUncertainty(
         by_chance=sum(box.by_chance for box in boxes) / table.incoming_rows,
@@ -125,7 +126,8 @@ def _selector(box: Box, table: BinnedTable) -> Selector | None:
         tests: dict[Test, tuple[float, ...]] = {"in": cut.members} if cut.members else {}
         tests |= {test: (bound,) for test, bound in bounds.items() if bound is not None}
         for test, values in (tests or {"null" if cut.is_null else "not null": ()}).items():
-            if (condition := condition_on(table.columns[cut.feature], test, values)) is None:
+            condition = condition_on(table.columns[cut.feature], test, values)
+            if condition is None:
                 return None
             found.append(condition)
     return tuple(found)

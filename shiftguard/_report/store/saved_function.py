@@ -24,8 +24,8 @@ from shiftguard._table.columns.binned import Encoder
 from shiftguard._table.kinds.category import Category
 from shiftguard._table.kinds.clock import Clock
 from shiftguard._table.kinds.column import Binning
+from shiftguard._table.kinds.nulls import Nulls
 from shiftguard._table.kinds.number import Boolean, Number
-from shiftguard._table.kinds.presence import Presence
 from shiftguard._table.kinds.record import Fields
 from shiftguard._table.kinds.tags import Tags
 from shiftguard._table.kinds.text import Text
@@ -56,7 +56,7 @@ SCHEMA: dict[str, tuple[type, str]] = {
     "Boolean": (Boolean, "decimals origin unit is_written written_unit"),
     "Category": (Category, "labels is_numeric"),
     "Clock": (Clock, ""),
-    "Presence": (Presence, ""),
+    "Presence": (Nulls, ""),
     "Record": (Fields, "fields"),
     "Tags": (Tags, "tags"),
     "Vector": (Vector, "centre axes clusters"),

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from shiftguard._table.columns.binned import BinnedTable
 from shiftguard._table.kinds.base import Values
-from shiftguard._table.kinds.column import Column, count_values
+from shiftguard._table.kinds.column import Column, count_values, counts_of
 
 
 def in_effective_rows(
@@ -47,14 +47,6 @@ def with_rows(table: BinnedTable, rows: NDArray[np.intp]) -> BinnedTable:
         reference_rows=len(rows) - incoming_rows,
         incoming_rows=incoming_rows,
     )
-
-
-def counts_of(values: Values, distinct: Values) -> NDArray[np.int32]:
-    """How often each of `distinct` occurs. It is sorted, and holds all the values but nulls."""
-    found, times = count_values(values)
-    counts = np.zeros(len(distinct), dtype=np.int32)
-    counts[np.searchsorted(distinct, found)] = times
-    return counts
 
 
 def _recounted(column: Column, values: Values, is_incoming: NDArray[np.bool_]) -> Column:

@@ -1,69 +1,46 @@
-"""Say in a few words how a column changed."""
+"""Say in a few words how a column changed.
+
+This only describes: the tests have said whether the column changed, and the checks whether that is
+a fault. Several accounts of the change compete, and the two that cover the most rows are told.
+"""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
-from numpy.typing import NDArray
 
+from shiftguard._core.arrays import Floats, Mask
 from shiftguard._core.phrases import listed, number, numbers, percent, quoted
 from shiftguard._core.results.features import ColumnChange
 from shiftguard._shift.classifier.design import Design
-from shiftguard._shift.explaining.misfit import unseen_share
 from shiftguard._table.kinds.column import Column
 
-Floats = NDArray[np.float64]
 #: The share of rows that a change accounts for, its kind, and its words.
-Reading = tuple[float, str, str]
+Account = tuple[float, str, str]
 
 _UNCHANGED = "no clear change"
-#: The size of a reading that no other can outrank.
+#: The size of an account that no other can outrank.
 _CERTAIN = 2.0
 
 
-@dataclass(frozen=True)
-class _Sides:
-    """A column's non-null values as shares of each side."""
+class _Shares:
+    """A column's values, nulls apart, as shares of each side."""
 
-    column: Column
-
-    @cached_property
-    def reference(self) -> Floats:
-        return self.column.reference_counts / max(self.column.reference_counts.sum(), 1)
-
-    @cached_property
-    def incoming(self) -> Floats:
-        return self.column.incoming_counts / max(self.column.incoming_counts.sum(), 1)
-
-    @cached_property
-    def change(self) -> Floats:
-        return self.incoming - self.reference
-
-    @cached_property
-    def gap(self) -> Floats:
-        """Positive where the incoming values are the larger."""
-        return -self.change.cumsum()
-
-    @cached_property
-    def is_in_range(self) -> NDArray[np.bool_]:
-        below = self.column.reference_counts.cumsum()
-        return (below > 0) & (below - self.column.reference_counts < below[-1])
-
-    @cached_property
-    def values(self) -> Floats:
-        return self.column.kind.original(self.column.distinct)
+    def __init__(self, column: Column) -> None:
+        self.column, self.values = column, column.kind.original(column.distinct)
+        self.reference = column.reference_counts / max(column.reference_counts.sum(), 1)
+        self.incoming = column.incoming_counts / max(column.incoming_counts.sum(), 1)
+        self.change = self.incoming - self.reference
+        #: Between the distribution functions. Positive where the incoming values are the larger.
+        self.gap = -self.change.cumsum()
 
     def shown(self, first: float, second: float) -> tuple[str, str]:
         kind = self.column.kind
         return numbers(first, second) if kind.is_number else (kind.show(first), kind.show(second))
 
-    def quantiles(self, *levels: float) -> tuple[Floats, Floats]:
-        def of(shares: Floats) -> Floats:
-            return self.values[np.searchsorted(shares.cumsum(), levels)]
-
-        return of(self.reference), of(self.incoming)
+    def median(self, shares: Floats) -> float:
+        return self.values[np.searchsorted(shares.cumsum(), 0.5)]
 
 
 @dataclass(frozen=True)
@@ -90,7 +67,7 @@ def describe_column(
 ) -> ColumnChange:
     table = design.table
     column = table.columns[feature]
-    sides = _Sides(column)
+    sides = _Shares(column)
     incoming_nulls = 1 - int(column.incoming_counts.sum()) / table.incoming_rows
     reference_nulls = 1 - int(column.reference_counts.sum()) / table.reference_rows
     on_both_sides = max(reference_nulls, incoming_nulls) < 1
@@ -103,36 +80,36 @@ def describe_column(
 
     other = None if partner is None else table.columns[partner].name
     other = None if other == column.name or explanation else other
-    readings: list[Reading] = (
+    accounts: list[Account] = (
         [(_CERTAIN, explanation.kind, explanation.words)] if explanation else []
     )
     if share > 0 or p_value < 0.001:
         if nulls_p_value < 0.01 or not on_both_sides:
             words = f"nulls {percent(reference_nulls)} to {percent(incoming_nulls)}"
             # Nulls have no sampling noise to speak of, unlike the distances they compete with.
-            readings.append((2 * abs(incoming_nulls - reference_nulls), "nulls", words))
+            accounts.append((2 * abs(incoming_nulls - reference_nulls), "nulls", words))
         if other is not None:
-            readings.append((_CERTAIN, "relation", f"its relation with {quoted(other)} changed"))
+            accounts.append((_CERTAIN, "relation", f"its relation with {quoted(other)} changed"))
         elif not explanation and on_both_sides and len(column.distinct) > 1:
             noise = 1.3 * np.sqrt(1 / table.reference_rows + 1 / table.incoming_rows)
-            found = _readings(sides, float(distance), noise, is_explained=bool(readings))
+            found = _accounts(sides, float(distance), noise, is_explained=bool(accounts))
             present = 1 - max(reference_nulls, incoming_nulls)
-            readings += [(size * present, kind, words) for size, kind, words in found]
-    readings.sort(key=lambda reading: -reading[0])
-    readings = [reading for reading in readings if reading[0] >= readings[0][0] / 4]
+            accounts += [(size * present, kind, words) for size, kind, words in found]
+    accounts.sort(key=lambda account: -account[0])
+    accounts = [account for account in accounts if account[0] >= accounts[0][0] / 4]
     return ColumnChange(
         name=column.name,
         share=share,
-        kind=readings[0][1] if readings else "none",
-        description="; ".join(words for *_, words in readings[:2]) or _UNCHANGED,
+        kind=accounts[0][1] if accounts else "none",
+        description="; ".join(words for *_, words in accounts[:2]) or _UNCHANGED,
         p_value=p_value,
         distance=float(min(distance, 1)),
-        outside=float(_outside(column) / table.incoming_rows),
+        outside=float(column.incoming_counts @ ~_is_covered(column) / table.incoming_rows),
         reference_nulls=float(reference_nulls),
         incoming_nulls=float(incoming_nulls),
         nulls_p_value=nulls_p_value,
         partner=other,
-        unseen=unseen_share(column),
+        unseen=_unseen_share(column),
         residual=residual,
         swapped=swapped,
         is_likely_fault=explanation is not None,
@@ -140,40 +117,44 @@ def describe_column(
     )
 
 
-def _outside(column: Column) -> int:
-    seen = np.flatnonzero(column.reference_counts)
-    counts = column.incoming_counts
-    if column.is_category or len(seen) == 0:
-        return int(counts.sum() - counts[seen].sum())
-    return int(counts[: seen[0]].sum() + counts[seen[-1] + 1 :].sum())
+def _is_covered(column: Column) -> Mask:
+    """For each value: whether it is one of the reference's labels, or lies within its range."""
+    is_seen = column.reference_counts > 0
+    if column.is_category:
+        return is_seen
+    return np.maximum.accumulate(is_seen) & np.maximum.accumulate(is_seen[::-1])[::-1]
 
 
-def _readings(sides: _Sides, distance: float, noise: float, *, is_explained: bool) -> list[Reading]:
-    """What stands clear of noise, or else the likeliest reading if nothing explains the change."""
+def _unseen_share(column: Column) -> float:
+    """Share of incoming values that the reference lacks. Zero, alike in any unit, sits out."""
+    counts = column.incoming_counts * ((column.distinct != 0) | column.is_category)
+    return float(counts @ (column.reference_counts == 0) / max(counts.sum(), 1))
+
+
+def _accounts(
+    sides: _Shares, distance: float, noise: float, *, is_explained: bool
+) -> list[Account]:
+    """What stands clear of noise, or else the likeliest account if nothing explains the change."""
     column = sides.column
     if not column.kind.is_plain:
         noun = column.kind.noun
-        return (
-            [(distance, noun, f"its {noun} changed")]
-            if distance > noise or not is_explained
-            else []
-        )
-    readings = _single_values(sides)
+        is_news = distance > noise or not is_explained
+        return [(distance, noun, f"its {noun} changed")] if is_news else []
+    accounts = _single_values(sides)
     if column.is_category or len(column.distinct) <= 2:
-        return readings or ([] if is_explained else [_value_share(sides, sides.change.argmax())])
-    explained = sum(size for size, *_ in readings)
-    if (tail := _tail(sides)) and sides.incoming[sides.is_in_range].any():
-        readings.append(tail)
-        in_range = sides.incoming * sides.is_in_range
+        return accounts or ([] if is_explained else [_value_share(sides, sides.change.argmax())])
+    explained = sum(size for size, *_ in accounts)
+    tail, in_range, rest = _tail(sides), sides.incoming * _is_covered(column), distance
+    if tail and in_range.any():
+        accounts.append(tail)
+        # The distance that is left once the tail's rows are taken away.
         rest = np.abs((in_range / in_range.sum() - sides.reference).cumsum()).max()
-    else:
-        rest = distance
-    if rest - explained > noise or not (readings or is_explained):
-        readings.append(_bulk(sides, distance))
-    return readings
+    if rest - explained > noise or not (accounts or is_explained):
+        accounts.append(_bulk(sides, distance))
+    return accounts
 
 
-def _single_values(sides: _Sides) -> list[Reading]:
+def _single_values(sides: _Shares) -> list[Account]:
     """Values whose own share changed: new, gone, stuck or infinite."""
     column = sides.column
     n, m = column.reference_counts.sum(), column.incoming_counts.sum()
@@ -182,7 +163,9 @@ def _single_values(sides: _Sides) -> list[Reading]:
     if column.is_category:
         new = np.flatnonzero(column.reference_counts == 0)
         new_share = sides.incoming[new].sum()
-        if is_clear[new].any() or new_share * m > 10 + 3 * m * (sides.reference == 1 / n).sum() / n:
+        # A fresh row has a new label as often as a reference row has a unique one (Good-Turing).
+        new_by_chance = m * (column.reference_counts == 1).sum() / n
+        if is_clear[new].any() or new_share * m > 10 + 3 * new_by_chance:
             new = new[np.argsort(-sides.incoming[new], kind="stable")]
             names = listed(map(column.kind.show, column.distinct[new]), most=3)
             words = f"new value{'s' * (len(new) > 1)} {names} in {percent(new_share)} of rows"
@@ -193,12 +176,12 @@ def _single_values(sides: _Sides) -> list[Reading]:
         is_clear |= np.isinf(column.distinct) & (np.abs(z) > 3)
     clear = np.flatnonzero(is_clear)
     clear = clear[np.lexsort((-z[clear], -np.abs(sides.change[clear]).round(9)))]
-    return [
-        _value_share(sides, at) for at in clear[: 2 if column.is_category and len(z) > 2 else 1]
-    ]
+    # Of two labels, the second only mirrors the first.
+    most = 2 if column.is_category and len(z) > 2 else 1
+    return [_value_share(sides, at) for at in clear[:most]]
 
 
-def _value_share(sides: _Sides, at: np.intp) -> Reading:
+def _value_share(sides: _Shares, at: np.intp) -> Account:
     value = sides.column.distinct[at]
     move = f"{percent(sides.reference[at])} to {percent(sides.incoming[at])}"
     if np.isinf(value):
@@ -207,7 +190,7 @@ def _value_share(sides: _Sides, at: np.intp) -> Reading:
     return abs(sides.change[at]), "value_share", words
 
 
-def _tail(sides: _Sides) -> Reading | None:
+def _tail(sides: _Shares) -> Account | None:
     column = sides.column
     seen = np.flatnonzero(column.reference_counts)
     finite = sides.incoming * np.isfinite(column.distinct)
@@ -215,27 +198,23 @@ def _tail(sides: _Sides) -> Reading | None:
     share = max(below, above)
     if share * min(column.reference_counts.sum(), column.incoming_counts.sum()) < 10 or share > 0.3:
         return None
-    side, edge = (
-        ("above the reference's greatest", -1)
-        if above > below
-        else ("below the reference's least", 0)
-    )
-    value = sides.values[seen[edge]]
+    side = "above the reference's greatest" if above > below else "below the reference's least"
+    value = sides.values[seen[-1 if above > below else 0]]
     shown = number(value, 4) if column.kind.is_number else column.kind.show(value)
     words = f"{percent(share)} of rows {side} value, {shown}"
     return share, "shape", words
 
 
-def _bulk(sides: _Sides, distance: float) -> Reading:
+def _bulk(sides: _Shares, distance: float) -> Account:
     """A move, a change of spread, or else the stretch of values that gained or lost most."""
     up, down = max(sides.gap.max(), 0), max(-sides.gap.min(), 0)
-    before, after = sides.quantiles(0.25, 0.5, 0.75)
-    middle = np.searchsorted(sides.values, before[1])
+    before, after = sides.median(sides.reference), sides.median(sides.incoming)
+    middle = np.searchsorted(sides.values, before)
     if min(up, down) < 0.4 * distance:
-        if before[1] != after[1] and abs(sides.gap[middle]) > 0.4 * distance:
-            return distance, "location", "median {} to {}".format(*sides.shown(before[1], after[1]))
-        if sides.column.kind.is_number and np.isfinite(values := sides.values).all():
-            means = numbers(float(sides.reference @ values), float(sides.incoming @ values))
+        if before != after and abs(sides.gap[middle]) > 0.4 * distance:
+            return distance, "location", "median {} to {}".format(*sides.shown(before, after))
+        if sides.column.kind.is_number and np.isfinite(sides.values).all():
+            means = numbers(*np.dot([sides.reference, sides.incoming], sides.values))
             return distance, "location", "mean {} to {}".format(*means)
     gap = np.append(0, sides.gap)
     start, stop = sorted((int(gap.argmax()), int(gap.argmin())))

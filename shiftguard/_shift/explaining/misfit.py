@@ -7,11 +7,9 @@ little. Its values are still ones that the reference has, and they still agree w
 from __future__ import annotations
 
 import numpy as np
-from numpy.typing import NDArray
 
+from shiftguard._core.arrays import Floats
 from shiftguard._table.columns.binned import BinnedTable
-from shiftguard._table.kinds.base import Values
-from shiftguard._table.kinds.column import Column
 
 #: With fewer values a column is a code or a calendar field, which a whole batch may share.
 _FEWEST_VALUES = 15
@@ -22,41 +20,26 @@ _BLOCK = 100
 #: In standard deviations. Without it, rounding would count as breaking an exact relation.
 _SMALLEST_ERROR = 0.01
 
-Floats = NDArray[np.float64]
-
-
-def unseen_share(column: Column) -> float:
-    """Share of incoming values that the reference lacks. Zero, alike in any unit, sits out."""
-    counted = (column.distinct != 0) | column.is_category
-    unseen = column.incoming_counts[counted & (column.reference_counts == 0)].sum()
-    return float(unseen / max(column.incoming_counts[counted].sum(), 1))
-
 
 def misfits(table: BinnedTable) -> Floats:
-    # The table's rows are in random order, so its first rows are a sample.
-    reference = np.flatnonzero(~table.is_incoming)[: 2 * _ROWS]
-    incoming = np.flatnonzero(table.is_incoming)[:_ROWS]
-    return misfits_of(table.columns, table.values[:, reference], table.values[:, incoming])
-
-
-def misfits_of(columns: list[Column], reference: Values, incoming: Values) -> Floats:
     """Each column's `residual` and `swapped`, as two rows; 0 but for numbers with many values.
 
     `residual` is the median incoming error of a linear fit on the other columns, over the mean
     error on held-out reference rows. `swapped` is the largest share of incoming rows that a
     normal fit to the reference finds likelier with this column and another exchanged.
-
-    The values are columns by rows. The rows must be in random order, as only the first are used.
     """
+    # The table's rows are in random order, so its first rows are a sample.
+    reference = np.flatnonzero(~table.is_incoming)[: 2 * _ROWS]
+    incoming = np.flatnonzero(table.is_incoming)[:_ROWS]
     graded = [
         index
-        for index, column in enumerate(columns)
+        for index, column in enumerate(table.columns)
         if column.kind.is_number and np.count_nonzero(column.reference_counts) >= _FEWEST_VALUES
     ]
-    found = np.zeros((2, len(columns)))
+    found = np.zeros((2, len(table.columns)))
     for start in range(0, len(graded), _BLOCK):
         block = np.array(graded[start : start + _BLOCK])
-        sides = reference[block, : 2 * _ROWS].T, incoming[block, :_ROWS].T
+        sides = (table.values[np.ix_(block, rows)].T for rows in (reference, incoming))
         found[:, block] = _block(*(np.where(np.isinf(x), np.nan, x.astype(float)) for x in sides))
     return found
 

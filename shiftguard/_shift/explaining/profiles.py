@@ -1,29 +1,28 @@
-"""Small histograms of the columns that shifted most, for the report's charts."""
+"""Small histograms of the columns that shifted most, for the report's charts.
+
+Both sides share their cells, and each series of bars sums to 1. Only a column whose feature is the
+cell itself can be drawn.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from itertools import pairwise
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
+from shiftguard._core.arrays import Array, Counts, Floats, Mask, Places
 from shiftguard._core.phrases import number
 from shiftguard._core.results.features import Profile, Shift
 from shiftguard._table.columns.binned import BinnedTable
 from shiftguard._table.kinds.base import Values
 from shiftguard._table.kinds.column import Column
 
-Floats = NDArray[np.float64]
-
 _COLUMNS = 6
 _CELLS = 12
 
 
-def make_profiles(
-    table: BinnedTable, shift: Shift, weights: NDArray[np.float64]
-) -> tuple[Profile, ...]:
+def make_profiles(table: BinnedTable, shift: Shift, weights: Floats) -> tuple[Profile, ...]:
     """`weights` holds one per reference row, in input order."""
     plain = {column.name: j for j, column in enumerate(table.columns) if column.kind.is_plain}
     row_weights = np.append(weights, np.zeros(table.incoming_rows))[table.positions]
@@ -37,8 +36,8 @@ def make_profiles(
 def profile_of(
     column: Column,
     values: Values,
-    masses: Sequence[NDArray[Any]],
-    faulty: tuple[str, NDArray[np.bool_]] | None = None,
+    masses: Sequence[Array],
+    faulty: tuple[str, Mask] | None = None,
 ) -> Profile:
     """`masses` weigh the rows for each series of bars. `faulty` rows get a cell with that label."""
     if not column.is_category and np.isfinite(column.distinct).sum() > _CELLS:
@@ -61,7 +60,7 @@ def profile_of(
     return Profile(column.name, ordered, tuple(labels), before, after, reweighted, marked)
 
 
-def _common_values(column: Column, values: Values) -> tuple[list[str], NDArray[np.intp]]:
+def _common_values(column: Column, values: Values) -> tuple[list[str], Places]:
     kept = np.argsort(-column.counts, kind="stable")[: _CELLS + 2 * (not column.is_category)]
     if not column.is_category:
         kept = np.sort(kept)
@@ -72,7 +71,7 @@ def _common_values(column: Column, values: Values) -> tuple[list[str], NDArray[n
     return labels, cell_of_value[np.searchsorted(column.distinct, values)]
 
 
-def _ranges(column: Column, values: Values) -> tuple[list[str], NDArray[np.intp], tuple[int, ...]]:
+def _ranges(column: Column, values: Values) -> tuple[list[str], Places, tuple[int, ...]]:
     """The labels, each row's cell, and the cells of values that lie far outside the reference's.
 
     Far values get cells of their own. In an end cell they would pass for an ordinary tail.
@@ -99,9 +98,7 @@ def _extent(ordered: Floats) -> str:
     return " to ".join(dict.fromkeys(number(end) for end in ordered[[0, -1]]))
 
 
-def _steps(
-    distinct: Floats, counts: NDArray[np.int32], values: Floats
-) -> tuple[list[str], NDArray[np.intp]]:
+def _steps(distinct: Floats, counts: Counts, values: Floats) -> tuple[list[str], Places]:
     """Even steps of a round width over the middle 98%, and the two tails."""
     cumulative = counts.cumsum()
     low, high = distinct[np.searchsorted(cumulative, cumulative[-1] * np.array([0.01, 0.99]))]

@@ -1,4 +1,7 @@
-"""Say how a column of text changed: the words that rose and fell, and typical new texts."""
+"""Say how a column of text changed: the words that rose and fell, and typical new texts.
+
+The words are counted for a reader, after the tests. They have no part in the verdict.
+"""
 
 from __future__ import annotations
 

@@ -8,11 +8,12 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
+from shiftguard._core.arrays import Hashes
 from shiftguard._core.options import Options
 from shiftguard._core.phrases import percent, quoted
 from shiftguard._core.results.verdict import Reason
@@ -24,13 +25,13 @@ from shiftguard._table.columns.identifiers import (
     ROW_NUMBERS,
     Marker,
     find_marker,
-    usual_date_unit,
 )
 from shiftguard._table.columns.row_clusters import hash_groups
 from shiftguard._table.columns.type_changes import all_null, type_change
 from shiftguard._table.kinds.base import Kind, Values
 from shiftguard._table.kinds.category import Category
 from shiftguard._table.kinds.clock import Clock, are_times_of_day
+from shiftguard._table.kinds.nulls import Nulls
 from shiftguard._table.kinds.number import (
     EXACT_UP_TO,
     Number,
@@ -38,14 +39,14 @@ from shiftguard._table.kinds.number import (
     one_is_float32,
     written_unit,
 )
-from shiftguard._table.kinds.presence import Presence
 from shiftguard._table.kinds.record import Fields, are_records, common_fields, field_columns
 from shiftguard._table.kinds.tags import Tags, are_written_lists, count_tags, new_tags
 from shiftguard._table.kinds.text import Text, is_prose
 from shiftguard._table.kinds.vector import Vector
 from shiftguard._table.time.slow_columns import Pace
 from shiftguard._table.values.cells import Cells, as_booleans, read_as_text, read_cells
-from shiftguard._table.values.hashing import Hashes, fingerprints
+from shiftguard._table.values.dates import date_unit
+from shiftguard._table.values.hashing import fingerprints
 
 Sides = tuple[Cells, Cells]
 
@@ -53,6 +54,7 @@ Sides = tuple[Cells, Cells]
 _DEEPEST = 4
 #: A key or a group with fewer values than this is a label, of no particular form.
 _LEAST_IDS = 30
+_HAVE_A_FORM = ("number", "text", "time")
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,9 +82,14 @@ class Context:
     def since_change(self, name: str) -> Context:
         return replace(self, reference=self.reference[self.recent[name]], recent={})
 
-    def distinct_incoming_rows(self, among: np.ndarray) -> int:
-        names = [name for name in self.incoming if name not in self.options.ignore]
-        return len(pd.unique(fingerprints(self.incoming, names)[among]))
+    def repeats(self, tallies: forms.Tallies, incoming: Cells) -> Iterator[str]:
+        """`forms.repeats` of a column, which has to tell copies of a row from different rows."""
+
+        def distinct_rows() -> int:
+            names = [name for name in self.incoming if name not in self.options.ignore]
+            return len(pd.unique(fingerprints(self.incoming, names)[~incoming.nulls]))
+
+        return forms.repeats(tallies, distinct_rows)
 
 
 @dataclass(frozen=True, eq=False)
@@ -124,10 +131,11 @@ def align(name: str, context: Context) -> Aligned:
         )
     series = context.reference[name], context.incoming[name]
     sides = read_cells(series[0]), read_cells(series[1])
-    if name not in context.may_be_null and (problem := all_null(name, sides)):
+    problem = None if name in context.may_be_null else all_null(name, sides)
+    if problem:
         return Aligned(name, "for nulls", problem=problem)
     if name == options.time:
-        return _align_time(name, sides, context)
+        return _align_time(name, sides)
     if name in options.text:
         return _align_prose(name, (read_as_text(series[0]), read_as_text(series[1])), context)
     if name in options.categorical or name == options.segment:
@@ -141,17 +149,14 @@ def align_role(name: str, context: Context) -> Aligned:
     context = context.since_change(name) if name in context.recent else context
     sides = read_cells(context.reference[name]), read_cells(context.incoming[name])
     role = "group" if name == context.options.group else "key"
-    flaws = _role_flaws(sides, may_pile=role == "group")
-    flaw = next(flaws, None)
-    if flaw is None and role == "key" and sides[0].holds == sides[1].holds in ("number", "text"):
-        distinct_rows = partial(context.distinct_incoming_rows, ~sides[1].nulls)
-        flaw = next(forms.repeats(forms.tally(sides), distinct_rows), None)
+    flaw = next(_role_flaws(role, sides, context), None)
     return Aligned(name, f"by its form, as the {role}", flaw=flaw)
 
 
 def _infer(
     name: str, series: tuple[pd.Series, pd.Series], sides: Sides, context: Context, depth: int = 0
 ) -> Aligned:
+    """For a column that no option describes. The first reading that fits is taken."""
     if {side.holds for side in sides} == {"boolean", "text"}:
         sides = as_booleans(sides[0]), as_booleans(sides[1])
         if sides[0].holds == "text":
@@ -163,9 +168,11 @@ def _infer(
     is_written = known.holds == "text"
     is_record = (is_written or known.holds == "nested") and depth < _DEEPEST and are_records(known)
     is_nested = is_record or known.holds == "nested" or (is_written and are_written_lists(known))
-    if problem := type_change(name, sides, context.stray_cells.get(name), is_nested=is_nested):
+    problem = type_change(name, sides, context.stray_cells.get(name), is_nested=is_nested)
+    if problem:
         return Aligned(name, "for its type", problem=problem)
-    if pace := context.slow.get(name):
+    pace = context.slow.get(name)
+    if pace:
         found = _infer(name, series, sides, replace(context, slow={}), depth)
         if found.is_marker and pace == "slow":
             return found
@@ -181,7 +188,9 @@ def _infer(
         return _read(name, Clock(), sides)
     if is_written and _has_words(known) and is_prose(known):
         return _align_prose(name, sides, context)
-    if marker := find_marker(name, known, sides[1]):
+    marker = find_marker(name, known, sides[1])
+    if marker:
+        # Amounts such as 70.5 kg seldom repeat either, and so look like ids at first.
         unit = written_unit(known) if is_written else None
         if unit is not None:
             sides = as_numbers(sides[0], unit), as_numbers(sides[1], unit)
@@ -190,7 +199,7 @@ def _infer(
                 return found
             kind = replace(found.kind, is_written=True, written_unit=unit)
             return replace(found, kind=kind, check="as numbers, with other units as nulls")
-        return _align_marker(name, marker, sides, _flaws(marker, sides, context))
+        return _align_marker(name, marker, sides, context)
     if is_written:
         return _read(name, Category.fit(sides), sides)
     if known.holds == "vector":
@@ -215,19 +224,27 @@ def _align_prose(name: str, sides: Sides, context: Context) -> Aligned:
     return replace(aligned, flaw=next(forms.pile(forms.tally(sides)), None))
 
 
-def _align_time(name: str, sides: Sides, context: Context) -> Aligned:
-    if problem := type_change(name, sides, None):
+def _align_time(name: str, sides: Sides) -> Aligned:
+    problem = type_change(name, sides, None)
+    if problem:
         return Aligned(name, "for its type", problem=problem)
     marker = DATES if sides[0].holds == "time" else IDS
     if sides[0].holds == "number":
-        unit = usual_date_unit(sides[0])
+        unit = date_unit(sides[0].finite)
         marker = replace(DATES, unit=unit) if unit else ROW_NUMBERS
-    return _align_marker(name, marker, sides, _flaws(marker, sides, None))
+    return _align_marker(name, marker, sides, None)
 
 
-def _align_marker(name: str, marker: Marker, sides: Sides, flaws: Iterator[str]) -> Aligned:
+def _align_marker(name: str, marker: Marker, sides: Sides, context: Context | None) -> Aligned:
+    """With no `context` the column holds periods, which may repeat or fill a whole batch."""
     aligned = _nulls_only(name, sides, marker.what, f"by its form, as {marker.what}")
-    return replace(aligned, flaw=next(flaws, None), is_marker=True)
+    flaw = None
+    if all(side.holds in _HAVE_A_FORM for side in sides):
+        tallies = forms.tally(sides)
+        flaw = next(forms.flaws(tallies, marker, are_periods=context is None), None)
+        if flaw is None and context is not None and not marker.is_time:
+            flaw = next(context.repeats(tallies, sides[1]), None)
+    return replace(aligned, flaw=flaw, is_marker=True)
 
 
 def _align_record(
@@ -238,12 +255,13 @@ def _align_record(
     for each in names:
         series = columns[0][each], columns[1][each]
         cells = read_cells(series[0]), read_cells(series[1])
-        if problem := all_null(each, cells):
+        problem = all_null(each, cells)
+        if problem:
             fields.append(Aligned(each, "for nulls", problem=problem))
         else:
             bare = replace(context, stray_cells={}, slow={})
             fields.append(_infer(each, series, cells, bare, depth + 1))
-    reasons = [reason for each in fields if (reason := each.problem or each.fault)]
+    reasons = list(filter(None, (each.problem or each.fault for each in fields)))
     flaw = f"has a field at fault: {reasons[0].message.removesuffix('.')}" if reasons else None
     kind = Fields({each.name: each.kind for each in fields if each.kind})
     features = [values for each in fields for values in each.features]
@@ -252,46 +270,23 @@ def _align_record(
     return Aligned(name, "field by field", kind, features, flaw=flaw)
 
 
-def _flaws(marker: Marker, sides: Sides, context: Context | None) -> Iterator[str]:
-    """With no `context` the column holds periods, which may repeat or fill a whole batch."""
-    if any(side.holds not in ("number", "text", "time") for side in sides):
-        return
-    if marker.is_time:
-        yield from forms.time_flaws(sides, marker.unit)
-        return
-    tallies = forms.tally(sides)
-    if sides[0].holds == "number":
-        yield from forms.number_flaws(tallies, are_periods=context is None)
-    else:
-        yield from forms.text_flaws(tallies)
-        if context is not None:
-            yield from forms.pile(tallies)
-    if context is not None:
-        yield from forms.repeats(tallies, partial(context.distinct_incoming_rows, ~sides[1].nulls))
-
-
-def _role_flaws(sides: Sides, *, may_pile: bool) -> Iterator[str]:
+def _role_flaws(role: str, sides: Sides, context: Context) -> Iterator[str]:
     before, after = (side.nulls.mean() for side in sides)
     if after > before + 0.5:
         yield f"is null in {percent(after)} of the incoming rows, against {percent(before)}"
-    if sides[0].holds != sides[1].holds or sides[0].holds not in ("number", "text", "time"):
+    holds = sides[0].holds
+    if holds != sides[1].holds or holds not in _HAVE_A_FORM:
         return
-    tallies = forms.tally(sides)
-    if len(tallies[0].values) < _LEAST_IDS:
-        return
-    if sides[0].holds == "time":
-        yield from forms.time_flaws(sides, None)
-    elif sides[0].holds == "number":
-        yield from forms.number_flaws(tallies, are_periods=may_pile)
-    else:
-        yield from forms.text_flaws(tallies)
-        if not may_pile:
-            yield from forms.pile(tallies)
+    tallies, marker = forms.tally(sides), DATES if holds == "time" else IDS
+    if len(tallies[0].values) >= _LEAST_IDS:
+        yield from forms.flaws(tallies, marker, are_periods=role == "group")
+    if role == "key" and not marker.is_time:
+        yield from context.repeats(tallies, sides[1])
 
 
 def _has_words(cells: Cells) -> bool:
     """Spares a column of plain codes the closer look that prose takes."""
-    text = "" if cells.labels is None else "".join(cells.labels)
+    text = "".join(cells.labels)
     return not text.isascii() or len(text.split(maxsplit=1)) > 1
 
 
@@ -313,7 +308,7 @@ def _are_long_codes(sides: Sides, number: Number) -> bool:
 def _nulls_only(name: str, sides: Sides, why: str, check: str) -> Aligned:
     if not any(side.nulls.any() for side in sides):
         return Aligned(name, check, left_out=why)
-    return replace(_read(name, Presence(), sides), check=check, left_out=why)
+    return replace(_read(name, Nulls(), sides), check=check, left_out=why)
 
 
 def _read(name: str, kind: Kind, sides: Sides, threads: int = 1) -> Aligned:

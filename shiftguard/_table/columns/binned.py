@@ -8,12 +8,11 @@ from __future__ import annotations
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import groupby, pairwise
-from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
+from shiftguard._core.arrays import Array, Mask, Places
 from shiftguard._core.threads import map_threads
 from shiftguard._table.columns.align import Aligned, Context
 from shiftguard._table.columns.row_clusters import Keys, find_clusters
@@ -28,11 +27,11 @@ class BinnedTable:
     #: Columns by rows.
     values: Values
     codes: Codes
-    is_incoming: NDArray[np.bool_]
-    cluster_ids: NDArray[np.intp]
+    is_incoming: Mask
+    cluster_ids: Places
     keys: Keys
     #: Each row's position in the reference followed by the incoming batch.
-    positions: NDArray[np.intp]
+    positions: Places
     reference_rows: int
     incoming_rows: int
     overlap: float
@@ -49,7 +48,7 @@ class BinnedTable:
         bounds = np.searchsorted(fold_of(self.keys, count), np.arange(count + 1))
         return [slice(start, stop) for start, stop in pairwise(bounds)]
 
-    def in_input_order(self, per_row: NDArray[Any]) -> NDArray[Any]:
+    def in_input_order(self, per_row: Array) -> Array:
         restored = np.empty_like(per_row)
         restored[self.positions] = per_row
         return restored
@@ -74,7 +73,7 @@ class Encoder:
         return values, np.stack([b.codes(v) for b, v in zip(binnings, values, strict=True)])
 
 
-def fold_of(keys: Keys, count: int) -> NDArray[np.intp]:
+def fold_of(keys: Keys, count: int) -> Places:
     return (keys >> np.uint64(32)).astype(np.intp) * count >> 32
 
 
@@ -93,10 +92,10 @@ def build_table(aligned: list[Aligned], context: Context) -> BinnedTable:
             for side in (reference, incoming)
         ]
     )
-    cluster_ids = find_clusters(
+    clusters = find_clusters(
         columns, values, codes, is_incoming, context.groups, labels, options.seed
     )
-    order = cluster_ids.order
+    order = clusters.order
     ordered = np.empty(codes.shape, dtype=np.float32)
     for source, row in zip(values, ordered, strict=True):
         source.take(order, out=row, mode="clip")  # Only this mode writes in place.
@@ -105,10 +104,10 @@ def build_table(aligned: list[Aligned], context: Context) -> BinnedTable:
         values=ordered,
         codes=codes.take(order, axis=1),
         is_incoming=is_incoming[order],
-        cluster_ids=cluster_ids.ids[order],
-        keys=cluster_ids.keys[order],
+        cluster_ids=clusters.ids[order],
+        keys=clusters.keys[order],
         positions=order,
         reference_rows=n,
         incoming_rows=m,
-        overlap=cluster_ids.overlap,
+        overlap=clusters.overlap,
     )

@@ -15,10 +15,11 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.typing import NDArray
 from scipy.special import bdtrc
 
+from shiftguard._core.arrays import Array, Floats, Mask, Places
 from shiftguard._core.phrases import number, percent, quoted
+from shiftguard._table.columns.identifiers import Marker
 from shiftguard._table.values.cells import Cells, as_text
 from shiftguard._table.values.dates import YEAR, seconds_of
 
@@ -38,21 +39,19 @@ _ROWS_PER_PERIOD = 5
 #: All that is not ASCII counts as a letter: a class of every letter takes RE2 4 ms to compile.
 _LETTERS_AND_DIGITS = r"(?:[[:alnum:]]|[^[:ascii:]])+"
 
-Mask = NDArray[np.bool_]
-
 
 @dataclass(frozen=True, eq=False)
 class Tally:
     """One side's distinct values, nulls apart, and the rows that each has."""
 
-    values: NDArray[Any]
-    counts: NDArray[np.intp]
+    values: Array
+    counts: Places
 
     @property
     def rows(self) -> int:
         return int(self.counts.sum())
 
-    def quantiles(self, *levels: float) -> NDArray[np.float64]:
+    def quantiles(self, *levels: float) -> Floats:
         """Of values that are sorted."""
         places = np.searchsorted(self.counts.cumsum(), np.array(levels) * self.rows)
         return self.values[places].astype(np.float64)
@@ -66,7 +65,7 @@ def tally(sides: tuple[Cells, Cells]) -> Tallies:
     is_exact = all(side.exact is not None for side in sides)
 
     def of(side: Cells) -> Tally:
-        if side.labels is not None:
+        if len(side.labels):
             return Tally(side.labels, side.label_counts)
         if side.exact is not None and (is_exact or side.holds == "time"):
             return Tally(*np.unique(side.exact, return_counts=True))
@@ -75,7 +74,7 @@ def tally(sides: tuple[Cells, Cells]) -> Tallies:
     return of(sides[0]), of(sides[1])
 
 
-def has_risen(before: float, reference_rows: int, after: int, incoming_rows: int) -> bool:
+def _has_risen(before: float, reference_rows: int, after: int, incoming_rows: int) -> bool:
     """Whether `after` flawed rows are far more than `before`, and not by chance."""
     if after < max(3, (_LEAST_RISE + 3 * before / max(reference_rows, 1)) * incoming_rows):
         return False
@@ -83,9 +82,23 @@ def has_risen(before: float, reference_rows: int, after: int, incoming_rows: int
     return bool(bdtrc(after - 1, after + round(before), batch_share) < _CHANCE)
 
 
-def time_flaws(sides: tuple[Cells, Cells], unit: str | None) -> Iterator[str]:
+def flaws(sides: Tallies, marker: Marker, *, are_periods: bool) -> Iterator[str]:
+    """What is wrong with the batch's values, the plainest flaw first.
+
+    With `are_periods`, a whole batch may rightly share one value.
+    """
+    if marker.is_time:
+        yield from _time_flaws(sides, marker.unit)
+    elif sides[0].values.dtype != object:
+        yield from _number_flaws(sides, are_periods=are_periods)
+    else:
+        yield from _text_flaws(sides)
+        if not are_periods:
+            yield from pile(sides)
+
+
+def _time_flaws(written: Tallies, unit: str | None) -> Iterator[str]:
     """`unit` is that of times held as numbers."""
-    written = tally(sides)
     ours, theirs = (seconds_of(side.values, unit) for side in written)
     yield from _spread(written, (np.isnan(ours), np.isnan(theirs)), "values that are not dates")
     reference, incoming = _sorted(ours, written[0].counts), _sorted(theirs, written[1].counts)
@@ -100,8 +113,7 @@ def time_flaws(sides: tuple[Cells, Cells], unit: str | None) -> Iterator[str]:
         yield from pile(written)
 
 
-def number_flaws(sides: Tallies, *, are_periods: bool) -> Iterator[str]:
-    """With `are_periods`, a whole batch may rightly share one value."""
+def _number_flaws(sides: Tallies, *, are_periods: bool) -> Iterator[str]:
     reference, incoming = sides
     for what, test in (
         ("fractions or infinities", lambda values: np.isinf(values) | (np.rint(values) != values)),
@@ -110,12 +122,13 @@ def number_flaws(sides: Tallies, *, are_periods: bool) -> Iterator[str]:
         yield from _spread(sides, (test(reference.values), test(incoming.values)), what)
     if not ((are_periods and _are_periods(*sides)) or _is_next_load(*sides)):
         yield from pile(sides)
-    if factor := _growth(reference, incoming):
+    factor = _growth(reference, incoming)
+    if factor:
         size = f"{number(factor, 2)} times" if factor > 1 else f"1/{number(1 / factor, 2)} of"
         yield f"holds numbers about {size} the reference's, which new ids would not be"
 
 
-def text_flaws(sides: Tallies) -> Iterator[str]:
+def _text_flaws(sides: Tallies) -> Iterator[str]:
     """Blanks, and lengths or patterns that the reference hardly has."""
     texts = [pa.array(side.values, pa.string()) for side in sides]
     ours, theirs = (pc.utf8_length(pc.utf8_trim_whitespace(text)).to_numpy() for text in texts)
@@ -132,7 +145,7 @@ def pile(sides: Tallies) -> Iterator[str]:
     """One value with many more rows than any has in the reference, by count and by share."""
     reference, incoming = sides
     before, after = int(reference.counts.max()), int(incoming.counts.max())
-    if after >= max(10, 3 * before) and has_risen(before, reference.rows, after, incoming.rows):
+    if after >= max(10, 3 * before) and _has_risen(before, reference.rows, after, incoming.rows):
         value = _shown(incoming.values[incoming.counts == after].min())
         yield (
             f"is {value} in {percent(after / incoming.rows)} of the incoming rows, where the "
@@ -148,7 +161,7 @@ def repeats(sides: Tallies, distinct_rows: Callable[[], int]) -> Iterator[str]:
 
     def are_many(rows: int) -> bool:
         after = rows - len(incoming.values)
-        return after > rows / 20 and has_risen(before, reference.rows, after, rows)
+        return after > rows / 20 and _has_risen(before, reference.rows, after, rows)
 
     if before < reference.rows / 50 and are_many(incoming.rows) and are_many(distinct_rows()):
         yield (
@@ -160,7 +173,7 @@ def repeats(sides: Tallies, distinct_rows: Callable[[], int]) -> Iterator[str]:
 def _spread(sides: Tallies, flawed: tuple[Mask, Mask], what: str) -> Iterator[str]:
     reference, incoming = sides
     before, after = int(reference.counts[flawed[0]].sum()), int(incoming.counts[flawed[1]].sum())
-    if has_risen(before, reference.rows, after, incoming.rows):
+    if _has_risen(before, reference.rows, after, incoming.rows):
         commonest = flawed[1] & (incoming.counts == incoming.counts[flawed[1]].max())
         example = _shown(incoming.values[commonest].min())
         such_as = "" if what == "blanks" else f" such as {example},"
@@ -184,13 +197,12 @@ def _new_patterns(sides: Tallies, patterns: list[pa.Array]) -> Iterator[str]:
 def _patterns(text: pa.Array) -> pa.Array:
     """Each value's punctuation and case: both AB-12 and C-7 are "x-x" in capitals."""
     skeletons = pc.replace_substring_regex(text, _LETTERS_AND_DIGITS, "x")
-    has_lower = pc.not_equal(text, pc.utf8_upper(text))
-    has_upper = pc.not_equal(text, pc.utf8_lower(text))
-    cases = pc.add(pc.cast(has_lower, pa.int8()), pc.multiply(pc.cast(has_upper, pa.int8()), 2))
-    return pc.binary_join_element_wise(skeletons, cases.cast(pa.string()), " ")
+    has_lower = pc.not_equal(text, pc.utf8_upper(text)).cast("string")
+    has_upper = pc.not_equal(text, pc.utf8_lower(text)).cast("string")
+    return pc.binary_join_element_wise(skeletons, has_lower, has_upper, " ")
 
 
-def _sorted(values: NDArray[Any], counts: NDArray[np.intp]) -> Tally:
+def _sorted(values: Array, counts: Places) -> Tally:
     order = np.argsort(values)[: np.count_nonzero(~np.isnan(values))]
     return Tally(values[order], counts[order])
 

@@ -9,15 +9,13 @@ from __future__ import annotations
 
 import re
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
-from numpy.typing import NDArray
 
+from shiftguard._core.arrays import Floats
 from shiftguard._table.values.cells import Cells
 from shiftguard._table.values.dates import DIGITS, TICKS_PER_SECOND, YEAR, date_unit
-
-Floats = NDArray[np.float64]
 
 _ID_NAME = re.compile(r"(?i:(?:^|[\W_])(?:id|uuid|guid|nbr|key|idx)$|^id[\W_]|^index$)|[a-z]I[Dd]$")
 _ENTITY_NAME = re.compile(r"(?i)session|order|user|customer|visit|account|client|invoice|device")
@@ -54,19 +52,10 @@ def find_marker(name: str, reference: Cells, incoming: Cells) -> Marker | None:
         return IDS if _are_written_ids(name, reference, incoming) else None
     if reference.holds != "number" or len(reference.finite) < 10:
         return None
-    if not _ID_NAME.search(name) and (unit := _time_unit(name, reference)):
-        return Marker(DATES.what, is_time=True, unit=unit)
-    return _numbered(name, reference, incoming)
-
-
-def usual_date_unit(cells: Cells) -> str | None:
-    """The unit in which these numbers are dates, but for a few such as a 0 for "never"."""
-    return date_unit(cells.finite)
-
-
-def _middle(numbers: Floats) -> Floats:
-    tail = len(numbers) // 50
-    return np.sort(numbers)[tail : len(numbers) - tail]
+    unit = None if _ID_NAME.search(name) else _time_unit(name, reference)
+    if unit is not None:
+        return replace(DATES, unit=unit)
+    return _numbered(name, reference, incoming) if reference.is_whole else None
 
 
 def _are_written_ids(name: str, reference: Cells, incoming: Cells) -> bool:
@@ -78,7 +67,7 @@ def _are_written_ids(name: str, reference: Cells, incoming: Cells) -> bool:
         return False
     if _ID_NAME.search(name):
         return True
-    if len(counts) < rows / 10 or reference.labels is None or incoming.labels is None:
+    if len(counts) < rows / 10 or len(incoming.labels) == 0:
         return False
     # Sessions or orders of a few rows each, unlike a fixed list of codes, keep bringing new values.
     is_open = (counts == 1).sum() > rows / 10 or (np.diff(reference.finite) == 0).mean() > 0.3
@@ -88,13 +77,15 @@ def _are_written_ids(name: str, reference: Cells, incoming: Cells) -> bool:
 
 def _time_unit(name: str, reference: Cells) -> str | None:
     """Many quantities are as large as a time since 1970, so it takes more than size to tell."""
-    unit = usual_date_unit(reference)
+    unit = date_unit(reference.finite)
     if unit is None or unit == DIGITS:
         return unit
     words = [word.lower() for word in _WORD.findall(name)]
     if any(map(_QUANTITY_WORD.fullmatch, words)) and not _TIME_WORD.fullmatch(words[-1]):
         return None
-    seconds = _middle(reference.finite) / TICKS_PER_SECOND[unit]
+    ordered = np.sort(reference.finite)
+    strays = len(ordered) // 50
+    seconds = ordered[strays : len(ordered) - strays] / TICKS_PER_SECOND[unit]
     low, lower, upper, high = np.quantile(seconds, [0, 0.25, 0.75, 1])
     is_past = high < time.time() + YEAR
     if any(map(_TIME_WORD.fullmatch, words)):
@@ -106,18 +97,15 @@ def _time_unit(name: str, reference: Cells) -> str | None:
 
 
 def _numbered(name: str, reference: Cells, incoming: Cells) -> Marker | None:
+    """Whether whole numbers count or name the rows."""
     numbers = reference.finite
     low, high = reference.bounds
     is_named = _ID_NAME.search(name) is not None
-    if (
-        incoming.holds == "number"
-        and reference.is_whole
-        and _numbers_receipts(numbers, incoming.finite)
-    ):
+    may_carry_on = incoming.holds == "number" and len(incoming.finite) >= 2
+    if may_carry_on and _numbers_receipts(numbers, incoming.finite):
         return ROW_NUMBERS
-    if max(-low, high) > 2**64 or (high - low + 1 < len(numbers) / 2 and not is_named):
-        return None
-    if not reference.is_whole:
+    mostly_repeats = high - low + 1 < len(numbers) / 2
+    if reference.largest > 2**64 or (mostly_repeats and not is_named):
         return None
     gaps = np.diff(np.sort(numbers if reference.exact is None else reference.exact))
     steps = gaps[gaps > 0]
@@ -132,13 +120,12 @@ def _numbered(name: str, reference: Cells, incoming: Cells) -> Marker | None:
     ties = len(gaps) - len(steps)
     if neighbours >= min(30, len(gaps)) and ties <= neighbours / 20:
         return ROW_NUMBERS
-    is_counter = incoming.holds == "number" and _keeps_rising(numbers, incoming.finite)
-    return ROW_NUMBERS if is_counter else None
+    return ROW_NUMBERS if may_carry_on and _keeps_rising(numbers, incoming.finite) else None
 
 
 def _keeps_rising(reference: Floats, incoming: Floats) -> bool:
     """A sorted quantity rises too, but its next batch starts again from the bottom."""
-    if len(incoming) < 2 or not (np.diff(np.concatenate([reference, incoming])) > 0).all():
+    if not (np.diff(np.concatenate([reference, incoming])) > 0).all():
         return False
     return bool(0.2 < np.median(np.diff(incoming)) / np.median(np.diff(reference)) < 5)
 
@@ -146,7 +133,7 @@ def _keeps_rising(reference: Floats, incoming: Floats) -> bool:
 def _numbers_receipts(reference: Floats, incoming: Floats) -> bool:
     """A count with several rows for each number. Unlike a sorted quantity, its pace is even."""
     both = np.concatenate([reference, incoming])
-    if len(incoming) < 2 or (both[1:] < both[:-1]).any():
+    if (both[1:] < both[:-1]).any():
         return False
     paces = [np.ptp(part) / len(part) for part in (*np.array_split(reference, 3), incoming)]
     return len(np.unique(reference)) >= 100 and max(paces) < 1.5 * min(paces)

@@ -1,4 +1,7 @@
-"""The share of the batch that copies rows of a reference that was too large to use whole."""
+"""The share of the batch that copies rows of a reference that was too large to use whole.
+
+A copy agrees with its original in every compared column. Ids and times are not among those.
+"""
 
 from __future__ import annotations
 
@@ -6,8 +9,8 @@ from functools import partial
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
+from shiftguard._core.arrays import Places
 from shiftguard._table.columns.binned import BinnedTable
 from shiftguard._table.columns.row_clusters import are_few, are_rare
 from shiftguard._table.reading.side import Side
@@ -40,6 +43,6 @@ def overlap_with(reference: Side, batch: pd.DataFrame, table: BinnedTable) -> fl
     return min(1.0, float(((is_copy * worth)[rows] * is_rare).mean()))
 
 
-def _places_of(names: list[str], prints: pd.Index, chunk: pd.DataFrame) -> NDArray[np.intp]:
+def _places_of(names: list[str], prints: pd.Index, chunk: pd.DataFrame) -> Places:
     places = prints.get_indexer(fingerprints(chunk, names))
     return places[places >= 0]

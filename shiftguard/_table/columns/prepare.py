@@ -1,4 +1,8 @@
-"""From two frames to one table, or to every reason why they cannot be compared."""
+"""From two frames to one table, or to every reason why they cannot be compared.
+
+Both frames are samples whose names and types have been settled. Every column is read even after one
+has failed, so that a person sees all the reasons at once.
+"""
 
 from __future__ import annotations
 
@@ -52,7 +56,8 @@ def prepare(
     problems = too_few_rows(len(reference), len(incoming), LEAST_ROWS)
     if len(incoming) or len(incoming.columns):
         problems += missing_columns(reference, incoming, options)
-    slow, may_be_null = (past.slow, past.may_be_null) if (past := timing.past) else ({}, [])
+    past = timing.past
+    slow, may_be_null = (past.slow, past.may_be_null) if past else ({}, [])
     context = Context(
         reference,
         incoming,

@@ -1,4 +1,8 @@
-"""Which columns a comparison needs, and which of them are features."""
+"""Which columns a comparison needs, and which of them are features.
+
+A wrong name in an option is the caller's mistake, and raises. A column that the batch lacks is the
+batch's fault, and blocks.
+"""
 
 from __future__ import annotations
 
@@ -13,7 +17,8 @@ from shiftguard._core.results.verdict import Reason
 
 
 def check_named_columns(reference: pd.DataFrame, incoming: pd.DataFrame, options: Options) -> None:
-    if both := sorted(set(options.text) & set(options.categorical)):
+    both = sorted(set(options.text) & set(options.categorical))
+    if both:
         raise InputError(f"text= and categorical= both name {listed(both)}. Keep one of them.")
     for option, names in options.columns_by_option.items():
         for name in names:

@@ -1,4 +1,8 @@
-"""Find the rows that a selector describes, in any frame."""
+"""Find the rows that a selector describes, in any frame.
+
+A selector speaks of values as they were compared, so each column is read here as it was there.
+`_pipeline/rules.py` writes the same selectors as SQL, and the two must agree.
+"""
 
 from __future__ import annotations
 
@@ -10,16 +14,15 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from shiftguard._core.arrays import Mask
 from shiftguard._core.results.evidence import Condition, Selector, Test
 from shiftguard._core.sql import ROUNDING_ERROR
 from shiftguard._table.kinds.category import UNSEEN
 from shiftguard._table.kinds.clock import Clock
 from shiftguard._table.kinds.column import Column
 from shiftguard._table.kinds.number import EXACT_UP_TO, Number, as_numbers
-from shiftguard._table.values.cells import as_booleans, look_up, read_as_text, read_cells
+from shiftguard._table.values.cells import as_booleans, read_as_text, read_cells
 from shiftguard._table.values.dates import to_timestamps
-
-Mask = NDArray[np.bool_]
 
 
 def select(selectors: Iterable[Selector], frame: pd.DataFrame) -> Mask:
@@ -36,11 +39,8 @@ def condition_on(column: Column, test: Test, values: Sequence[float]) -> Conditi
     kind = column.kind
     if not values:
         return Condition(column.name, test)
-    if (
-        not kind.is_plain
-        or not np.isfinite(values).all()
-        or (kind.is_category and UNSEEN in values)
-    ):
+    is_unseen = kind.is_category and UNSEEN in values
+    if is_unseen or not kind.is_plain or not np.isfinite(values).all():
         return None
     if kind.is_boolean and test != "in":
         return Condition(column.name, "in", (test == ">",))
@@ -88,14 +88,12 @@ def _holds(condition: Condition, column: pd.Series) -> Mask:
         return inside.to_numpy(bool, na_value=False)
     if isinstance(values[0], str) and test == "in":
         cells = read_as_text(column)
-        return look_up(pd.Index(cells.labels).isin(values), cells.values) == 1
+        return cells.look_up(pd.Index(cells.labels).isin(values)) == 1
     if isinstance(values[0], str):
         numbers, bounds = (Clock().read(each)[0] for each in (column, pd.Series(values)))
     else:
-        numbers, bounds = (
-            as_numbers(as_booleans(read_cells(column))).values,
-            np.array(values, float),
-        )
+        numbers = as_numbers(as_booleans(read_cells(column))).values
+        bounds = np.array(values, float)
     if test == "more decimals":
         return has_more_decimals(numbers, int(values[0]))
     # Fractions are compared as float32, so that 0.1 equals 0.1 however it is stored.

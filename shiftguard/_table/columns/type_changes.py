@@ -1,4 +1,8 @@
-"""The faults of a column that leave nothing to compare: it is empty, or of another type."""
+"""The faults of a column that leave nothing to compare: it is empty, or of another type.
+
+The reference is taken to be right. A side that holds only nulls has no type, and so agrees with
+any.
+"""
 
 from __future__ import annotations
 
@@ -57,7 +61,7 @@ def _are_alike(reference: Cells, incoming: Cells) -> bool:
 def _describe(cells: Cells) -> str:
     if cells.holds == "vector":
         return f"vectors of {cells.values.shape[1]:,} numbers"
-    if cells.holds != "text" or cells.labels is None:
+    if cells.holds != "text":
         return _TYPE_WORDS[cells.holds]
     # The value that does not parse is the one that turned the column into text.
     unparsed = cells.labels[pd.isna(pd.to_numeric(cells.labels, errors="coerce"))]

@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
+from shiftguard._core.arrays import Floats
 from shiftguard._table.values.cells import Cells, read_cells
 
 #: One feature of each row. NaN is a null.
@@ -47,7 +48,7 @@ class Kind(ABC):
         """The features that the checks for faults look at."""
         return [(0, "", self)]
 
-    def original(self, values: ArrayLike) -> NDArray[np.float64]:
+    def original(self, values: ArrayLike) -> Floats:
         """Feature values in the column's own units."""
         return np.asarray(values, dtype=np.float64)
 

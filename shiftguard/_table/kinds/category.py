@@ -1,15 +1,18 @@
-"""Labels with no order, each known by its position among those that either batch holds."""
+"""Labels with no order, each known by its position among those that either batch holds.
+
+Labels are compared as text, so 1 and 1.0 are one label. They are sorted, so that the order of the
+rows has no say in their positions.
+"""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
 from shiftguard._table.kinds.base import Kind, Values
-from shiftguard._table.values.cells import Cells, look_up, read_as_text
+from shiftguard._table.values.cells import Cells, read_as_text
 
 #: The value of a label that neither sample held.
 UNSEEN = -1
@@ -26,21 +29,16 @@ class Category(Kind):
 
     @classmethod
     def fit(cls, sides: tuple[Cells, Cells], *, is_numeric: bool = False) -> Category:
-        labels = {label for side in sides if side.labels is not None for label in side.labels}
+        labels = {label for side in sides for label in side.labels}
         return cls(pd.Index(sorted(labels), dtype=object), is_numeric)
 
     def read(self, series: pd.Series) -> list[Values]:
         return self.convert(read_as_text(series))
 
     def convert(self, cells: Cells) -> list[Values]:
-        if cells.labels is None:
-            return [cells.values.astype(np.float32)]
-        known = np.array([self._places.get(label, UNSEEN) for label in cells.labels])
-        return [look_up(known, cells.values).astype(np.float32)]
-
-    @cached_property
-    def _places(self) -> dict[str, int]:
-        return {label: place for place, label in enumerate(self.labels.tolist())}
+        # pandas gives -1, which is `UNSEEN`, for a label that it does not find.
+        known = self.labels.get_indexer(pd.Index(cells.labels, dtype=object))
+        return [cells.look_up(known).astype(np.float32)]
 
     def show(self, value: float) -> str:
         return str(self.labels[int(value)])

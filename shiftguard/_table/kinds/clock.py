@@ -1,4 +1,7 @@
-"""Times of day, as hours since midnight."""
+"""Times of day, as hours since midnight.
+
+A zone after the time is ignored, and the scale does not wrap: 23:59 lies far from 00:01.
+"""
 
 from __future__ import annotations
 
@@ -8,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from shiftguard._table.kinds.base import Kind, Values
-from shiftguard._table.values.cells import Cells, look_up
+from shiftguard._table.values.cells import Cells
 
 _TIME = re.compile(
     r"\s*(\d\d?):([0-5]\d)(?::([0-5]\d(?:\.\d+)?))?\s*(?:([ap])\.?m\.?|z|[+-]\d\d:?\d\d)?\s*",
@@ -19,9 +22,9 @@ _LEAST_DISTINCT = 10
 
 
 def are_times_of_day(reference: Cells) -> bool:
-    if reference.labels is None or len(reference.labels) < _LEAST_DISTINCT:
+    if len(reference.labels) < _LEAST_DISTINCT:
         return False
-    sample = reference.labels[:: len(reference.labels) // 50 + 1]
+    sample = reference.some_labels(50)
     return sum(_TIME.fullmatch(label) is not None for label in sample) > 0.8 * len(sample)
 
 
@@ -31,10 +34,8 @@ class Clock(Kind):
     is_plain = True
 
     def convert(self, cells: Cells) -> list[Values]:
-        if cells.labels is None:
-            return [np.full(len(cells.values), np.nan, dtype=np.float32)]
-        hours = np.array([_hours(str(label)) for label in cells.labels])
-        return [look_up(hours, cells.values).astype(np.float32)]
+        hours = [_hours(str(label)) for label in cells.labels]
+        return [cells.look_up(hours).astype(np.float32)]
 
     def show(self, value: float) -> str:
         minutes, seconds = divmod(round(float(value) * 3600), 60)
@@ -43,7 +44,8 @@ class Clock(Kind):
 
 def _hours(text: str) -> float:
     """NaN for text that is no time, which then counts as a null."""
-    if (match := _TIME.fullmatch(text)) is None:
+    match = _TIME.fullmatch(text)
+    if match is None:
         return np.nan
     hour, minute, second, half = match.groups()
     hours = int(hour) if half is None else int(hour) % 12 + 12 * (half.lower() == "p")

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from shiftguard._core.arrays import Counts, Floats, Places
 from shiftguard._table.kinds.base import Kind, Values
 from shiftguard._table.kinds.nearness import cell_starts
 
@@ -54,8 +55,8 @@ class Column:
     binning: Binning
     #: Sorted values that occur, nulls apart, and how often on each side.
     distinct: Values
-    reference_counts: NDArray[np.int32]
-    incoming_counts: NDArray[np.int32]
+    reference_counts: Counts
+    incoming_counts: Counts
     #: The bin of each distinct value.
     distinct_bins: Codes
 
@@ -64,10 +65,10 @@ class Column:
         return self.kind.is_category
 
     @property
-    def counts(self) -> NDArray[np.int32]:
+    def counts(self) -> Counts:
         return self.reference_counts + self.incoming_counts
 
-    def bin_means(self) -> NDArray[np.float64]:
+    def bin_means(self) -> Floats:
         """Each bin's mean value, with infinities taken as the nearest finite value."""
         finite = self.distinct[np.isfinite(self.distinct)]
         if len(finite) == 0:
@@ -80,67 +81,38 @@ class Column:
 def counted_column(name: str, kind: Kind, reference: Values, incoming: Values) -> Column:
     """A feature that no model sees, and that therefore has no bins."""
     distinct, counts = count_values(np.append(reference, incoming))
-    incoming_counts = _counts_of(distinct, incoming)
+    incoming_counts = counts_of(incoming, distinct)
     bins = np.zeros(len(distinct), np.uint8)
     return Column(name, kind, Binning(), distinct, counts - incoming_counts, incoming_counts, bins)
 
 
 def bin_column(name: str, kind: Kind, values: Values, reference_rows: int) -> tuple[Column, Codes]:
     """The column, and each row's bin. `values` holds the reference's rows, then the batch's."""
-    places = _places(values)
-    if places is None:
-        distinct, counts = count_values(values)
-        incoming_counts = _counts_of(distinct, values[reference_rows:])
-    else:
-        grid, at = places
-        reference_counts, incoming_counts = (
-            np.bincount(side, minlength=len(grid))[:-1].astype(np.int32)
-            for side in np.split(at, [reference_rows])
-        )
-        counts = reference_counts + incoming_counts
-        occurs = np.flatnonzero(counts)
-        distinct, counts, incoming_counts = grid[occurs], counts[occurs], incoming_counts[occurs]
+    distinct, counts = count_values(values)
+    incoming = counts_of(values[reference_rows:], distinct)
+    reference = counts - incoming
     if kind.is_category:
         bins = _label_bins(counts)
         binning = Binning(bin_of_label=np.append(bins, np.uint8(OWN_BINS)))
     else:
         starts = np.arange(len(distinct))
         if kind.is_number:
-            starts = cell_starts(kind.original(distinct), counts - incoming_counts, incoming_counts)
+            starts = cell_starts(kind.original(distinct), reference, incoming)
         starts = starts[_bin_starts(distinct[starts], np.add.reduceat(counts, starts))]
         binning = Binning(edges=distinct[starts[1:]])
         sizes = np.diff(starts, append=len(distinct))
         bins = np.repeat(np.arange(len(starts), dtype=np.uint8), sizes)
-    column = Column(name, kind, binning, distinct, counts - incoming_counts, incoming_counts, bins)
-    return column, binning.codes(values) if places is None else binning.codes(grid).take(at)
+    return Column(name, kind, binning, distinct, reference, incoming, bins), binning.codes(values)
 
 
-def _places(values: Values) -> tuple[Values, NDArray[np.intp]] | None:
-    """For whole numbers in a short range: that range, then NaN, and each row's place in it.
-
-    Labels and most counts are such, and counting them is quicker than sorting them.
-    """
-    low, high = np.fmin.reduce(values), np.fmax.reduce(values)
-    reach = min(len(values), 1 << 20)
-    if not -reach < low <= high < reach or (values[:50] % 1 > 0).any():
-        return None
-    filled = np.fmin(values, high + 1)
-    if (np.rint(filled) != filled).any():
-        return None
-    grid = np.append(np.arange(low, high + 1), np.nan).astype(np.float32)
-    return grid, (filled - low).astype(np.intp)
+def count_values(values: Values) -> tuple[Values, Counts]:
+    """The distinct values in order, nulls apart, and how often each occurs."""
+    distinct, counts = np.unique(values[~np.isnan(values)], return_counts=True)
+    return distinct, counts.astype(np.int32)
 
 
-def count_values(values: Values) -> tuple[Values, NDArray[np.int32]]:
-    ordered = np.sort(values)
-    ordered = ordered[: np.searchsorted(ordered, np.float32("nan"))]
-    is_first = np.ones(len(ordered) + 1, dtype=bool)
-    is_first[1:-1] = ordered[1:] != ordered[:-1]
-    starts = np.flatnonzero(is_first)
-    return ordered[starts[:-1]], (starts[1:] - starts[:-1]).astype(np.int32)
-
-
-def _counts_of(distinct: Values, values: Values) -> NDArray[np.int32]:
+def counts_of(values: Values, distinct: Values) -> Counts:
+    """How often each of `distinct` occurs. It is sorted, and holds all the values but nulls."""
     held, found = count_values(values)
     counts = np.zeros(len(distinct), np.int32)
     counts[np.searchsorted(distinct, held)] = found
@@ -159,7 +131,7 @@ def _count_edges_below(edges: Values, values: Values) -> Codes:
     return codes
 
 
-def _bin_starts(distinct: Values, counts: NDArray[np.int32]) -> NDArray[np.intp]:
+def _bin_starts(distinct: Values, counts: Counts) -> Places:
     """Quantile bins, finer in the tails, with infinities and frequent values on their own."""
     if len(distinct) <= 64:
         return np.arange(len(distinct))
@@ -172,7 +144,7 @@ def _bin_starts(distinct: Values, counts: NDArray[np.int32]) -> NDArray[np.intp]
     return starts[starts < len(distinct)]
 
 
-def _label_bins(counts: NDArray[np.int32]) -> Codes:
+def _label_bins(counts: Counts) -> Codes:
     bins = np.minimum(OWN_BINS + np.log2(counts).astype(int), NULL - 1).astype(np.uint8)
     frequent = np.argsort(-counts, kind="stable")[:OWN_BINS]
     bins[frequent] = np.arange(len(frequent))

@@ -9,9 +9,8 @@ from __future__ import annotations
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
-from numpy.typing import NDArray
 
-Counts = NDArray[np.int32]
+from shiftguard._core.arrays import Counts, Floats, Places
 
 #: The reference's step at a value is the median of this many gaps on each side of it.
 _GAPS_EACH_WAY = 3
@@ -21,16 +20,15 @@ _HALF_STEP = 0.501
 _FARTHEST = 0.15
 
 
-def cell_starts(
-    values: NDArray[np.float64], reference: Counts, incoming: Counts
-) -> NDArray[np.intp]:
+def cell_starts(values: Floats, reference: Counts, incoming: Counts) -> Places:
     """Where cells start among the sorted `values`, which each side holds so many times.
 
     Each value is a cell of its own, unless more rows lie beside the reference than chance explains.
     """
     anchors = np.arange(len(values))
     is_new = reference == 0
-    if incoming[is_new].sum() <= (most := most_new_by_chance(reference, incoming)):
+    most = most_new_by_chance(reference, incoming)
+    if incoming[is_new].sum() <= most:
         return anchors
     known = np.flatnonzero(~is_new & np.isfinite(values))
     if len(known) < 2:

@@ -12,11 +12,12 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
+from shiftguard._core.arrays import Floats
 from shiftguard._sources.amounts import read_amounts
 from shiftguard._table.kinds.base import Kind, Values
-from shiftguard._table.values.cells import Cells, as_booleans, look_up, read_cells
+from shiftguard._table.values.cells import Cells, as_booleans, read_cells
 
 _LARGEST = float(np.finfo(np.float32).max)
 #: float32 holds every whole number up to this.
@@ -52,6 +53,7 @@ class Number(Kind):
         low, high = min(side.bounds[0] for side in sides), max(side.bounds[1] for side in sides)
         if not 1 / _EXTREME < max(-low, high) < _EXTREME:
             return cls(unit=_unit(np.concatenate(finite)))
+        # Large numbers that lie close together are measured from a round origin below them.
         is_narrow = 1 <= high - low < min(abs(low) / 100, EXACT_UP_TO)
         if is_narrow and abs(low) > EXACT_UP_TO and not one_is_float32(finite):
             power = 10.0 ** math.ceil(math.log10(high - low))
@@ -67,16 +69,13 @@ class Number(Kind):
     def convert(self, cells: Cells) -> list[Values]:
         with np.errstate(over="ignore"):
             rounded = cells.values if self.decimals is None else cells.values.round(self.decimals)
-            if (self.origin, self.unit) != (0, 1):
-                rounded = (rounded - self.origin) / self.unit
-            values = rounded.astype(np.float32)
-        if (infinite := np.isinf(values)).any():
-            overflowed = infinite & np.isfinite(cells.values)
-            values[overflowed] = np.copysign(_LARGEST, values[overflowed])
+            values = ((rounded - self.origin) / self.unit).astype(np.float32)
+        overflowed = np.isinf(values) & np.isfinite(cells.values)
+        values[overflowed] = np.copysign(_LARGEST, values[overflowed])
         values += 0  # -0.0 becomes 0.0, so that equal numbers hash alike
         return [values]
 
-    def original(self, values: ArrayLike) -> NDArray[np.float64]:
+    def original(self, values: ArrayLike) -> Floats:
         return np.asarray(values, dtype=np.float64) * self.unit + self.origin
 
     def show(self, value: float) -> str:
@@ -102,8 +101,7 @@ class Boolean(Number):
 
 def written_unit(reference: Cells) -> str | None:
     """The commonest unit, if text that seldom repeats holds amounts such as 70.5 kg and not ids."""
-    assert reference.labels is not None
-    sample = pa.array(reference.labels[:: len(reference.labels) // 200 + 1], pa.string())
+    sample = pa.array(reference.some_labels(200), pa.string())
     units = read_amounts(sample, "point")[1].to_pandas()
     is_id = pc.match_substring_regex(sample, r"^(0\d|\d{16})").to_pandas()
     if (units.notna() & ~is_id).mean() < 0.9 or units.nunique() > _MOST_UNITS:
@@ -116,22 +114,22 @@ def as_numbers(cells: Cells, unit: str | None = None) -> Cells:
     """The amounts in text that are bare or in this unit, if one is given. The rest are nulls."""
     if cells.holds in ("number", "boolean"):
         return cells
-    if cells.holds != "text" or cells.labels is None:
+    if cells.holds != "text":
         return Cells("empty", np.full(len(cells.values), np.nan))
     text = pc.utf8_trim_whitespace(pa.array(cells.labels, pa.string()))
     numbers, units = read_amounts(text, "point")
     if unit is not None:
         numbers = pc.if_else(pc.is_in(units, pa.array(["", unit])), numbers, None)
-    return read_cells(pd.Series(look_up(np.asarray(numbers), cells.values)))
+    return read_cells(pd.Series(cells.look_up(numbers)))
 
 
-def one_is_float32(sides: list[NDArray[np.float64]]) -> bool:
+def one_is_float32(sides: list[Floats]) -> bool:
     """Whether just one side was stored as float32, so that finer differences mean nothing."""
     with np.errstate(over="ignore"):
         return len({bool((side.astype(np.float32) == side).all()) for side in sides}) > 1
 
 
-def _unit(numbers: NDArray[np.float64]) -> float:
+def _unit(numbers: Floats) -> float:
     """A power of ten near the typical size, if that is extreme and not just an outlier."""
     sizes = np.sort(np.abs(numbers[numbers != 0]))
     typical = sizes[len(sizes) // 2] if len(sizes) else 1.0
@@ -140,11 +138,12 @@ def _unit(numbers: NDArray[np.float64]) -> float:
     return 10.0 ** max(math.floor(math.log10(typical)), -300)
 
 
-def _lost_decimals(sides: list[NDArray[np.float64]], largest: float) -> int | None:
+def _lost_decimals(sides: list[Floats], largest: float) -> int | None:
     """The decimals that just one side was rounded to, if that is under 1% of the spread."""
     if len(sides) < 2 or not 1e-9 < largest < 1e9:
         return None
-    if (spread := min(side.std() for side in sides)) == 0:
+    spread = min(side.std() for side in sides)
+    if spread == 0:
         return None
     for decimals in range(max(0, math.ceil(-math.log10(spread / 100))), 15):
         if largest * 10**decimals > 2e6:  # float32 blurs it anyway
@@ -157,5 +156,5 @@ def _lost_decimals(sides: list[NDArray[np.float64]], largest: float) -> int | No
     return None
 
 
-def _is_rounded(values: NDArray[np.float64], decimals: int) -> bool:
+def _is_rounded(values: Floats, decimals: int) -> bool:
     return bool((np.abs(values - values.round(decimals)) <= 1e-7 * np.abs(values)).all())

@@ -1,4 +1,8 @@
-"""Records, such as structs or JSON objects: each field is read as a column of its own."""
+"""Records, such as structs or JSON objects: each field is read as a column of its own.
+
+The reference decides which fields there are. A field that is absent and one that is null are the
+same thing.
+"""
 
 from __future__ import annotations
 
@@ -8,7 +12,6 @@ from collections import Counter
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from shiftguard._core.phrases import quoted
@@ -23,13 +26,11 @@ _SIZE = "number of fields"
 
 
 def are_records(reference: Cells) -> bool:
-    assert reference.labels is not None
-    sample = reference.labels[:: len(reference.labels) // 20 + 1]
+    sample = reference.some_labels(20)
     return sum(_record(cell) is not None for cell in sample) > 0.8 * len(sample)
 
 
 def common_fields(reference: Cells) -> list[str]:
-    assert reference.labels is not None
     counts: Counter[str] = Counter()
     for cell, rows in zip(reference.labels, reference.label_counts.tolist(), strict=True):
         counts.update(dict.fromkeys(_record(cell) or (), rows))
@@ -41,15 +42,14 @@ def common_fields(reference: Cells) -> list[str]:
 
 
 def field_columns(cells: Cells, names: list[str]) -> dict[str, pd.Series]:
-    records = [] if cells.labels is None else [_record(cell) or {} for cell in cells.labels]
+    records = [_record(cell) or {} for cell in cells.labels]
+    # The last entry serves the nulls.
     records = [{_SIZE: len(record)} | record for record in records] + [{}]
-    places = np.nan_to_num(cells.values, nan=-1) if cells.labels is not None else cells.nulls * 0
-    return {
-        name: pd.Series([record.get(name) for record in records], dtype=object, name=name)
-        .take(places.astype(np.intp))
-        .infer_objects()
-        for name in names
-    }
+    columns = {}
+    for name in names:
+        by_label = pd.Series([record.get(name) for record in records], dtype=object, name=name)
+        columns[name] = by_label.take(cells.places).infer_objects()
+    return columns
 
 
 @dataclass(frozen=True, eq=False)

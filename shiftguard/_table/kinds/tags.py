@@ -1,4 +1,7 @@
-"""Lists of varied length, such as tags: their length, their commonest items, and their rarest."""
+"""Lists of varied length, such as tags: their length, their commonest items, and their rarest.
+
+The order of a list's items is ignored, and the items are compared as text.
+"""
 
 from __future__ import annotations
 
@@ -11,12 +14,11 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from shiftguard._core.phrases import percent, quoted
 from shiftguard._table.kinds.base import Kind, Part, Values
 from shiftguard._table.kinds.number import Boolean, Number
-from shiftguard._table.values.cells import Cells, as_text, look_up
+from shiftguard._table.values.cells import Cells, as_text
 
 #: This many of the commonest tags have a feature each. As many as an embedding has components.
 _OWN_FEATURES = 32
@@ -30,8 +32,7 @@ _INSPECTED = 500
 
 def are_written_lists(reference: Cells) -> bool:
     """Whether text holds lists: in brackets, or as a few tags that are joined in many ways."""
-    assert reference.labels is not None
-    sample = reference.labels[:: len(reference.labels) // _INSPECTED + 1]
+    sample = reference.some_labels(_INSPECTED)
     if all(map(_BRACKETED.fullmatch, sample)):
         return any(len(_tags(label)) > 1 for label in sample)
     if len(sample) < 30 or sum(map("".join(sample).count, ",;|")) < len(sample) / 2:
@@ -64,7 +65,8 @@ class Tags(Kind):
         ]
 
     def convert(self, cells: Cells) -> list[Values]:
-        lists, positions = _lists(cells)
+        cells = _as_lists(cells)
+        lists = list(map(_tags, cells.labels))
         lengths = np.array([len(tags) for tags in lists], dtype=np.intp)
         owners = np.repeat(np.arange(len(lists)), lengths)
         items = pd.Index([tag for tags in lists for tag in tags], dtype=object)
@@ -78,15 +80,14 @@ class Tags(Kind):
         numbers = np.nan_to_num(pd.to_numeric(items, errors="coerce"), posinf=0, neginf=0)
         sums = np.bincount(owners, np.clip(numbers, -1e30, 1e30), len(lists))
         features[-1] = sums / np.maximum(lengths, 1)
-        return [look_up(feature, positions).astype(np.float32) for feature in features]
+        return [cells.look_up(feature).astype(np.float32) for feature in features]
 
 
 def count_tags(cells: Cells) -> Counter[str]:
-    lists, positions = _lists(cells)
-    rows = np.bincount(positions[~np.isnan(positions)].astype(np.intp), minlength=len(lists))
+    cells = _as_lists(cells)
     counts: Counter[str] = Counter()
-    for tags, repeats in zip(lists, rows.tolist(), strict=True):
-        for tag in tags:
+    for label, repeats in zip(cells.labels, cells.label_counts.tolist(), strict=True):
+        for tag in _tags(label):
             counts[tag] += repeats
     return counts
 
@@ -96,21 +97,20 @@ def new_tags(reference: Counter[str], incoming: Counter[str]) -> Iterator[str]:
     new = Counter({tag: incoming[tag] for tag in sorted(incoming) if tag not in reference})
     # The share of tags that occur once is the share of new ones to expect (Good and Turing).
     expected = sum(count == 1 for count in reference.values()) / max(reference.total(), 1)
-    if new.total() >= 10 and (share := new.total() / incoming.total()) > 0.5 + expected:
+    share = new.total() / max(incoming.total(), 1)
+    if new.total() >= 10 and share > 0.5 + expected:
         yield (
             f"holds tags that the reference lacks, such as {quoted(new.most_common(1)[0][0])}: "
             f"{percent(share)} of the incoming ones"
         )
 
 
-def _lists(cells: Cells) -> tuple[list[list[str]], NDArray[np.float64]]:
-    """The lists, and each row's place among them."""
-    if cells.holds == "vector":  # Lists of numbers that happen to be of one length.
-        positions = np.where(cells.nulls, np.nan, np.arange(len(cells.values)))
-        return [_tags(row) for row in cells.values], positions
-    if cells.labels is None:
-        return [], np.full(len(cells.values), np.nan)
-    return [_tags(label) for label in cells.labels], cells.values
+def _as_lists(cells: Cells) -> Cells:
+    """Lists of numbers that happen to be of one length were read as vectors."""
+    if cells.holds != "vector":
+        return cells
+    positions = np.where(cells.nulls, np.nan, np.arange(len(cells.values)))
+    return Cells("nested", positions, cells.values)
 
 
 def _tags(cell: Any) -> list[str]:

@@ -17,6 +17,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from shiftguard._core.arrays import Floats, Hashes, Places
 from shiftguard._table.kinds.base import Kind, Part, Values
 from shiftguard._table.kinds.number import Number
 from shiftguard._table.kinds.text_grams import (
@@ -34,7 +35,6 @@ from shiftguard._table.values.cells import Cells, read_as_text
 if TYPE_CHECKING:
     from shiftguard._table.kinds.column import Column
 
-Hashes = NDArray[np.uint64]
 
 #: The places of the features; the contrast and the topics follow. Surprise is novelty plus
 #: contrast. A new subject is often clear in their sum and in neither alone.
@@ -55,10 +55,8 @@ _NATS_PER_CHARACTER = 0.7
 
 def is_prose(reference: Cells) -> bool:
     """Whether a column of strings holds sentences, rather than labels, names or ids."""
-    if reference.labels is None:
-        return False
-    counts = _row_counts(reference)
-    if (counts > 0).sum() < _LEAST_DISTINCT:
+    counts = reference.label_counts
+    if len(counts) < _LEAST_DISTINCT:
         return False
     once = reference.labels[counts == 1]
     written = counts[reference.labels != ""].sum()
@@ -117,7 +115,7 @@ class Text(Kind):
         return self.convert(read_as_text(series))
 
     def convert(self, cells: Cells) -> list[Values]:
-        texts = np.zeros(0, dtype=object) if cells.labels is None else cells.labels
+        texts = cells.labels
         hashes = _hashes(texts)
         folds = _folds(hashes, self.grouped, self.group_folds)
         # The last entry serves the nulls.
@@ -130,7 +128,7 @@ class Text(Kind):
             features[LENGTH, rows] = list(map(len, texts[rows]))
             features[CAPITALS, rows] = _capital_share(texts[rows])
         features += 0  # -0.0 becomes 0.0, so that equal texts hash alike
-        return list(features.take(_positions(cells), axis=1))
+        return list(features.take(cells.places, axis=1))
 
 
 def text_columns(columns: Sequence[Column]) -> dict[str, int]:
@@ -142,13 +140,13 @@ def text_columns(columns: Sequence[Column]) -> dict[str, int]:
     return firsts
 
 
-def telling_features(columns: Sequence[Column]) -> NDArray[np.intp]:
+def telling_features(columns: Sequence[Column]) -> Places:
     """The features in whose upper tail a new subject shows."""
     firsts = text_columns(columns).values()
     return np.array([first + place for first in firsts for place in (NOVELTY, SURPRISE)], np.intp)
 
 
-def log_chance_of_text(lengths: Values) -> NDArray[np.float64]:
+def log_chance_of_text(lengths: Values) -> Floats:
     """About how likely a row is to hold one given text: "thanks" recurs, a paragraph is a copy."""
     return -_NATS_PER_CHARACTER * np.nan_to_num(lengths).astype(np.float64)
 
@@ -159,28 +157,14 @@ def joined_texts(frame: pd.DataFrame, names: Sequence[str]) -> Texts:
     joined = np.full(len(frame), "", dtype=object)
     for name in names:
         cells = read_as_text(frame[name])
-        assert cells.labels is not None
         openings = [f"{text[:length]} " for text in cells.labels]
-        joined += np.array([*openings, " "], dtype=object)[_positions(cells)]
+        joined += np.array([*openings, " "], dtype=object)[cells.places]
     return joined
 
 
-def _positions(cells: Cells) -> NDArray[np.intp]:
-    """Each row's place among the labels, and -1 for a null."""
-    return np.nan_to_num(cells.values, nan=-1).astype(np.intp)
-
-
-def _row_counts(cells: Cells) -> NDArray[np.intp]:
-    assert cells.labels is not None
-    return np.bincount(_positions(cells) + 1, minlength=len(cells.labels) + 1)[1:]
-
-
-def _pooled(sides: tuple[Cells, Cells]) -> tuple[Texts, NDArray[np.intp]]:
+def _pooled(sides: tuple[Cells, Cells]) -> tuple[Texts, Places]:
     """The distinct texts of both sides, and each row's place among them or -1."""
-    cells = [
-        np.append([] if side.labels is None else side.labels, np.array([None]))[_positions(side)]
-        for side in sides
-    ]
+    cells = [np.append(side.labels, np.array([None]))[side.places] for side in sides]
     text_of_row, texts = pd.factorize(np.concatenate(cells))
     return texts, text_of_row
 
@@ -193,7 +177,7 @@ def _fold_of(hashes: Hashes) -> NDArray[np.uint8]:
     return (hashes % np.uint64(FOLDS)).astype(np.uint8)
 
 
-def _folds(hashes: Hashes, grouped: Hashes, group_folds: NDArray[np.uint8]) -> NDArray[np.intp]:
+def _folds(hashes: Hashes, grouped: Hashes, group_folds: NDArray[np.uint8]) -> Places:
     """A text's fold follows from its content, so that its copies never score each other."""
     folds = _fold_of(hashes)
     if len(grouped):
@@ -202,7 +186,7 @@ def _folds(hashes: Hashes, grouped: Hashes, group_folds: NDArray[np.uint8]) -> N
     return folds.astype(np.intp)
 
 
-def _capital_share(texts: Texts) -> NDArray[np.float64]:
+def _capital_share(texts: Texts) -> Floats:
     """The n-grams ignore case, so this alone sees a column that turned to capitals."""
     strings = pa.array([text[:READ_CHARACTERS] for text in texts], pa.string())
     capitals = pc.count_substring_regex(strings, r"\p{Lu}").to_numpy()

@@ -14,6 +14,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_array, vstack
 
+from shiftguard._core.arrays import Counts, Hashes, Places
+
 Texts = NDArray[np.object_]
 Floats = NDArray[np.float32]
 
@@ -58,7 +60,7 @@ def stacked_grams(texts: Texts) -> csr_array:
     return csr_array(vstack(chunks)) if chunks else csr_array((0, BUCKETS), dtype="f4")
 
 
-def characters_read(texts: Texts) -> NDArray[np.intp]:
+def characters_read(texts: Texts) -> Places:
     """For each text, with the space that is put on either side of it."""
     return np.minimum(np.fromiter(map(len, texts), np.intp, len(texts)), READ_CHARACTERS) + 2
 
@@ -67,7 +69,7 @@ def characters_read(texts: Texts) -> NDArray[np.intp]:
 class Vocabulary:
     """The commonest n-grams of some texts, each weighted by its inverse document frequency."""
 
-    buckets: NDArray[np.int32]
+    buckets: Counts
     weights: Floats
 
     @classmethod
@@ -124,28 +126,21 @@ def _hashed_grams(texts: Texts) -> csr_array:
         found.append(_cells(grams, text_of_byte, length - 1))
     cells = np.concatenate(found)
     cells.sort()
-    cells = cells[np.diff(cells, prepend=~cells[:1]) != 0]
+    cells = cells[np.diff(cells, prepend=~cells[:1]) != 0]  # Each n-gram counts once in a text.
     buckets = (cells & np.uint32(BUCKETS - 1)).view(np.int32)
-    return csr_array(
-        (
-            np.ones(len(cells), np.float32),
-            buckets,
-            cells.searchsorted(first_cells).astype(np.int32),
-        ),
-        shape=(len(texts), BUCKETS),
-    )
+    row_starts = cells.searchsorted(first_cells).astype(np.int32)
+    ones = np.ones(len(cells), np.float32)
+    return csr_array((ones, buckets, row_starts), shape=(len(texts), BUCKETS))
 
 
-def _cells(grams: NDArray[np.uint64], texts: NDArray[np.uint32], reach: int) -> NDArray[np.uint32]:
+def _cells(grams: Hashes, texts: NDArray[np.uint32], reach: int) -> NDArray[np.uint32]:
     """The cell of each n-gram that ends, `reach` places on, in the text where it starts."""
     count = max(len(texts) - reach, 0)
     buckets = grams[:count] * _ODD_MULTIPLIER >> np.uint64(64 - _BUCKET_BITS)
     return (texts[:count] | buckets.astype(np.uint32))[texts[:count] == texts[reach:]]
 
 
-def _words(
-    letters: NDArray[np.uint8], windows: NDArray[np.uint64]
-) -> tuple[NDArray[np.uint64], NDArray[np.intp]]:
+def _words(letters: NDArray[np.uint8], windows: Hashes) -> tuple[Hashes, Places]:
     """A hash of each word's first eight bytes, and where the word starts."""
     is_letter = _IS_LETTER.take(letters)
     edges = np.flatnonzero(np.diff(is_letter, prepend=False) | (letters >= _UNSPACED_BYTE))

@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
+from shiftguard._core.arrays import Counts, Places
 from shiftguard._table.kinds.text_grams import BUCKETS, Floats, Vocabulary, ridge_slopes
 
 FOLDS = 5
@@ -38,7 +39,7 @@ class TextModel:
     """Scores a text by sums over its n-grams."""
 
     #: The n-grams of the reference's texts.
-    seen: NDArray[np.int32]
+    seen: Counts
     #: Folds by those n-grams: how many reference texts outside the fold hold each.
     counts: NDArray[np.uint8]
     vocabulary: Vocabulary
@@ -51,7 +52,7 @@ class TextModel:
     contrast_weight: float = 0.0
 
     @classmethod
-    def fit(cls, grams: csr_array, folds: NDArray[np.intp], incoming_share: Floats) -> TextModel:
+    def fit(cls, grams: csr_array, folds: Places, incoming_share: Floats) -> TextModel:
         """From distinct texts in random order, and the part of each one's rows that is incoming."""
         known = [grams[(incoming_share < 1) & (folds == fold)].indices for fold in range(FOLDS)]
         vocabulary = Vocabulary.of(grams)
@@ -72,7 +73,7 @@ class TextModel:
         surprise = novelty + self.contrast_weight * linear[:, 0]
         return np.column_stack([novelty, surprise, linear]).astype(np.float32)
 
-    def _scaled(self, grams: csr_array, folds: NDArray[np.intp]) -> TextModel:
+    def _scaled(self, grams: csr_array, folds: Places) -> TextModel:
         """With novelty 0 for a typical text, and with it and contrast alike in their spread."""
         parts = (self._measure(fold, [grams[folds == fold]]) for fold in range(FOLDS))
         rarity, trust, linear = map(np.concatenate, zip(*parts, strict=True))
@@ -113,8 +114,8 @@ class TextModel:
 
 
 def _counts_outside_folds(
-    buckets_by_fold: list[NDArray[np.int32]],
-) -> tuple[NDArray[np.int32], NDArray[np.uint8]]:
+    buckets_by_fold: list[Counts],
+) -> tuple[Counts, NDArray[np.uint8]]:
     by_fold = [np.unique(buckets, return_counts=True) for buckets in buckets_by_fold]
     seen = np.unique(np.concatenate([buckets for buckets, _ in by_fold]), return_counts=True)[0]
     inside = np.zeros((FOLDS, len(seen)), np.int32)
@@ -124,7 +125,7 @@ def _counts_outside_folds(
     return seen.astype(np.int32), outside.astype(np.uint8)
 
 
-def _contrast(vectors: csr_array, folds: NDArray[np.intp], sides: Floats, fold: int) -> Floats:
+def _contrast(vectors: csr_array, folds: Places, sides: Floats, fold: int) -> Floats:
     # A fold learns from the next two only. Two folds that learned from each other would count a
     # chance likeness between them twice, and raise the test's false alarms.
     taught = np.flatnonzero(np.isin((folds - fold) % FOLDS, (1, 2)))
@@ -134,7 +135,8 @@ def _contrast(vectors: csr_array, folds: NDArray[np.intp], sides: Floats, fold: 
 def _leading_axes(vectors: csr_array) -> Floats:
     from sklearn.utils.extmath import randomized_svd
 
-    if (count := min(_TOPICS, *vectors.shape)) == 0:
+    count = min(_TOPICS, *vectors.shape)
+    if count == 0:
         return np.zeros((vectors.shape[1], 0), np.float32)
     _, spread, axes = randomized_svd(
         vectors, count, n_oversamples=4, n_iter=2, transpose=False, random_state=0

@@ -9,9 +9,9 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 from threadpoolctl import threadpool_limits
 
+from shiftguard._core.arrays import Floats
 from shiftguard._table.kinds.base import Kind, Part, Values
 from shiftguard._table.kinds.number import Number
 from shiftguard._table.values.cells import Cells
@@ -30,9 +30,9 @@ _BLOCK = 4096
 class Vector(Kind):
     noun = "vectors"
 
-    centre: NDArray[np.float64]
-    axes: NDArray[np.float64]
-    clusters: NDArray[np.float64]
+    centre: Floats
+    axes: Floats
+    clusters: Floats
 
     @classmethod
     def fit(cls, sides: tuple[Cells, Cells]) -> Vector:
@@ -77,7 +77,7 @@ class Vector(Kind):
         return list(features)
 
 
-def _sample(vectors: Values) -> NDArray[np.float64]:
+def _sample(vectors: Values) -> Floats:
     """Distinct vectors in the order of a hash, which neither row order nor rounding can steer."""
     multipliers = np.random.default_rng(0).integers(2**64, size=vectors.shape[1], dtype=np.uint64)
     hashes = np.einsum("ij,j->i", vectors.view(np.uint32), multipliers)

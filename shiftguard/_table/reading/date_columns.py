@@ -47,8 +47,10 @@ def settle_day_order(reference: Side, incoming: Side, names: Collection[str]) ->
         is_open = [bool(cells.str.match(DAY_OR_MONTH_FIRST).any()) for cells in (ours, theirs)]
         if is_open[0]:  # Both tables come from one writer, so they share its order.
             order = is_day_first(pd.concat([ours, theirs], ignore_index=True))
-        elif (order := is_day_first(theirs)) is None and not shows_an_order(theirs):
-            order = _order_that_follows(parse_dates(ours).dropna(), theirs)
+        else:
+            order = is_day_first(theirs)
+            if order is None and not shows_an_order(theirs):
+                order = _order_that_follows(parse_dates(ours).dropna(), theirs)
         for side, is_rewritten in zip(sides, is_open, strict=True):
             if is_rewritten and order is not None:
                 known = side.recipe.readings.get(name, Reading(None, frozenset()))
@@ -61,7 +63,8 @@ def stray_times(reference: Side, name: str) -> list[str]:
     if name not in head or head[name].dtype.kind not in "iuf" or head.empty:
         return []
     examples, strays = zip(*reference.map(partial(_numbers_in, name)), strict=True)
-    if (unit := date_unit(np.concatenate(examples))) is None:
+    unit = date_unit(np.concatenate(examples))
+    if unit is None:
         return []
     rows = sum(found[unit][0] for found in strays)
     least = min(found[unit][1] for found in strays)
@@ -91,12 +94,11 @@ def _examples_in(name: str, chunk: pd.DataFrame) -> list[str]:
     """As text. A spread of the rows may miss the newest, which matter here, so they are added."""
     cells = chunk[name].dropna()
     distinct = cells.drop_duplicates()
-    newest = distinct.nlargest(_NEWEST) if cells.dtype.kind == "M" else _last_as_text(distinct)
+    if cells.dtype.kind == "M":
+        newest = distinct.nlargest(_NEWEST)
+    else:
+        newest = nlargest(_NEWEST, map(str, distinct.tolist()))
     return [str(cell).strip() for cell in (*format_examples(cells), *newest)]
-
-
-def _last_as_text(cells: pd.Series) -> list[str]:
-    return nlargest(_NEWEST, map(str, cells.tolist()))
 
 
 def _order_that_follows(before: pd.Series, written: pd.Series) -> bool | None:

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Collection
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import partial
 
 import pandas as pd
@@ -55,6 +55,11 @@ class _Survey:
             return self._decimal_mark(name, contents.ambiguous, other)
         return next((spelling for spelling in SPELLINGS if spelling in fitting), None)
 
+    def reading(self, name: str, nulls_in_text: frozenset[str]) -> Reading:
+        """Of a column that has no other to be held against. Padded digits stay text."""
+        spelling = None if self.contents[name].is_padded else self.spelling(name, Contents())
+        return Reading(spelling, NULL_WORDS if spelling else nulls_in_text)
+
     def _decimal_mark(self, name: str, ambiguous: str, other: Contents) -> str:
         marks = {contents.spellings & NUMBERS for contents in self.contents.values()}
         proven = [mark for mark in ("point", "comma") if frozenset({mark}) in marks]
@@ -81,8 +86,7 @@ def settle(side: Side) -> None:
         side.recipe.readings = _vector_readings(side, side.columns)
         survey = _quick_survey(side, _untyped_columns(side))
     for name in filter(survey.is_untyped, side.columns):
-        spelling = None if survey.contents[name].is_padded else survey.spelling(name, Contents())
-        side.recipe.readings[name] = Reading(spelling, NULL_WORDS if spelling else _BLANK)
+        side.recipe.readings[name] = survey.reading(name, _BLANK)
 
 
 def reconcile(reference: Side, incoming: Side, options: Options) -> tuple[Options, list[str]]:
@@ -101,7 +105,8 @@ def reconcile(reference: Side, incoming: Side, options: Options) -> tuple[Option
             tidy = {name: Reading(None, frozenset()) for name in edited if name != options.key}
             side.recipe.readings = tidy | _vector_readings(side, read)
         loose = _untyped_columns(reference) | _untyped_columns(incoming)
-        if names := [name for name in read if name in loose]:
+        names = [name for name in read if name in loose]
+        if names:
             surveys = _quick_survey(reference, names), _quick_survey(incoming, names)
             _choose_readings(*surveys, names, options)
     for side in sides:
@@ -112,7 +117,8 @@ def reconcile(reference: Side, incoming: Side, options: Options) -> tuple[Option
     settle_day_order(reference, incoming, shared - (options.columns - {options.time}))
     if options.time is not None:
         cautions += stray_times(reference, options.time)
-    if mixed := [name for name in mixed if name not in numbers]:
+    mixed = [name for name in mixed if name not in numbers]
+    if mixed:
         cautions.append(
             f"Some cells of {listed(mixed)} in the reference are not numbers, though the incoming "
             "ones are. If they should be, mend the reference."
@@ -247,11 +253,9 @@ def _choose_readings(
 def _read_alone(survey: _Survey, name: str, options: Options) -> Reading:
     contents = survey.contents[name]
     if name == options.key:  # A key must come back as it was written.
-        return Reading(
-            "whole" if "whole" in contents.spellings and not contents.is_padded else None, _BLANK
-        )
-    reading = Reading(None if contents.is_padded else survey.spelling(name, Contents()))
-    return reading if reading.spelling else replace(reading, null_words=NULL_WORDS - {"None"})
+        is_number = "whole" in contents.spellings and not contents.is_padded
+        return Reading("whole" if is_number else None, _BLANK)
+    return survey.reading(name, NULL_WORDS - {"None"})
 
 
 def _are_numbers(contents: Contents) -> bool:

@@ -1,4 +1,7 @@
-"""Match column names that differ only in how they were saved."""
+"""Match column names that differ only in how they were saved.
+
+A name is respelt only where just one other fits it. Columns that differ only in case stay apart.
+"""
 
 from __future__ import annotations
 

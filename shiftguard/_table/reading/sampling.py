@@ -9,13 +9,15 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from shiftguard._core.arrays import Hashes
 from shiftguard._sources.base import joined
-from shiftguard._table.values.hashing import Hashes, digest, fingerprints, mix
+from shiftguard._table.values.hashing import digest, fingerprints, mix
 
 #: Distinct fingerprints, and how many rows have each.
 Census = tuple[Hashes, NDArray[np.int64]]
@@ -33,9 +35,10 @@ class Sampler:
     def fingerprints(self, chunk: pd.DataFrame) -> Hashes:
         return fingerprints(chunk, self.columns)
 
-    def ranks(self, prints: Hashes, copies: Hashes | None = None) -> Hashes:
+    def ranks(self, prints: Hashes, copies: Any = 0) -> Hashes:
+        """`copies` numbers each row among those that are equal to it, from 0."""
         salted = mix(prints ^ digest(self.salt.encode()))
-        return mix(salted if copies is None else salted + copies)
+        return mix(salted + copies)
 
     def choose(self, censuses: Iterable[Census]) -> tuple[Hashes, Hashes]:
         """The fingerprint and the rank of each chosen copy, lowest rank first."""
@@ -82,7 +85,8 @@ def draw(
     if len(missing):
         for chunk in chunks():
             found.append(rows_with(missing, chunk, sampler))
-            if len(missing := missing.difference(found[-1].index)) == 0:
+            missing = missing.difference(found[-1].index)
+            if missing.empty:
                 break
     return in_order(chosen, joined(found)), len(ordered)
 
@@ -94,6 +98,8 @@ def rows_with(wanted: pd.Index, chunk: pd.DataFrame, sampler: Sampler) -> pd.Dat
 
 
 def in_order(chosen: Hashes, rows: pd.DataFrame) -> pd.DataFrame:
+    """A row for each chosen fingerprint that `rows`, which are labelled by theirs, hold."""
+    rows = _distinct(rows)
     positions = rows.index.get_indexer(chosen)
     return rows.take(positions[positions >= 0]).reset_index(drop=True)
 

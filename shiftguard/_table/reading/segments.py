@@ -13,13 +13,12 @@ from functools import partial
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
+from shiftguard._core.arrays import Hashes, Places
 from shiftguard._sources.base import joined
 from shiftguard._table.reading.sampling import Sampler, in_order, rows_with
 from shiftguard._table.reading.side import Side
 from shiftguard._table.values.cells import read_as_text
-from shiftguard._table.values.hashing import Hashes
 
 #: A segment's value as text, so that 1 and 1.0 are one segment. None stands for null.
 Name = str | None
@@ -28,11 +27,10 @@ Name = str | None
 _OWN_SAMPLE_ROWS = 1_000
 
 
-def positions_by_segment(column: pd.Series) -> dict[Name, NDArray[np.intp]]:
+def positions_by_segment(column: pd.Series) -> dict[Name, Places]:
     cells = read_as_text(column)
-    assert cells.labels is not None
     label_codes, names = pd.factorize(cells.labels)
-    codes = np.append(label_codes, len(names))[np.nan_to_num(cells.values, nan=-1).astype(np.intp)]
+    codes = np.append(label_codes, len(names))[cells.places]
     ends = np.bincount(codes, minlength=len(names) + 1).cumsum()
     parts = np.split(np.argsort(codes, kind="stable"), ends[:-1])
     return {name: rows for name, rows in zip([*names, None], parts, strict=True) if len(rows)}
@@ -62,7 +60,6 @@ def split(
     if chosen:
         wanted = pd.Index(np.unique(np.concatenate(list(chosen.values()))))
         rows = joined(list(side.map(partial(rows_with, wanted, sampler=sampler))))
-        rows = rows[~rows.index.duplicated()]
         frames |= {name: in_order(drawn, rows) for name, drawn in chosen.items()}
     return frames, counts
 
@@ -73,7 +70,8 @@ def _census(
     """A chunk's count of each segment, and the fingerprints of the rows of the thin ones."""
     positions = positions_by_segment(chunk[column])
     counts = {name: len(rows) for name, rows in positions.items() if name in names}
-    if not (hashed := thin & positions.keys()):
+    hashed = thin & positions.keys()
+    if not hashed:
         return counts, {}
     prints = sampler.fingerprints(chunk)
     return counts, {name: prints[positions[name]] for name in hashed}

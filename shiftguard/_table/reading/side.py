@@ -1,4 +1,8 @@
-"""One table of a comparison: its source, how its chunks are read, and its passes over the rows."""
+"""One table of a comparison: its source, how its chunks are read, and its passes over the rows.
+
+Every pass reads through one `Recipe`, so the sample and the streamed rows are typed alike. A pass
+that finds another number of rows raises SourceError.
+"""
 
 from __future__ import annotations
 
@@ -10,8 +14,8 @@ from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
+from shiftguard._core.arrays import Array, Floats
 from shiftguard._core.errors import SourceError
 from shiftguard._sources.base import Chunks, Source, joined
 from shiftguard._sources.frames import PandasSource
@@ -20,9 +24,9 @@ from shiftguard._table.values.cells import read_cells
 from shiftguard._table.values.spellings import Reading
 
 T = TypeVar("T")
-Totals = NDArray[np.float64]
+Totals = Floats
 #: Gives named columns of values for the rows of a chunk, and totals that add up over chunks.
-Score = Callable[[pd.DataFrame], tuple[Mapping[str, NDArray[Any]], Totals]]
+Score = Callable[[pd.DataFrame], tuple[Mapping[str, Array], Totals]]
 #: Gives, from the totals of the whole table, the number that each column is divided by.
 Divisors = Callable[[Totals], Mapping[str, float]]
 
@@ -134,7 +138,7 @@ class Side:
         """Whether per-row results on the sample fall short of those that the user is owed."""
         return self.rows > len(sample)
 
-    def apply(self, name: str, function: Callable[[pd.DataFrame], NDArray[np.float64]]) -> Any:
+    def apply(self, name: str, function: Callable[[pd.DataFrame], Floats]) -> Any:
         """A number for each row, on the table's index. It needs no sample to have been drawn."""
         chunks = (chunk for chunk in self.chunks() if len(chunk))
         parts = [pd.Series(function(chunk), chunk.index, name=name) for chunk in chunks]
@@ -143,12 +147,12 @@ class Side:
     def score(
         self,
         name: str,
-        score: Callable[[pd.DataFrame], tuple[NDArray[Any], Totals]],
+        score: Callable[[pd.DataFrame], tuple[Array, Totals]],
         key: str | None,
     ) -> Scored:
         """`score_columns` for one column, which is then the result's `values`."""
 
-        def named(chunk: pd.DataFrame) -> tuple[dict[str, NDArray[Any]], Totals]:
+        def named(chunk: pd.DataFrame) -> tuple[dict[str, Array], Totals]:
             values, totals = score(chunk)
             return {name: values}, totals
 
@@ -159,9 +163,9 @@ class Side:
         self, score: Score, key: str | None, divisors: Divisors | None = None
     ) -> Scored:
         """Per-row results for every row of the table, in one pass after the sample is drawn."""
-        columns: dict[str, NDArray[Any]] = {}
+        columns: dict[str, Array] = {}
         totals: Any = 0
-        labels, keys, done = _Growing(self.rows), _Growing(self.rows), 0
+        labels, keys, done = _Growing(), _Growing(), 0
         for chunk in filter(len, self.chunks()):
             if done + len(chunk) > self.rows:
                 raise self.changed()
@@ -208,39 +212,32 @@ class Side:
         with closing(self._read()) as chunks:
             for chunk in chunks:
                 if rows == 0 and most < math.inf:
-                    _check_cell_limits(chunk.head(1))
+                    # A cell that is past a limit is refused before a pass over the table.
+                    for position in np.flatnonzero(chunk.dtypes == "object"):
+                        read_cells(chunk.iloc[:1, position])
                 first.append(chunk)
-                if (rows := rows + len(chunk)) > most:
+                rows += len(chunk)
+                if rows > most:
                     return first
         self._held = [chunk for chunk in first if len(chunk)] or first
         return first
 
 
-def _check_cell_limits(rows: pd.DataFrame) -> None:
-    for position in np.flatnonzero(rows.dtypes == "object"):
-        read_cells(rows.iloc[:, position])
-
-
 class _Growing:
-    """Gathers labels a chunk at a time. Plain numbers go straight to their final place."""
+    """Gathers labels a chunk at a time. Plain numbers share one buffer, and so are held once."""
 
-    def __init__(self, size: int) -> None:
-        self._size, self._filled = size, 0
-        self._numbers: NDArray[Any] | None = None
-        self._parts: list[pd.Index] = []
+    def __init__(self) -> None:
+        self._numbers, self._name = bytearray(), None
+        self._others: list[pd.Index] = []
 
     def add(self, part: pd.Index) -> None:
-        is_plain = type(part) is pd.Index and part.dtype == np.int64
-        if is_plain and (self._numbers is not None or not self._parts):
-            if self._numbers is None:
-                self._numbers = np.empty(self._size, dtype=np.int64)
-            place = self._numbers[self._filled : self._filled + len(part)]
-            place[:] = part
-            self._filled += len(part)
-            part = pd.Index(place, name=part.name, copy=False)
-        self._parts.append(part)
+        self._name = part.name
+        if type(part) is pd.Index and part.dtype == np.int64 and not self._others:
+            self._numbers += part.to_numpy().tobytes()
+        else:
+            self._others.append(part)
 
     def whole(self) -> pd.Index:
-        if self._filled == self._size:
-            return pd.Index(self._numbers, name=self._parts[0].name, copy=False)
-        return self._parts[0].append(self._parts[1:])
+        numbers = pd.Index(np.frombuffer(self._numbers, np.int64), name=self._name, copy=False)
+        first, *rest = filter(len, [numbers, *self._others])
+        return first.append(rest) if rest else first

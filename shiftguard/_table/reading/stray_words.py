@@ -82,6 +82,7 @@ def keep_numbers(reference: Side, incoming: Side, names: list[str]) -> dict[str,
     suspects = [n for n in names if n in ours | theirs and _looks_numeric(heads[0][n])]
     counts = _count(reference, [name for name in suspects if name in ours])
     kept = [name for name, count in counts.items() if count.are_numbers]
+    # Columns that the reference holds as typed numbers, so that a word in the batch is news.
     clean = [name for name in suspects if not counts[name].words and not counts[name].numbers]
     clean = [name for name in clean if name not in ours or counts[name].rows]
     batch_counts = _count(incoming, [name for name in kept + clean if name in theirs])
@@ -122,7 +123,8 @@ def _count_chunk(chunk: pd.DataFrame, names: list[str]) -> list[_Count]:
 
 
 def _count_column(column: pd.Series) -> _Count:
-    if (text := written(column)) is None:
+    text = written(column)
+    if text is None:
         filled = int(column.count())
         return _Count(filled, Counter(dict.fromkeys(MARKS, filled)))
     distinct, repeats = pc.value_counts(text.drop_null()).flatten()
@@ -153,7 +155,8 @@ def _count_column(column: pd.Series) -> _Count:
 
 
 def _caution(name: str, reference: _Count, incoming: _Count) -> str | None:
-    if not (words := reference.words or incoming.words):
+    words = reference.words or incoming.words
+    if not words:
         return None
     return (
         f"{quoted(name)} is compared as numbers. Cells that are not, such as {cell(min(words))}, "

@@ -6,18 +6,17 @@ rows. A time with no zone is in UTC, a date is its midnight, and a row with no t
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from contextlib import ExitStack, closing
-from dataclasses import dataclass
-from datetime import date, datetime
-from functools import partial
+from dataclasses import dataclass, replace
+from datetime import date
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-from numpy.typing import NDArray
 
+from shiftguard._core.arrays import Mask
 from shiftguard._core.phrases import counted, quoted
 from shiftguard._sources.base import Chunks, Source, joined, numbered, to_frame
 from shiftguard._sources.frames import PandasSource
@@ -43,24 +42,23 @@ def timed_range(
 def newest_times(table: Any, time: str, rows: int = 1000, before: Moment = None) -> pd.Series:
     """The times of the newest so many rows that are earlier than `before`, oldest first."""
     with opened(table) as whole:
-        source = whole.newest(_span(time, None, before), rows)
-        starts = source.recent_starts(_span(time, None, before))
+        span = _span(time, None, before)
+        source = whole.newest(span, rows)
+        starts = source.recent_starts(span)
         # Each try reaches twice as far back as the last, and the final one has no start.
         tries = [starts[2**step - 1] for step in range(len(starts).bit_length())]
         for start in (*tries, None):
-            recent, chooser = _select(source, _span(time, start, before))
+            recent, chooser = _select(source, replace(span, start=start))
             with recent:
-                times = joined([chooser.times(chunk).to_frame() for chunk in recent.chunks()])
+                times = joined([chooser.times(chunk) for chunk in recent.chunks()])
             if len(times) >= rows:
                 break
-    return times.iloc[:, 0].sort_values().tail(rows).reset_index(drop=True)
+    return times.sort_values().tail(rows).reset_index(drop=True)
 
 
-def _span(time: str, start: Moment, end: Moment) -> TimeRange:
-    def utc(moment: Moment) -> datetime | None:
-        return None if moment is None else in_utc(pd.Timestamp(moment))
-
-    return TimeRange(str(time), utc(start), utc(end))
+def _span(time: str, *ends: Moment) -> TimeRange:
+    start, end = (None if each is None else in_utc(pd.Timestamp(each)) for each in ends)
+    return TimeRange(str(time), start, end)
 
 
 @dataclass(frozen=True)
@@ -73,7 +71,7 @@ class _Chooser:
     def times(self, chunk: pd.DataFrame) -> pd.Series:
         return self.format.read(_column(self.span, chunk))
 
-    def inside(self, times: pd.Series) -> NDArray[np.bool_]:
+    def inside(self, times: pd.Series) -> Mask:
         moments = times if times.dt.tz is None else times.dt.tz_convert(None)
         is_inside = moments.notna()
         if self.span.start is not None:
@@ -106,16 +104,12 @@ def _select(table: Any, span: TimeRange) -> tuple[Source, _Chooser]:
 def _select_on_spark(source: SparkSource, span: TimeRange) -> tuple[Source, _Chooser]:
     frame, examples = source.frame, [_column(span, to_frame(no_rows(source.frame)), source.name)]
     if examples[0].dtype.kind != "M":
-        examples += on_executors(frame, partial(_batch_examples, span))
-    chooser = _Chooser(span, _format_of(examples))
+        examples += on_executors(frame, lambda rows: format_examples(_column(span, to_frame(rows))))
+    chooser = _Chooser(span, TimeFormat.of(joined(examples)))
     are_seconds = not any(time and time.microsecond for time in (span.start, span.end))
     if examples[0].dtype.kind == "M" and are_seconds and (span.start or span.end):
         return source, chooser  # Spark's own filter was exact.
     return source.holding(map_batches(frame, chooser.filter_batches, frame.schema)), chooser
-
-
-def _batch_examples(span: TimeRange, batch: pa.RecordBatch) -> pd.Series:
-    return format_examples(_column(span, to_frame(batch)))
 
 
 def _time_format(source: Source, span: TimeRange) -> TimeFormat:
@@ -133,11 +127,7 @@ def _time_format(source: Source, span: TimeRange) -> TimeFormat:
             examples.append(format_examples(column))
     if any(name is not None for name in names):
         span.column_among(names, source.name)
-    return _format_of(examples)
-
-
-def _format_of(examples: Iterable[pd.Series]) -> TimeFormat:
-    return TimeFormat.of(joined([each.to_frame() for each in examples]).iloc[:, 0])
+    return TimeFormat.of(joined(examples))
 
 
 def _column(span: TimeRange, chunk: pd.DataFrame, table: str | None = None) -> pd.Series:

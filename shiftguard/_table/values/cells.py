@@ -1,8 +1,12 @@
-"""Read a column of any dtype as numbers, text, times or vectors, so that storage never matters."""
+"""Read a column of any dtype as numbers, text, times or vectors, so that storage never matters.
+
+A column of objects or text is read one distinct value at a time, and its rows then point at those
+values. Nothing here looks at the other table.
+"""
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from functools import cached_property
 from numbers import Real
@@ -10,9 +14,10 @@ from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 from pandas.api import types
 
+from shiftguard._core.arrays import Array, Floats, Mask, Places
 from shiftguard._core.errors import InputError
 from shiftguard._core.options import MAX_CELL_CHARACTERS, MAX_VECTOR_LENGTH
 from shiftguard._table.values.dates import spells_dates
@@ -28,18 +33,19 @@ class Cells:
     """One side of a column. `values` is NaN for a null, and indexes `labels` if there are any."""
 
     holds: CellType
-    values: NDArray[Any]
+    values: Array
     #: The distinct strings of text and written times; the cells themselves of nested values.
-    labels: NDArray[np.object_] | None = None
+    #: Other columns have none.
+    labels: NDArray[np.object_] = field(default_factory=lambda: np.empty(0, object))
     #: The cells that are not null, where float64 cannot hold them: typed times and huge integers.
-    exact: NDArray[Any] | None = None
+    exact: Array | None = None
 
     @property
-    def nulls(self) -> NDArray[np.bool_]:
+    def nulls(self) -> Mask:
         return np.isnan(self.values if self.values.ndim == 1 else self.values[:, 0])
 
     @cached_property
-    def finite(self) -> NDArray[np.float64]:
+    def finite(self) -> Floats:
         is_finite = np.isfinite(self.values)
         return self.values if is_finite.all() else self.values[is_finite]
 
@@ -54,11 +60,26 @@ class Cells:
 
     @cached_property
     def is_whole(self) -> bool:
-        return all((np.rint(part) == part).all() for part in (self.finite[:50], self.finite))
+        return bool((np.rint(self.finite) == self.finite).all())
+
+    @property
+    def places(self) -> Places:
+        """Each row's place among the labels, or -1 for a row that has no label."""
+        if len(self.labels) == 0:
+            return np.full(len(self.values), -1)
+        return np.fmax(self.values, -1).astype(np.intp)
 
     @cached_property
-    def label_counts(self) -> NDArray[np.intp]:
-        return np.bincount(self.finite.astype(np.intp))
+    def label_counts(self) -> Places:
+        return np.bincount(self.places + 1, minlength=len(self.labels) + 1)[1:]
+
+    def look_up(self, per_label: ArrayLike) -> Floats:
+        """From a number for each label to one for each row. A row with no label gets NaN."""
+        return np.append(np.asarray(per_label, np.float64), np.nan).take(self.places)
+
+    def some_labels(self, most: int) -> NDArray[np.object_]:
+        """From all over the column, for a guess at what it holds."""
+        return self.labels[:: len(self.labels) // most + 1]
 
 
 def read_cells(series: pd.Series) -> Cells:
@@ -85,7 +106,7 @@ def read_cells(series: pd.Series) -> Cells:
     if len(distinct) == 0:
         return Cells("empty", np.full(len(series), np.nan))
     positions = np.where(codes < 0, np.nan, codes)
-    return _read_distinct(series.name, positions, np.asarray(distinct, dtype=object))
+    return _read_objects(series.name, Cells("text", positions, np.asarray(distinct, dtype=object)))
 
 
 def read_as_text(series: pd.Series) -> Cells:
@@ -94,17 +115,16 @@ def read_as_text(series: pd.Series) -> Cells:
         codes, distinct = pd.factorize(series)
     except (TypeError, NotImplementedError):
         raise InputError(f"Column {series.name!r} holds lists, which cannot be labels.") from None
-    labels = np.array([as_text(value) for value in distinct.tolist()], dtype=object)
-    return Cells("text", np.where(codes < 0, np.nan, codes), labels)
+    return Cells("text", np.where(codes < 0, np.nan, codes), _as_labels(distinct))
 
 
-def as_text(value: object) -> str:
+def as_text(value: Any) -> str:
     """One spelling for 1, 1.0 and Decimal("1.0")."""
     if isinstance(value, str):
         return value
-    if isinstance(value, bool | np.bool_ | int | np.integer):
+    if isinstance(value, int | np.integer):
         return str(value)
-    if isinstance(value, Decimal) and _is_exactly_whole(value):
+    if _is_exactly_whole(value):
         return str(int(value))
     if isinstance(value, Real | Decimal):
         number = float(value)
@@ -118,65 +138,60 @@ def as_booleans(
     true: tuple[str, ...] = ("true", "t", "yes", "y"),
 ) -> Cells:
     """Text as booleans if it holds no other word; otherwise the cells as they are."""
-    if cells.holds != "text" or cells.labels is None:
+    if cells.holds != "text":
         return cells
     if not all(label.lower() in false + true for label in cells.labels):
         return cells
-    truth = np.array([label.lower() in true for label in cells.labels])
-    return Cells("boolean", look_up(truth, cells.values))
-
-
-def look_up(table: NDArray[Any], positions: NDArray[Any]) -> NDArray[np.float64]:
-    """`table[positions]`, where a NaN position gives NaN."""
-    padded = np.append(table.astype(np.float64), np.nan)
-    return padded.take(np.fmin(positions, len(table)).astype(np.intp))
+    return Cells("boolean", cells.look_up([label.lower() in true for label in cells.labels]))
 
 
 def _read_numbers(series: pd.Series) -> Cells:
-    if isinstance(series.dtype, np.dtype):
-        values = series.to_numpy().astype(np.float64, copy=False)
-    else:
-        values = series.to_numpy(dtype=np.float64, na_value=np.nan)
-    cells = _unless_empty("number", values)
+    cells = _unless_empty("number", series.to_numpy(dtype=np.float64, na_value=np.nan))
     if series.dtype.kind in "iu" and cells.holds == "number" and cells.largest > 2**53:
         return replace(cells, exact=series.dropna().to_numpy(dtype=f"{series.dtype.kind}8"))
     return cells
 
 
-def _unless_empty(holds: CellType, values: NDArray[np.float64]) -> Cells:
-    is_empty = np.isnan(values[:1]).all() and np.isnan(values).all()
-    return Cells("empty" if is_empty else holds, values)
+def _unless_empty(holds: CellType, values: Floats) -> Cells:
+    return Cells("empty" if np.isnan(values).all() else holds, values)
 
 
-def _read_distinct(name: object, positions: NDArray[np.float64], distinct: NDArray[Any]) -> Cells:
+def _read_objects(name: object, cells: Cells) -> Cells:
+    """The labels of `cells` are still Python's objects, and their types say what it holds."""
+    distinct = cells.labels
     inferred = types.infer_dtype(distinct)
     if inferred == "boolean":
-        return Cells("boolean", look_up(distinct, positions))
+        return Cells("boolean", cells.look_up(distinct))
     if inferred in _TIMES:
-        return Cells("time", positions, np.array(list(map(str, distinct)), dtype=object))
+        return Cells("time", cells.values, _as_labels(distinct))
     if inferred == "timedelta":
-        return Cells("number", look_up(pd.to_timedelta(distinct).total_seconds().values, positions))
+        return Cells("number", cells.look_up(pd.to_timedelta(distinct).total_seconds()))
     if inferred != "string":
         if inferred in _NUMBERS or all(isinstance(value, Real | Decimal) for value in distinct):
-            return _read_boxed_numbers(positions, distinct)
-        distinct = np.array([as_text(value) for value in distinct], dtype=object)
-    if (longest := max(map(len, distinct))) > MAX_CELL_CHARACTERS:
+            return _read_boxed_numbers(cells)
+        distinct = _as_labels(distinct)
+    longest = max(map(len, distinct))
+    if longest > MAX_CELL_CHARACTERS:
         raise InputError(
             f"Column {name!r} holds a value of {longest:,} characters; the limit is "
             f"{MAX_CELL_CHARACTERS:,}. Leave the column out with ignore=."
         )
-    cells = Cells("time" if spells_dates(distinct) else "text", positions, distinct)
+    cells = Cells("time" if spells_dates(distinct) else "text", cells.values, distinct)
     return as_booleans(cells, ("false",), ("true",))
 
 
-def _read_boxed_numbers(positions: NDArray[np.float64], distinct: NDArray[Any]) -> Cells:
+def _as_labels(values: Any) -> NDArray[np.object_]:
+    return np.array(list(map(as_text, values.tolist())), dtype=object)
+
+
+def _read_boxed_numbers(boxed: Cells) -> Cells:
     """Python's integers and decimals, in which databases hand over long ids."""
-    cells = _unless_empty("number", look_up(distinct, positions))
-    if cells.largest > 2**53 and all(_is_exactly_whole(value) for value in distinct):
-        wholes = np.array([int(value) for value in distinct])
+    cells = _unless_empty("number", boxed.look_up(boxed.labels))
+    if cells.largest > 2**53 and all(map(_is_exactly_whole, boxed.labels)):
+        wholes = np.array(list(map(int, boxed.labels)))
         if wholes.dtype.kind not in "iu":  # Too long for 64 bits.
-            return Cells("text", positions, np.array(list(map(as_text, distinct)), dtype=object))
-        return replace(cells, exact=wholes[positions[~np.isnan(positions)].astype(np.intp)])
+            return replace(boxed, labels=_as_labels(boxed.labels))
+        return replace(cells, exact=wholes[boxed.places[~boxed.nulls]])
     return cells
 
 

@@ -1,4 +1,8 @@
-"""Recognise dates and turn them into timestamps, whether typed, written out or held as numbers."""
+"""Recognise dates and turn them into timestamps, whether typed, written out or held as numbers.
+
+A written time with no zone is taken to be in UTC. Whether the day or the month comes first is
+decided for a whole column, never for one cell.
+"""
 
 from __future__ import annotations
 
@@ -14,6 +18,7 @@ import pandas as pd
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from shiftguard._core.arrays import Array, Floats, Mask, Places
 from shiftguard._core.errors import InputError
 from shiftguard._core.phrases import cell, quoted
 
@@ -26,15 +31,18 @@ _DATE = re.compile(
     (?:[T\ ,]+\d\d?:\d\d.*)?""",
     re.IGNORECASE | re.VERBOSE,
 )
-#: Weeks, quarters and months that name no day, in lower case.
-_PERIOD = re.compile(
-    rf"""(?=.*\b(?:19|20)\d\d(?:\b|[wq]))
-    (?: (?P<year>\d{{4}})[-/\ ]?
-        (?: w(?P<week>\d\d?)(?:-(?P<weekday>[1-7]))? | q(?P<quarter>[1-4]) | (?P<month>{_MONTH})
-          | (?<=/)(?P<number>\d\d) )
-      | (?: w(?P<week_first>\d\d?) | q(?P<quarter_first>[1-4]) | (?P<month_first>{_MONTH})
-          | (?P<number_first>\d\d)(?=/) )
-        [-/,\ ]+(?P<year_last>\d{{4}}) )""",
+_NAMES_A_YEAR = r"(?=.*\b(?:19|20)\d\d(?:\b|[wq]))"
+#: Weeks, quarters and months that name no day, in lower case: with the year first, and last.
+_YEAR_FIRST = re.compile(
+    rf"""{_NAMES_A_YEAR} (?P<year>\d{{4}}) [-/\ ]?
+    (?: w(?P<week>\d\d?)(?:-(?P<weekday>[1-7]))? | q(?P<quarter>[1-4]) | (?P<month>{_MONTH})
+      | (?<=/)(?P<number>\d\d) )""",
+    re.VERBOSE,
+)
+_YEAR_LAST = re.compile(
+    rf"""{_NAMES_A_YEAR}
+    (?: w(?P<week>\d\d?) | q(?P<quarter>[1-4]) | (?P<month>{_MONTH}) | (?P<number>\d\d)(?=/) )
+    [-/,\ ]+ (?P<year>\d{{4}})""",
     re.VERBOSE,
 )
 _LONGEST_PERIOD = len("September, 2024")
@@ -69,7 +77,7 @@ def spells_dates(labels: NDArray[np.object_]) -> bool:
     return dates > 0.8 * len(sample)
 
 
-def date_unit(numbers: NDArray[np.float64]) -> str | None:
+def date_unit(numbers: Floats) -> str | None:
     """How these rows' numbers are dates, but for strays: as `DIGITS`, or in a unit since 1970."""
     numbers = numbers[np.isfinite(numbers)]
     if len(numbers) == 0 or numbers.max() < 19000101:
@@ -83,7 +91,7 @@ def date_unit(numbers: NDArray[np.float64]) -> str | None:
     return None
 
 
-def are_dates(numbers: NDArray[np.float64], unit: str) -> NDArray[np.bool_]:
+def are_dates(numbers: Floats, unit: str) -> Mask:
     if unit != DIGITS:
         seconds = numbers / TICKS_PER_SECOND.get(unit, np.nan)
         return (seconds >= _EPOCH_SECONDS[0]) & (seconds <= _EPOCH_SECONDS[1])
@@ -116,7 +124,8 @@ class TimeFormat:
         numbers = _as_numbers(values).to_numpy(np.float64, na_value=np.nan)
         if np.isnan(numbers).mean() <= 0.5:
             return cls(date_unit(numbers[codes[codes >= 0]]) or _NO_UNIT)
-        if (day_first := is_day_first(_as_text(values))) is None:
+        day_first = is_day_first(_stripped(values))
+        if day_first is None:
             raise InputError(
                 f"The dates in {quoted(column.name)} do not show whether the day or the month "
                 "comes first. Write them as 2024-01-31."
@@ -131,7 +140,7 @@ class TimeFormat:
         if values.dtype.kind != "M" and self.unit is not None:
             values = _dates_among(_as_numbers(values), self.unit)
         elif values.dtype.kind != "M":
-            values = parse_dates(_as_text(values), day_first=self.day_first)
+            values = parse_dates(_stripped(values), day_first=self.day_first)
         return values.reindex(codes).set_axis(column.index)
 
 
@@ -142,7 +151,7 @@ def format_examples(column: pd.Series) -> pd.Series:
     if cells.dtype.kind in "Miuf":
         return spread
     distinct = cells.drop_duplicates()
-    leading = _as_text(distinct).str.slice(0, 6)
+    leading = _stripped(distinct).str.slice(0, 6)
     shows_order = leading.str.match(DAY_OR_MONTH_FIRST) & ~leading.duplicated()
     return pd.concat([spread, distinct[shows_order]], ignore_index=True)
 
@@ -161,7 +170,7 @@ def to_timestamps(column: pd.Series) -> pd.Series:
     found = TimeFormat._guess(column)
     times = _as_numbers(column) if found.unit == _NO_UNIT else found.read(column)
     unread = column[times.isna().to_numpy()].dropna()
-    words = unread[_as_text(unread) != ""]
+    words = unread[_stripped(unread) != ""]
     words = words if found.unit is None else words[_as_numbers(words).isna()]
     if len(words):
         raise _no_date(words)
@@ -195,7 +204,7 @@ def _no_date(cells: pd.Series) -> InputError:
     )
 
 
-def read_times(column: pd.Series, like: pd.Series | None = None) -> tuple[NDArray[Any], bool]:
+def read_times(column: pd.Series, like: pd.Series | None = None) -> tuple[Array, bool]:
     """The column as numbers, and whether they are timestamps, in seconds since 1970.
 
     `like` holds more of the same column. One day's dates may not show whether the day comes first.
@@ -212,7 +221,7 @@ def read_times(column: pd.Series, like: pd.Series | None = None) -> tuple[NDArra
     return np.where(moments.isna(), np.nan, moments.asi8 / 1e6), True
 
 
-def _distinct(column: pd.Series) -> tuple[NDArray[np.intp], pd.Series]:
+def _distinct(column: pd.Series) -> tuple[Places, pd.Series]:
     """Each row's place among the distinct values, or -1 for a null, and those values."""
     codes, distinct = pd.factorize(column)
     if isinstance(column.dtype, np.dtype | pd.StringDtype) and column.dtype != object:
@@ -222,7 +231,7 @@ def _distinct(column: pd.Series) -> tuple[NDArray[np.intp], pd.Series]:
     return codes, values.dt.start_time if isinstance(values.dtype, pd.PeriodDtype) else values
 
 
-def _as_text(values: pd.Series) -> pd.Series:
+def _stripped(values: pd.Series) -> pd.Series:
     return values.astype(str).str.strip()
 
 
@@ -230,7 +239,7 @@ def _as_numbers(values: pd.Series) -> pd.Series:
     """NaN for text that is not a number."""
     if values.dtype.kind in "iuf":
         return values
-    text = _as_text(values)
+    text = _stripped(values)
     return pd.to_numeric(text.where(text != ""), errors="coerce")
 
 
@@ -243,7 +252,7 @@ def _dates_among(numbers: pd.Series, unit: str) -> pd.Series:
     return pd.to_datetime(digits, format="%Y%m%d", errors="coerce").reindex(numbers.index)
 
 
-def seconds_of(values: NDArray[Any], unit: str | None) -> NDArray[np.float64]:
+def seconds_of(values: Array, unit: str | None) -> Floats:
     """Typed or written times, or numbers in `unit`, as seconds since 1970. NaN is no date."""
     if unit in TICKS_PER_SECOND:
         return values / TICKS_PER_SECOND[unit]
@@ -285,19 +294,22 @@ def parse_dates(text: pd.Series, *, day_first: bool | None = None) -> pd.Series:
 
 def _period_start(label: str) -> str | None:
     """The first day of a week, a quarter or a month, such as 2024-W10, Q1 2024 or Mar 2024."""
-    if (match := _PERIOD.fullmatch(label.lower())) is None:
+    match = _YEAR_FIRST.fullmatch(label.lower()) or _YEAR_LAST.fullmatch(label.lower())
+    if match is None:
         return None
-    found = match.groupdict()
-    year = int(found["year"] or found["year_last"])
+    found, year = match.groupdict(), int(match["year"])
     with suppress(ValueError):  # No such week or month.
-        if week := found["week"] or found["week_first"]:
-            return str(date.fromisocalendar(year, int(week), int(found["weekday"] or 1)))
-        if quarter := found["quarter"] or found["quarter_first"]:
-            return str(date(year, 3 * int(quarter) - 2, 1))
-        if name := found["month"] or found["month_first"]:
-            begun = [month.startswith(name.rstrip(".")) for month in _MONTHS]
-            return str(date(year, begun.index(True) + 1, 1))
-        return str(date(year, int(found["number"] or found["number_first"]), 1))
+        if found["week"]:
+            weekday = int(found.get("weekday") or 1)
+            return str(date.fromisocalendar(year, int(found["week"]), weekday))
+        if found["quarter"]:
+            month = 3 * int(found["quarter"]) - 2
+        elif found["month"]:
+            begun = [name.startswith(found["month"].rstrip(".")) for name in _MONTHS]
+            month = begun.index(True) + 1
+        else:
+            month = int(found["number"])
+        return str(date(year, month, 1))
     return None
 
 
@@ -305,7 +317,8 @@ def is_day_first(text: pd.Series) -> bool | None:
     """None where the order matters, and the dates show neither order or both."""
     parts = _leading_numbers(text)
     day_first, month_first = (parts > 12).any()
-    return None if day_first == month_first and (parts[0] != parts[1]).any() else bool(day_first)
+    order_matters = (parts[0] != parts[1]).any()
+    return None if day_first == month_first and order_matters else bool(day_first)
 
 
 def shows_an_order(text: pd.Series) -> bool:

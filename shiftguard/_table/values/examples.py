@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
+from shiftguard._core.arrays import Places
 from shiftguard._table.values.cells import as_text
 
 _ROWS, _COLUMNS = 3, 6
 
 
 def example_rows(
-    frame: pd.DataFrame, rows: NDArray[np.intp], columns: list[str]
+    frame: pd.DataFrame, rows: Places, columns: list[str]
 ) -> tuple[dict[str, str], ...]:
     """Rows from all over these positions, on the first of these columns."""
     cells = {name: frame[name].array for name in list(dict.fromkeys(columns))[:_COLUMNS]}

@@ -15,12 +15,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pyarrow.compute as pc
-from numpy.typing import NDArray
 
+from shiftguard._core.arrays import Array, Floats, Hashes
 from shiftguard._sources.names import folded
-from shiftguard._table.values.spellings import as_text
-
-Hashes = NDArray[np.uint64]
+from shiftguard._table.values.spellings import arrow_text
 
 _NULL = np.uint64(0x7FF8_0000_0000_0000)
 _WHOLE = r"^(0|-?[1-9]\d{0,14})$"
@@ -45,7 +43,7 @@ def mix(values: Hashes, salt: int = 0) -> Hashes:
     return values
 
 
-def hash_rows(columns: Iterable[NDArray[Any]], seed: int) -> Hashes:
+def hash_rows(columns: Iterable[Array], seed: int) -> Hashes:
     """A hash of each row of some arrays of numbers. Another seed gives unrelated hashes."""
     random = np.random.default_rng(seed)
     total = np.asarray(random.integers(2**64, dtype=np.uint64))
@@ -78,7 +76,7 @@ def _cells(column: pd.Series) -> Hashes:
     return np.append(_distinct(pd.Series(np.asarray(distinct, dtype=object))), _NULL)[codes]
 
 
-def _numbers(values: NDArray[np.float64]) -> Hashes:
+def _numbers(values: Floats) -> Hashes:
     # Whole numbers stay exact, so that large ids and timestamps tell rows apart.
     with np.errstate(over="ignore"):
         rounded = np.where(np.rint(values) == values, values, values.astype(np.float32))
@@ -94,7 +92,7 @@ def _times(times: pd.Series) -> Hashes:
 
 
 def _distinct(cells: pd.Series) -> Hashes:
-    text = as_text(cells)
+    text = arrow_text(cells)
     if text is not None:
         hashes = pd.util.hash_array(cells.to_numpy(dtype=object), categorize=False)
         is_number, is_time = (

@@ -41,10 +41,8 @@ def _number(text: pa.Array, spelling: str) -> pa.Array:
         return plain
     # 4K may be a label. Whether it is takes the whole column to tell: see `stray_words`.
     numbers = numbers_among(text, spelling, "")
-    if (
-        numbers.null_count > text.null_count
-        or pc.match_substring_regex(text, "[kKMBn]$").true_count
-    ):
+    has_words = numbers.null_count > text.null_count
+    if has_words or pc.match_substring_regex(text, "[kKMBn]$").true_count:
         raise pa.ArrowInvalid("not a number")
     return numbers
 
@@ -116,7 +114,7 @@ class Contents:
 
 
 def inspect(column: pd.Series) -> Contents:
-    text = as_text(column)
+    text = arrow_text(column)
     if text is None:
         present = column.dropna()
         return Contents(frozenset([infer_dtype(present)] if len(present) else []))
@@ -153,11 +151,8 @@ class Reading:
     signs: str | None = None
 
     def __call__(self, column: pd.Series) -> pd.Series:
-        text = (
-            as_text(column)
-            if self.signs is None and self.spelling not in DAY_ORDERS
-            else written(column)
-        )
+        takes_any_cell = self.signs is not None or self.spelling in DAY_ORDERS
+        text = written(column) if takes_any_cell else arrow_text(column)
         if text is None:
             return column
         text = _trimmed(text)
@@ -178,7 +173,7 @@ class Reading:
         return values.to_pandas().set_axis(column.index)
 
 
-def as_text(column: pd.Series) -> pa.Array | None:
+def arrow_text(column: pd.Series) -> pa.Array | None:
     """The column as Arrow strings, or None if it holds anything else."""
     cells = column.cat.categories if isinstance(column.dtype, pd.CategoricalDtype) else column
     if infer_dtype(cells, skipna=True) != "string" and column.dtype != pd.ArrowDtype(pa.string()):
@@ -188,10 +183,10 @@ def as_text(column: pd.Series) -> pa.Array | None:
 
 
 def written(column: pd.Series) -> pa.Array | None:
-    """As `as_text`, and for objects that mix numbers and text, as text too."""
+    """As `arrow_text`, and for objects that mix numbers and text, as text too."""
     if column.dtype == object and infer_dtype(column) in ("mixed", "mixed-integer"):
         column = column.map(str, na_action="ignore")
-    return as_text(column)
+    return arrow_text(column)
 
 
 def _trimmed(text: pa.Array) -> pa.Array:

@@ -12,7 +12,7 @@ from shiftguard._table.values.cells import Cells
 
 
 @dataclass(frozen=True)
-class Presence(Kind):
+class Nulls(Kind):
     noun = "nulls"
 
     def read(self, series: pd.Series) -> list[Values]:
