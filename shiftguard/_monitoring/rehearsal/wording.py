@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from shiftguard._core.phrases import counted, number, percent
+from shiftguard._core.phrases import counted, listed, number, percent
 from shiftguard._monitoring.rehearsal.drill import Trial
 from shiftguard._monitoring.rehearsal.faults import FAULTS
 from shiftguard._report.store.encoding import plain
@@ -34,7 +35,6 @@ def summarise(found: Rehearsed, *, values: bool = True, is_page: bool = False) -
     if found.questions:
         asked, rate = counted(len(found.questions), "question"), number(found.questions_a_year, 2)
         headline = f"The gate would have asked {asked} in {periods}, or about {rate} a year"
-    noticed = sum(report.holds() and bool(report.verdict.notices) for report in found.reports)
     sections = [] if is_page else [_as_table(grid) for grid in _grids(trials)]
     if found.advice:
         items = [(each.finding, " ", each.remedy) for each in found.advice]
@@ -47,9 +47,8 @@ def summarise(found: Rehearsed, *, values: bool = True, is_page: bool = False) -
         past,
         badge="rehearsal",
         headline=headline,
-        scope=past.scope + (f"; {noticed:,} held with a notice" if noticed else ""),
         reasons=stops(runs)[:2],
-        notices=[*([("Drill", _score(found))] if trials else []), *past.notices],
+        notices=[*_notices(found), *([("Drill", _score(found))] if trials else []), *past.notices],
         next_step="Look into each block, mend or set what you can, and rehearse again."
         if found.questions
         else "If you can live with the blind spots, start the gate with these settings.",
@@ -76,6 +75,17 @@ def as_dict(found: Rehearsed, *, values: bool = True) -> dict[str, Any]:
     added = {"drill": drill, "questions": found.questions, "advice": found.advice}
     rate = {"questions_a_year": found.questions_a_year}
     return timeline_dict(found, values=values) | plain(added) | rate
+
+
+def _notices(found: Rehearsed) -> list[tuple[str, str]]:
+    """They stop nothing, but somebody is told of each."""
+    periods = Counter(
+        name
+        for report in found.reports
+        for name in sorted({x.code for x in report.verdict.notices})
+    )
+    told = [f"`{name}` in {counted(count, 'period')}" for name, count in periods.most_common()]
+    return [("Notices", f"{listed(told, show=str)}.")] if told else []
 
 
 def _score(found: Rehearsed) -> str:
