@@ -158,12 +158,8 @@ def _thinned(site: Site, share: float) -> pd.DataFrame:
     return site.batch[site.rng.random(len(site.batch)) >= share]
 
 
-def _twice(site: Site, share: float) -> pd.DataFrame:
-    return loaded_twice(site.batch, share)
-
-
-def _short(site: Site, share: float) -> pd.DataFrame:
-    return cut_short(site.batch, share)
+def _of_batch(change: Callable[[pd.DataFrame, float], pd.DataFrame]) -> Plant:
+    return lambda site, share: change(site.batch, share)
 
 
 def _gap(site: Site, share: float) -> pd.DataFrame:
@@ -182,9 +178,9 @@ FAULTS = (
     *_sizes("respelt", "text", _rows(respelt), 0.03, 1),
     *_sizes("slice gone", "slices", _without_slice, 0.04, 0.3, "a slice of about {:.0%} gone"),
     *_sizes("inverted", "label", _with_inverted_labels, 0.15, 1),
-    *_sizes("loaded twice", "batch", _twice, 0.1, 1, "{:.0%} loaded twice"),
+    *_sizes("loaded twice", "batch", _of_batch(loaded_twice), 0.1, 1, "{:.0%} loaded twice"),
     *_sizes("sent again", "batch", _sent_again, 0.25, 1, "{:.0%} old rows sent again"),
-    *_sizes("cut short", "batch", _short, 0.15, 2 / 3, "cut short by {:.0%}"),
+    *_sizes("cut short", "batch", _of_batch(cut_short), 0.15, 2 / 3, "cut short by {:.0%}"),
     *_sizes("gap", "batch", _gap, 0.15, 0.4, "a gap of {:.0%}"),
     *_sizes("rows lost", "batch", _thinned, 0.2, 0.6, "{:.0%} of rows lost at random"),
 )

@@ -3,12 +3,10 @@
 from __future__ import annotations
 
 import re
-import statistics
 import time
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from itertools import pairwise
 from numbers import Integral
 from typing import Any
 
@@ -77,7 +75,7 @@ def rehearse(checker: Checker, last: int, periods: int, columns: Any, *, values:
 
     def warn(step: str) -> None:
         """A drill of a wide table takes minutes, so it speaks once even if nobody listens."""
-        if step.startswith("drill 3 "):
+        if step.startswith("drill 2 "):
             warnings.warn(f"{sampled} Now at {step}.", stacklevel=2)
 
     announce = listener or (warn if sampled else lambda step: None)
@@ -140,11 +138,10 @@ def _with_time_left(announce: Callable[[str], None]) -> Callable[[str], None]:
 
     def progress(step: str) -> None:
         starts.append(time.monotonic())
-        # The first step is unlike the others: it audits the window, or drills the whole batch.
-        lengths = [end - start for start, end in pairwise(starts[1:])]
         count = re.search(r"(\d+) of (\d+)", step)
-        if count and starts[2:]:
-            seconds = statistics.mean(lengths) * (int(count[2]) - int(count[1]) + 1)
+        if count and len(starts) > 1:
+            # A median, since the first period also audits its window.
+            seconds = np.median(np.diff(starts)) * (int(count[2]) - int(count[1]) + 1)
             left = f"{seconds / 60:.0f} min" if seconds > 90 else f"{seconds:.0f} s"
             step = f"{step[: count.end()]}, about {left} left"
         announce(step)
