@@ -67,6 +67,13 @@ def promote(
     few rows, or with no value in a column that the reference fills.
 
     With `history`, the promotion is recorded there too, as an event of the run `run_id` if given.
+
+    Examples:
+        >>> import tempfile, pandas as pd, shiftguard as sg
+        >>> batch = pd.DataFrame({"x": range(100)})
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     sg.promote(batch, f"{folder}/reference.parquet", reason="A new shop.").rows
+        100
     """
     reason, by, time = signed(reason, by)
     if run_id is not None and history is None:
