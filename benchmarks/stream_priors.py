@@ -135,7 +135,7 @@ def run(quick: bool) -> str:
             measure(stream, *pair)
             for stream in streams()
             if stream.is_held_out == is_held_out
-            for pair in stream.pairs(4 if quick else 8)
+            for pair in stream.pairs(4 if quick else 12)
         ]
         if cases:
             parts.append(summary(heading, pd.DataFrame(cases)))

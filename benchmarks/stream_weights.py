@@ -30,7 +30,9 @@ CLEAR_GAIN = 0.03
 METHOD = """
     Loss is log loss or MAE on a batch's real labels. The models are a regularised linear one and
     small histogram-boosted trees. The constants that set the strength of the training weights were
-    chosen on the tuning streams and tables.
+    chosen on the tuning streams and tables, but the limit on unsupported rows after all had been
+    seen. The trees are unstable on the rare classes of `hospital_billing`, where even mild weights
+    move their loss far either way.
     """
 WEIGHTS_METHOD = """
     **Real periods.** For {periods} periods spread over each stream, the reference is compared

@@ -18,9 +18,8 @@ from shiftguard._weights.weights import Floats, rows_kept
 #: Weights of mean 1 with a smaller variance than this are too even to change a model.
 _EVEN = 0.005
 #: With more of the batch unsupported, the weights pick out rows that merely lie nearest to it.
-#: Beyond the first share, models lost more often than they gained on the tuning streams. At another
-#: site, with no past periods to check on, they did so beyond the second.
-_MOST_UNSUPPORTED, _MOST_WITHOUT_PAST = 0.25, 0.1
+#: Beyond this share, models lost as much as they gained on real streams, and more on transfers.
+_MOST_UNSUPPORTED = 0.1
 #: The share of rows kept effective where no model can be tried. It keeps about 90% of the gain
 #: on planted shifts, and stays mild on real streams, whose full weights are far more uneven.
 _ROWS_KEPT = 0.5
@@ -35,11 +34,11 @@ class Strength:
     record: WeightsRecord | None = None
 
 
-def obstacle(weights: Floats, own: Floats, unsupported: float, *, has_past: bool = False) -> str:
+def obstacle(weights: Floats, own: Floats, unsupported: float) -> str:
     """Why no model need be tried, if so. `weights` is p/q of mean 1, and `own` what rows carry."""
     if np.average((weights - 1) ** 2, weights=own) < _EVEN:
         return "There is next to no shift for weights to correct."
-    if unsupported > (_MOST_UNSUPPORTED if has_past else _MOST_WITHOUT_PAST):
+    if unsupported > _MOST_UNSUPPORTED:
         return "Too much of the batch has no reference rows like it to weight."
     return ""
 

@@ -72,7 +72,7 @@ def advise(
     """`candidates` holds p/q of mean 1 for each row of the sample. `own` is what they carry."""
     data, priors, past, basis = labels.data, labels.priors, labels.past, labels.basis
     assert data is not None and priors is not None
-    refusal = obstacle(candidates[basis], own, unsupported, has_past=bool(past))
+    refusal = obstacle(candidates[basis], own, unsupported)
     if not refusal and model and not model.takes_weights:
         refusal = "Your model takes no weights."
     if refusal:
