@@ -91,6 +91,13 @@ def compare(
     Raises:
         InputError: The call is wrong, or a file is not a table. A retry would not help.
         SourceError: A table could not be reached. A retry may succeed.
+
+    Rows are taken to be independent, unless `group` or `time` says otherwise.
+
+    >>> import numpy as np, pandas as pd
+    >>> ages = pd.DataFrame({"age": np.random.default_rng(0).normal(40, 10, 2000)})
+    >>> print(compare(ages[:1000], ages[1000:] + 4).verdict.action)
+    reweight
     """
     return compare_with(reference, incoming, _options(locals()), as_policy(policy))
 
@@ -125,6 +132,14 @@ def measure_shift(
     Raises:
         InputError: The call is wrong, or the batch cannot be compared. It names every cause.
         SourceError: A table could not be reached.
+
+    The p-value holds for independent rows, or for independent groups where `group` names them.
+
+    >>> import numpy as np, pandas as pd
+    >>> ages = pd.DataFrame({"age": np.random.default_rng(0).normal(40, 10, 2000)})
+    >>> shift = measure_shift(ages[:1000], ages[1000:] + 4)
+    >>> shift.p_value < 0.01, list(shift.importances)
+    (True, ['age'])
     """
     return _step("shift", reference, incoming, _options(locals()))
 
@@ -147,7 +162,14 @@ def measure_support(
 ) -> Support:
     """Find the incoming rows that the reference has next to nothing like.
 
-    The arguments and errors are those of `measure_shift`.
+    The arguments and errors are those of `measure_shift`. A region that the reference only thinly
+    covers still counts as supported.
+
+    >>> import numpy as np, pandas as pd
+    >>> ages = pd.DataFrame({"age": np.random.default_rng(0).normal(40, 10, 2000)})
+    >>> older = pd.concat([ages[1000:1900], ages[1900:] + 100])
+    >>> round(measure_support(ages[:1000], older).unsupported_fraction.value, 1)
+    0.1
     """
     return _step("support", reference, incoming, _options(locals()))
 
@@ -172,6 +194,12 @@ def estimate_weights(
 
     The arguments and errors are those of `measure_shift`. These weights assume covariate
     shift; `compare` with a `target` gives label weights where the shift is in the labels.
+
+    >>> import numpy as np, pandas as pd
+    >>> ages = pd.DataFrame({"age": np.random.default_rng(0).normal(40, 10, 2000)})
+    >>> weights = estimate_weights(ages[:1000], ages[1000:] + 4).sample_weight
+    >>> bool(np.average(ages["age"][:1000], weights=weights) > 42)
+    True
     """
     return _step("weights", reference, incoming, _options(locals()))
 

@@ -37,7 +37,13 @@ from shiftguard._sources.opening import opened
 
 @dataclass(frozen=True, eq=False)
 class Replay:
-    """One report per period, oldest first, and what they show together."""
+    """One report per period, oldest first, and what they show together.
+
+    >>> import numpy as np, pandas as pd, shiftguard as sg
+    >>> rows = pd.DataFrame({"age": np.random.default_rng(0).normal(40, 10, 1100)})
+    >>> len(sg.replay(rows[:500], rows[500:], every=200).reports)
+    3
+    """
 
     #: One label per report: when the period starts, or its rows.
     periods: tuple[str, ...]

@@ -37,7 +37,15 @@ _PROBED_ROWS = 200
 
 @dataclass(frozen=True, eq=False)
 class Update:
-    """The model to use from now on, and why. `update_model` returns one, and has an example."""
+    """The model to use from now on, and why. `update_model` returns one, and has an example.
+
+    >>> import numpy as np
+    >>> from sklearn.linear_model import SGDRegressor
+    >>> X = np.random.default_rng(0).normal(size=(400, 1))
+    >>> old = SGDRegressor(random_state=0).fit(X, X[:, 0])
+    >>> bool(update_model(old, X, 3 * X[:, 0]).model.coef_[0] > old.coef_[0])
+    True
+    """
 
     #: The updated copy if `accepted`, else the very object that was passed in.
     model: Any

@@ -102,7 +102,15 @@ class Findings:
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Segment(Findings):
-    """The findings on one value of the `segment` column, and their verdict."""
+    """The findings on one value of the `segment` column, and their verdict.
+
+    >>> import numpy as np, pandas as pd, shiftguard as sg
+    >>> rows = pd.DataFrame({"age": np.random.default_rng(0).normal(40, 10, 1200).round()})
+    >>> rows["shop"] = ["north", "south"] * 600
+    >>> batch = rows[600:].assign(age=rows["age"].mask(rows["shop"] == "south", -9999))
+    >>> print(sg.compare(rows[:600], batch, segment="shop").segments["south"].verdict.action)
+    block
+    """
 
     column: str
     #: None for the rows where the column is null.

@@ -11,7 +11,11 @@ from shiftguard._core.results.evidence import Evidence
 
 
 class Action(StrEnum):
-    """What the pipeline should do, from mildest to worst. Equal to its string."""
+    """What the pipeline should do, from mildest to worst. Equal to its string.
+
+    >>> Action.UPDATE == "update", Action.UPDATE.reaches("block")
+    (True, False)
+    """
 
     PASS = "pass"
     REWEIGHT = "reweight"
@@ -36,7 +40,12 @@ class Action(StrEnum):
 
 @dataclass(frozen=True)
 class Estimate:
-    """A value with its 95% interval."""
+    """A value with its 95% interval.
+
+    >>> auc = Estimate(0.62, low=0.59, high=0.65)
+    >>> auc.low > 0.5
+    True
+    """
 
     value: float
     low: float

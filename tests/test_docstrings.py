@@ -1,0 +1,22 @@
+"""Every public name explains itself, with an example that runs."""
+
+import doctest
+import inspect
+from importlib import import_module
+
+import pytest
+
+import shiftguard as sg
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", sg.__all__)
+def test_a_public_name_has_an_example_that_runs(name, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    public = getattr(sg, name)
+    names = vars(import_module(public.__module__))
+    examples = doctest.DocTestFinder().find(inspect.unwrap(public), name, globs=dict(names))
+    runner = doctest.DocTestRunner(optionflags=doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE)
+    results = [runner.run(each) for each in examples]
+    assert sum(each.attempted for each in results) > 0
+    assert sum(each.failed for each in results) == 0
