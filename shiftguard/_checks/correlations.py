@@ -8,7 +8,7 @@ from typing import Literal
 
 import numpy as np
 
-from shiftguard._checks.feature import SPARSE, Feature
+from shiftguard._checks.feature import FEW_DRAWS, SPARSE, Feature
 from shiftguard._checks.learner import Floats
 from shiftguard._checks.scene import Scene, once
 from shiftguard._checks.terms import Terms, in_blocks, label_terms, terms_of, waves
@@ -67,7 +67,10 @@ class Correlations:
         starts = np.searchsorted(owners, np.arange(len(variables)))
         shared = np.array([each.feature.rows_per_draw if each.feature else 1 for each in variables])
         by_group = 1 if scene.groups is None else scene.rows_per_cluster
-        worth = np.array(rows, float) / np.maximum.outer(shared, shared).clip(min=by_group)
+        # Shared values cost a pair only where both columns have them, or one is worth few draws.
+        few = shared * (shared * FEW_DRAWS > np.median(scene.rows))
+        cost = np.maximum(np.minimum.outer(shared, shared), np.maximum.outer(few, few))
+        worth = np.array(rows, float) / cost.clip(min=by_group)
         found_terms, is_varied = np.array(found, float), np.array(varied, float)
         return cls(variables, found_terms, is_varied, owners, starts, worth, scene.before)
 

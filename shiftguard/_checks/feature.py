@@ -24,6 +24,8 @@ Role = Literal["feature", "target", "output", "slow", "calendar", "presence"]
 MANY_VALUES = 15
 #: What shows in under this share of the rows comes in bursts, each with a pattern of its own.
 SPARSE = 0.2
+#: A period that is worth fewer independent draws than this may look like anything.
+FEW_DRAWS = 25
 #: Of a squared normal. A shared value often stays for some periods, so the median would miss it.
 _UPPER_QUARTILE = 1.32
 

@@ -32,8 +32,9 @@ _CLEAR = 3.0
 #: One reference cannot show how loosely columns follow each other. There, those that explain less
 #: than this share of the variance may stay behind in a real shift as well.
 _CLOSE = 0.5
-#: Ordinary shifts move relations a little too, so a sign between columns needs this score to block.
-_SURE = 1.2
+#: Ordinary shifts move relations a little too, so a sign between columns needs this score to block,
+#: or else to show with several partners at once.
+_SURE, _SEVERAL = 1.2, 3
 
 
 def settle(seen: Seen) -> Seen:
@@ -60,7 +61,8 @@ def _unless_followed(look: Look, sign: Sign) -> Sign:
 def _between_columns(look: Look, sign: Sign, shifted: set[Feature]) -> Sign:
     if not shifted.isdisjoint(sign.between):
         return _changed(sign, is_fault=False)
-    is_slight = look.standing is not None and look.standing.score < _SURE
+    scores = look.standing.scores if look.standing else np.zeros(1)
+    is_slight = scores.max() < _SURE and (scores > 1 / _SURE).sum() < _SEVERAL
     is_doubtful = len(sign.between) > 1 and (is_slight or bool(shifted))
     return _changed(sign, is_harmless=True) if is_doubtful else sign
 

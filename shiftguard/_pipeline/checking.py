@@ -58,7 +58,7 @@ def check(encoded: Encoded, policy: Limits) -> Checked:
     findings = replace(
         findings,
         marks=marks,
-        ordinary=_ordinary(scene, found, policy),
+        ordinary=_ordinary(scene, found),
         tables=inputs.tables(counted.reference_digest, counted.incoming_digest),
         batch_fingerprint=counted.incoming_digest,
     )
@@ -112,7 +112,7 @@ def shared_tests(policy: Limits) -> float:
     return max(Limits.alpha / policy.alpha, 1)
 
 
-def _ordinary(scene: Scene, found: list[Judged], policy: Limits) -> Ordinary | None:
+def _ordinary(scene: Scene, found: list[Judged]) -> Ordinary | None:
     periods, episodes = scene.timing.periods, scene.options.episodes
     if periods is None:
         return None

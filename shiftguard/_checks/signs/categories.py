@@ -55,7 +55,7 @@ def _describe(look: Look) -> Iterator[Sign]:
     if not held.any() or is_new.all():
         return
     share = held.sum() / len(look.values)
-    is_harmless = share <= FEW_UNSUPPORTED
+    is_harmless, is_renewed = share <= FEW_UNSUPPORTED, False
     is_fault = feature.role == "slow" and _has_another_form(look, is_new)
     if look.standing is not None:
         # Counted anew: the whole reference knows more values, and those of a fault stay new.
@@ -89,6 +89,7 @@ def _describe(look: Look) -> Iterator[Sign]:
             words,
             is_fault=bool(is_fault),
             is_harmless=is_harmless,
+            is_certain=is_fault and not is_renewed and share > 1 / 2,  # The column was coded anew.
             rows=_holding(feature, values),
             values=shown,
             evidence=look.history(

@@ -27,7 +27,7 @@ _TRACE = 0.3
 _FAINT = 0.2
 #: A column gives the label away if it explains this share of its variance. Classes have changed
 #: places if putting them back restores this share of their relation.
-_MOST = 0.75
+_MOST, _NEARLY_ALL = 0.75, 0.9
 _BINS = 24
 #: Late labels leave a class short in this last share of a period, by at least this much on the
 #: scale of `of_shares`: from 30% to 17%.
@@ -195,7 +195,8 @@ def _describe_leak(
     label: Feature, relation: _Relation | None, shares: Floats, look: Look
 ) -> Iterator[Sign]:
     period = look.period
-    if shares[period] <= _MOST:
+    # A measurement can follow a quantity closely for a season, but hardly gives a class away.
+    if shares[period] <= (_MOST if label.is_discrete else _NEARLY_ALL):
         return
     if relation and relation.kept[period] + 3 * np.sqrt(relation.chance[period]) < 0.5:
         return  # The labels left their old relations for this column: concept shift.

@@ -25,6 +25,9 @@ _GONE, _REVERSED = 0.7, 1.3
 _LEAST_STRENGTH = 0.1
 #: A pattern is real if it is this many times what chance gives.
 BEYOND_CHANCE = 5
+#: Above this share, what is kept is taken on a logarithmic scale. The second is all of it there.
+_WEAK = 0.5
+_WHOLE = np.arcsinh(1 / _WEAK)
 
 
 def watches(scene: Scene) -> Iterator[Watch]:
@@ -54,7 +57,11 @@ def _family(block: Correlations, own: int, others: list[int], strong: list[int])
     )
     real = np.where(usual > BEYOND_CHANCE * noise, usual - noise, np.nan)
     chance = 1 / (block.rows[:, own, [others[0], *strong]] * real)
-    return Family(shown / real, chance, _LEAST_LOST, -1, block.variables[own].since, may_drift=True)
+    kept = shown / real
+    # A relation may double or halve from period to period, and still be far from none.
+    scaled, chance = np.arcsinh(kept / _WEAK), chance / (kept**2 + _WEAK**2)
+    least = _WHOLE - np.arcsinh((1 - _LEAST_LOST) / _WEAK)
+    return Family(scaled, chance, least, -1, block.variables[own].since, may_drift=True)
 
 
 def _describe(
@@ -62,8 +69,9 @@ def _describe(
 ) -> Iterator[Sign]:
     family = look.watch.family
     assert family is not None
+    kept = _WEAK * np.sinh(family.values[:, look.place])
     if look.is_unusual:
-        lost, other = 1 - family.values[look.period, look.place], partners[look.place]
+        lost, other = 1 - kept[look.period], partners[look.place]
     else:
         lost, other = _severed(block, own, others)
     if lost <= _LEAST_LOST * look.is_unusual or (look.feature.is_sparse and not look.is_unusual):
@@ -72,10 +80,12 @@ def _describe(
     change = "is reversed" if lost > _REVERSED else "is gone" if lost > _GONE else "has weakened"
     words = f"its relation with {quoted(partner.name)} {change}: a broken join, or other values?"
     title = f"its relation with {quoted(partner.name)}, beside the usual"
-    evidence = look.history(title, family.values[:, look.place])
+    evidence = look.history(title, kept)
     mark = look.mark("relation", lost, words, partner=partner.name, evidence=evidence)
     # The column that broke loses all of its relations, and its partners only one each.
-    clearly_lost = np.nan_to_num(1 - family.values - 3 * np.sqrt(family.chance))[look.period, 0]
+    clearly_lost = np.nan_to_num(_WHOLE - family.values - 3 * np.sqrt(family.chance))[
+        look.period, 0
+    ]
     yield Sign(mark, between=(look.feature, partner.feature), weight=float(clearly_lost))
 
 
