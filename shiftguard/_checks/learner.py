@@ -23,13 +23,10 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
+from shiftguard._core.arrays import Array, Floats, Mask
 from shiftguard._core.results.faults import FEWEST_PERIODS
 from shiftguard._table.time.rhythms import Calendar
-
-Floats = NDArray[np.float64]
-Mask = NDArray[np.bool_]
 
 #: A score of 1 takes this many standard errors, and more where many statistics are searched.
 _STANDARD_ERRORS = 3.3
@@ -113,7 +110,7 @@ class Learner:
         self._bounds = np.cumsum([0, *widths])
         self._owners = np.repeat(np.arange(len(widths)), widths)
 
-        def of_statistics(field: str) -> NDArray[Any]:
+        def of_statistics(field: str) -> Array:
             settings = [getattr(family, field) for family in families]
             return np.concatenate(list(map(np.full, widths, settings)))
 
@@ -321,7 +318,7 @@ def without_rhythms(calendar: Calendar, values: Floats) -> Floats:
     return left + level
 
 
-def of_shares(counts: NDArray[Any], rows: NDArray[Any], least: float, **more: Any) -> Family:
+def of_shares(counts: Array, rows: Array, least: float, **more: Any) -> Family:
     """Shares, as the arcsine of their root. On that scale chance is alike for any share."""
     rows = np.where(rows > 0, rows, np.nan).reshape(len(counts), -1)
     shares = counts.reshape(len(counts), -1) / rows

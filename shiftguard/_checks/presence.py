@@ -6,8 +6,8 @@ from collections import Counter
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
+from shiftguard._core.arrays import Floats, Places
 from shiftguard._core.options import LEAST_ROWS, Options
 from shiftguard._core.results.segments import Presence
 from shiftguard._table.reading.segments import Name, positions_by_segment
@@ -18,7 +18,7 @@ def presences_of(
     options: Options,
     names: list[Name],
     counts: tuple[Counter[Name], Counter[Name]],
-    periods: NDArray[np.intp] | None,
+    periods: Places | None,
 ) -> dict[Name, Presence]:
     """`periods` holds the past period of each row of the reference's sample, or -1."""
     from scipy.stats import hypergeom
@@ -40,7 +40,7 @@ def presences_of(
     }
 
 
-def _usual_odds(reference: NDArray[np.intp], incoming: NDArray[np.intp]) -> float:
+def _usual_odds(reference: Places, incoming: Places) -> float:
     """Incoming rows for each reference row. One segment that booms must not dwarf the rest."""
     overall = float(incoming[reference > 0].sum() / reference.sum())
     telling = (reference >= LEAST_ROWS) & (incoming > 0)
@@ -57,9 +57,9 @@ def _groups_holding(sample: pd.DataFrame, column: str, group: str, names: list[N
 
 def _fewest_past_rows(
     column: pd.Series,
-    periods: NDArray[np.intp] | None,
+    periods: Places | None,
     names: list[Name],
-    expected: NDArray[np.float64],
+    expected: Floats,
 ) -> list[float | None]:
     """`expected`, scaled to each segment's lowest share of a period since it first appeared."""
     if periods is None:

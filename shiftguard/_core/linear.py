@@ -13,7 +13,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import expit
 
-Floats = NDArray[np.float64]
+from shiftguard._core.arrays import Floats
+
 Reals = NDArray[np.floating[Any]]
 
 #: Keeps a Newton step finite where the model is all but sure of its rows.

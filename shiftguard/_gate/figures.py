@@ -9,8 +9,8 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
+from shiftguard._core.arrays import Floats
 from shiftguard._core.phrases import percent, quoted
 from shiftguard._core.results.verdict import Reason
 from shiftguard._gate.findings import short_hash
@@ -29,7 +29,7 @@ _SHARE_RISE, _FAR_RISE = 0.05, 0.01
 #: A relation counts from this size and so many standard errors. It is lost below this part.
 _LEAST_RELATION, _ERRORS, _KEPT = 0.15, 6, 0.4
 
-Features = dict[str, NDArray[np.float64]]
+Features = dict[str, Floats]
 
 
 def figures_of(sample: pd.DataFrame, columns: Sequence[str]) -> dict[str, Figures]:

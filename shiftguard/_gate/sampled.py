@@ -17,8 +17,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-from numpy.typing import NDArray
 
+from shiftguard._core.arrays import Floats
 from shiftguard._core.errors import SourceError
 from shiftguard._core.options import Options
 from shiftguard._gate.findings import WHOLE_ROW
@@ -51,7 +51,6 @@ from shiftguard._table.reading.frames import read_frame
 from shiftguard._table.reading.names import with_spelling
 from shiftguard._table.reading.time_range import timed_range
 
-Floats = NDArray[np.float64]
 Placed = Callable[[pa.RecordBatch], tuple[pd.DataFrame, Any]]
 
 _CHANGED = "The table has changed since its rows were judged. Ask the gate for them again."

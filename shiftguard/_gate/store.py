@@ -14,11 +14,12 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from shiftguard._core.arrays import Mask, Places
 from shiftguard._sources.base import Chunks, Source, chunk_rows, joined
 from shiftguard._sources.spool import Spool
 
 #: Rows' numbers in a store.
-Numbers = NDArray[np.intp]
+Numbers = Places
 
 #: Tables that take less than this never touch the disk.
 _BYTES_IN_MEMORY = 64 << 20
@@ -102,7 +103,7 @@ class Selection(Source):
     name = "the replayed rows"
 
     store: RowStore
-    parts: Sequence[tuple[_Piece, NDArray[np.bool_]]]
+    parts: Sequence[tuple[_Piece, Mask]]
     empty: pd.DataFrame
     blanks: Mapping[str, Numbers]
     _untyped: dict[str, list[str]] = field(default_factory=dict)

@@ -12,12 +12,12 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from datetime import date
-from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from shiftguard._core.arrays import Array, Hashes, Mask
 from shiftguard._core.options import Options
 from shiftguard._core.results.evidence import Selector
 from shiftguard._gate.findings import WHOLE_ROW
@@ -235,7 +235,7 @@ class SourceView(TableView):
         return chunk, self.schedule.calendar.clock(times).view(np.int64)
 
 
-def has_label(rows: pd.DataFrame, options: Options) -> NDArray[np.bool_]:
+def has_label(rows: pd.DataFrame, options: Options) -> Mask:
     """With no target, every row counts as labelled."""
     if options.target in rows.columns:
         return rows[options.target].notna().to_numpy()
@@ -257,7 +257,7 @@ def hash_sums(
     identity = mix(positions.view(np.uint64))
     identity += fingerprints(rows, [name for name in rows.columns if name == options.key])
 
-    def summed(values: NDArray[Any]) -> NDArray[np.uint64]:
+    def summed(values: Array) -> Hashes:
         return np.add.reduceat(values[order], firsts, dtype=np.uint64)
 
     sums = {ROWS: summed(np.ones_like(identity)), LABELS: summed(has_label(rows, options))}
@@ -287,7 +287,7 @@ def merged(parts: Iterable[Sums]) -> Sums:
     return total
 
 
-def are_set_aside(aside: SetAside, rows: pd.DataFrame, options: Options) -> NDArray[np.bool_]:
+def are_set_aside(aside: SetAside, rows: pd.DataFrame, options: Options) -> Mask:
     """The quarantined rows, or all of them where they cannot be told from the others."""
     needed = {each.column for selector in aside.selectors for each in selector}
     if aside.selectors and needed <= set(rows.columns):

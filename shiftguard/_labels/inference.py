@@ -11,13 +11,13 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse, special
 
-Floats = NDArray[np.float64]
+from shiftguard._core.arrays import Array, Floats, Hashes, Mask, Places
+
 Singles = NDArray[np.float32]
-Ints = NDArray[np.intp]
+Ints = Places
 #: Class numbers, or the values of a continuous target.
-Numbers = NDArray[Any]
-Mask = NDArray[np.bool_]
-Keys = NDArray[np.uint64]
+Numbers = Array
+Keys = Hashes
 
 _SMALLEST_P_VALUE = 1e-300
 #: Up to so many columns are summed sooner one by one than by building a sparse matrix.

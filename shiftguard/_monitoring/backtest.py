@@ -12,9 +12,9 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 from sklearn.base import is_classifier
 
+from shiftguard._core.arrays import Array, Floats
 from shiftguard._core.errors import InputError
 from shiftguard._core.phrases import cell
 from shiftguard._core.results.backtest import STRATEGIES, Backtest
@@ -29,8 +29,6 @@ from shiftguard._weights.carried import own_weights
 from shiftguard._weights.cross_fit import model_columns, text_types, typed
 from shiftguard._weights.fitting import fit_weighted
 from shiftguard._weights.gain import row_losses
-
-Floats = NDArray[np.float64]
 
 _MEAN_OF_LOSS = {"absolute error": "MAE", "squared error": "MSE"}
 
@@ -124,7 +122,7 @@ class Backtester:
         X = typed(rows[self._columns], types)
         return _Fitted(fit_weighted(self._options.model, X, labels, weights), types)
 
-    def _labelled(self, rows: pd.DataFrame) -> tuple[pd.DataFrame, NDArray[Any]]:
+    def _labelled(self, rows: pd.DataFrame) -> tuple[pd.DataFrame, Array]:
         labels = rows[self._options.target]
         if not is_classifier(self._options.model):
             labels = pd.Series(numbers(labels), labels.index)

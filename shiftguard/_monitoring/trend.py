@@ -15,9 +15,9 @@ from itertools import combinations
 from typing import Literal
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.special import stdtr
 
+from shiftguard._core.arrays import Floats, Places
 from shiftguard._core.phrases import listed, quoted
 from shiftguard._core.results.findings import Findings
 
@@ -31,7 +31,6 @@ _LEAST_CHANGE = 0.05
 _LEAST_NOISE = 0.005
 _MISFIT = "the misfit with the other columns"
 
-Floats = NDArray[np.float64]
 #: What is measured, and in which column, if in one.
 Key = tuple[str, str | None]
 
@@ -119,7 +118,7 @@ def _is_same_event(change: Change, other: Change) -> bool:
     return change.sudden == other.sudden
 
 
-def _spans(count: int) -> NDArray[np.intp]:
+def _spans(count: int) -> Places:
     """For each shape, the last period at the old level and the first at the new."""
     # A break inside a period leaves that one between the levels.
     steps = [

@@ -7,11 +7,10 @@ from functools import partial
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from shiftguard._checks.scene import Census
 from shiftguard._checks.signs.wild_labels import count_wild, wild_bounds
-from shiftguard._core.arrays import Hashes
+from shiftguard._core.arrays import Floats, Hashes, Places
 from shiftguard._pipeline.read import Drawn, Inputs
 from shiftguard._table.columns.prepare import Prepared
 from shiftguard._table.values.hashing import fingerprints, mix
@@ -62,9 +61,9 @@ def _tally(
     columns: list[str],
     rate: float,
     target: str,
-    bounds: NDArray[np.float64] | None,
+    bounds: Floats | None,
     chunk: pd.DataFrame,
-) -> tuple[Hashes, Hashes, NDArray[np.intp]]:
+) -> tuple[Hashes, Hashes, Places]:
     hashes = fingerprints(chunk, columns)
     kept = hashes if rate >= 1 else hashes[mix(hashes, 1) / 2.0**64 < rate]
     wild = np.zeros(0, np.intp) if bounds is None else count_wild(bounds, chunk[target])

@@ -13,13 +13,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import sklearn
-from numpy.typing import NDArray
 from sklearn.base import is_classifier
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 from sklearn.exceptions import NotFittedError
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
+from shiftguard._core.arrays import Array, Floats
 from shiftguard._core.errors import InputError, ShiftguardError
 from shiftguard._core.phrases import listed
 from shiftguard._retraining.boosters import extender_of, unknown_categories
@@ -193,7 +193,7 @@ def _require_updatable(model: Any) -> None:
         )
 
 
-def _class_obstacle(model: Any, labels: NDArray[Any], trained_on: NDArray[Any]) -> str | None:
+def _class_obstacle(model: Any, labels: Array, trained_on: Array) -> str | None:
     known = set(model.classes_.tolist())
     if unseen := set(labels.tolist()) - known:
         return f"the new rows hold {len(unseen)} classes that it lacks; train a new model"
@@ -202,7 +202,7 @@ def _class_obstacle(model: Any, labels: NDArray[Any], trained_on: NDArray[Any]) 
     return None
 
 
-def _trained_further(model: Any, X: Any, y: NDArray[Any], seed: int) -> Any:
+def _trained_further(model: Any, X: Any, y: Array, seed: int) -> Any:
     """May change `model`."""
     if isinstance(model, ReweightedEstimator):
         model.estimator_ = _trained_further(model.estimator_, X, y, seed)
@@ -240,7 +240,7 @@ def _settings(model: Any, **wanted: Any) -> Iterator[None]:
     model.set_params(**original)
 
 
-def _fit_on_old_bins(model: Any, X: Any, y: NDArray[Any]) -> None:
+def _fit_on_old_bins(model: Any, X: Any, y: Array) -> None:
     """Warm-start histogram boosting without letting it choose new bins and category codes.
 
     Left alone it does, then reads its old trees through them, and so fits the new trees to
@@ -267,6 +267,6 @@ def _fit_on_old_bins(model: Any, X: Any, y: NDArray[Any]) -> None:
         raise NotImplementedError(f"scikit-learn {sklearn.__version__} does not keep its bins")
 
 
-def _output_after(model: Any, X: Any, rounds: int) -> NDArray[np.float64]:
+def _output_after(model: Any, X: Any, rounds: int) -> Floats:
     stages = model.staged_decision_function if is_classifier(model) else model.staged_predict
     return next(islice(stages(X), rounds - 1, None))

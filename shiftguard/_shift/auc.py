@@ -2,29 +2,23 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
-from numpy.typing import NDArray
 
+from shiftguard._core.arrays import Array, Floats, Mask, Places
 from shiftguard._core.results.verdict import Estimate
 from shiftguard._shift.classifier.clusters import Clusters
 
 Z_95 = 1.959964
 
 
-def auc(
-    scores: NDArray[Any], is_incoming: NDArray[np.bool_], weights: NDArray[Any] | None = None
-) -> float:
+def auc(scores: Array, is_incoming: Mask, weights: Array | None = None) -> float:
     placements = _placements(scores, is_incoming, weights)[is_incoming]
     mean = np.average(placements, weights=None if weights is None else weights[is_incoming])
     # Rounding must not carry it past a limit of 1, which means that a check is off.
     return float(np.clip(mean, 0, 1))
 
 
-def auc_estimate(
-    scores: NDArray[Any], is_incoming: NDArray[np.bool_], cluster_ids: NDArray[np.intp]
-) -> Estimate:
+def auc_estimate(scores: Array, is_incoming: Mask, cluster_ids: Places) -> Estimate:
     """DeLong's interval by cluster, never narrower than that of a score without ties."""
     placements = _placements(scores, is_incoming)
     value = float(placements[is_incoming].mean())
@@ -37,9 +31,7 @@ def auc_estimate(
     return Estimate(value, float(max(value - margin, 0)), float(min(value + margin, 1)))
 
 
-def rank_z(
-    scores: NDArray[Any], is_incoming: NDArray[np.bool_], cluster_ids: NDArray[np.intp] | None
-) -> float:
+def rank_z(scores: Array, is_incoming: Mask, cluster_ids: Places | None) -> float:
     """Mann-Whitney's z, with the variance of clusters where rows come in them."""
     if len(scores) == 0 or is_incoming.all() or not is_incoming.any():
         return 0.0
@@ -53,9 +45,7 @@ def rank_z(
     return float(z)
 
 
-def _placements(
-    scores: NDArray[Any], is_incoming: NDArray[np.bool_], weights: NDArray[Any] | None = None
-) -> NDArray[np.float64]:
+def _placements(scores: Array, is_incoming: Mask, weights: Array | None = None) -> Floats:
     """For each row, the share of the other side that it is ordered correctly against."""
     distinct, levels = np.unique(scores.astype(np.float32), return_inverse=True)
     cells = levels + len(distinct) * is_incoming

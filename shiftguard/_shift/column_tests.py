@@ -9,14 +9,12 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.special import chdtrc, expit, log_ndtr
 
+from shiftguard._core.arrays import Floats, Mask, Places
 from shiftguard._shift.classifier.design import Design
 from shiftguard._table.kinds.column import BINS, NULL
 from shiftguard._table.kinds.text import telling_features
-
-Floats = NDArray[np.float64]
 
 #: How the false alarms allowed are split. Location gets most, because gentle drift is the
 #: hardest to see; faults give far smaller p-values and need little.
@@ -42,7 +40,7 @@ _TAIL_SHARES = np.array([0.001, 0.0035, 0.01, 0.02, 0.042])
 class ColumnTests:
     """One family of tests: the feature that each is about, and its log p-value."""
 
-    features: NDArray[np.intp]
+    features: Places
     log_p: Floats
 
 
@@ -93,7 +91,7 @@ def p_from_log(log_p: float) -> float:
     return float(np.exp(min(max(log_p, -690), 0)))
 
 
-def _test(design: Design, features: NDArray[np.intp], scores: Floats) -> ColumnTests:
+def _test(design: Design, features: Places, scores: Floats) -> ColumnTests:
     effects = np.ones(len(features))
     if (clusters := design.clusters) is not None:
         for i, feature in enumerate(features):
@@ -110,7 +108,7 @@ def _least_rows(design: Design) -> float:
     return float(8 / -np.log(min(table.reference_rows, table.incoming_rows) / table.rows))
 
 
-def _tails(design: Design, features: NDArray[np.intp]) -> ColumnTests:
+def _tails(design: Design, features: Places) -> ColumnTests:
     """Outliers spread over several bins, each too small to be significant alone."""
     ranks, sizes = design.ranks[features], design.sizes[features]
     beyond = np.stack([-ranks, ranks], axis=1)[:, :, None, :] > 0.5 - _TAIL_SHARES[:, None]
@@ -119,7 +117,7 @@ def _tails(design: Design, features: NDArray[np.intp]) -> ColumnTests:
     return _test(design, features[tested[0]], beyond[tested].astype(float))
 
 
-def _single_bins(design: Design, included: NDArray[np.bool_]) -> ColumnTests:
+def _single_bins(design: Design, included: Mask) -> ColumnTests:
     table = design.table
     least = _least_rows(design)
     features, bins = np.nonzero((design.sizes[:, :NULL] >= least) & included[:, None])
@@ -138,7 +136,7 @@ def _single_bins(design: Design, included: NDArray[np.bool_]) -> ColumnTests:
     return ColumnTests(features, _log_p(*arguments, effects[features, bins]))
 
 
-def _shape(design: Design, features: NDArray[np.intp]) -> ColumnTests:
+def _shape(design: Design, features: Places) -> ColumnTests:
     """Pearson's chi-square, on cells merged until each expects enough rows on both sides."""
     table = design.table
     share = table.incoming_rows / table.rows
@@ -168,7 +166,7 @@ def _shape(design: Design, features: NDArray[np.intp]) -> ColumnTests:
     return ColumnTests(features[tested], _log_chi_square_tail(statistic[tested], freedom[tested]))
 
 
-def _log_chi_square_tail(statistic: Floats, freedom: NDArray[np.intp]) -> Floats:
+def _log_chi_square_tail(statistic: Floats, freedom: Places) -> Floats:
     tail = chdtrc(freedom, statistic)
     chernoff = (freedom - statistic + freedom * np.log(np.maximum(statistic / freedom, 1))) / 2
     return np.where(tail > 1e-300, np.log(np.maximum(tail, 1e-300)), chernoff)

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import log_ndtr
 
+from shiftguard._core.arrays import Floats
 from shiftguard._core.results.features import ColumnChange, Shift
 from shiftguard._shift.auc import auc_estimate, rank_z
 from shiftguard._shift.classifier.design import Design
@@ -16,8 +17,6 @@ from shiftguard._shift.classifier.term_model import TermModel
 from shiftguard._shift.column_tests import ColumnTests, joint_p_value, p_from_log, run_column_tests
 from shiftguard._shift.explaining.changes import Explanation, describe_column
 from shiftguard._shift.explaining.misfit import misfits
-
-Floats = NDArray[np.float64]
 
 #: Below this the column tests have settled it. Leaving a test out can only raise the p-value.
 _SETTLED = 1e-8

@@ -8,14 +8,12 @@ from __future__ import annotations
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
+from shiftguard._core.arrays import Floats
 from shiftguard._core.errors import InputError
 from shiftguard._core.options import Options
 from shiftguard._core.phrases import quoted
 from shiftguard._core.results.verdict import Reason
-
-Floats = NDArray[np.float64]
 
 
 def own_weights(rows: pd.DataFrame, name: str | None) -> Floats:

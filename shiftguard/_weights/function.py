@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
+from shiftguard._core.arrays import Array, Floats
 from shiftguard._core.errors import InputError
 from shiftguard._core.options import Options
 from shiftguard._core.phrases import listed
@@ -23,8 +23,6 @@ from shiftguard._table.values.spellings import Reading
 from shiftguard._weights.carried import own_weights
 from shiftguard._weights.reading import read_like_reference
 from shiftguard._weights.weights import ratio_from_log
-
-Floats = NDArray[np.float64]
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,7 +58,7 @@ class LabelRatio:
     """p(y)/q(y), from the row's label."""
 
     target: str
-    weigher: Callable[[pd.Series], NDArray[Any]]
+    weigher: Callable[[pd.Series], Array]
 
     @property
     def columns(self) -> list[str]:

@@ -5,9 +5,9 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 from sklearn.base import is_classifier, is_regressor
 
+from shiftguard._core.arrays import Array, Floats
 from shiftguard._core.errors import InputError
 from shiftguard._core.results.labels import METRICS
 
@@ -32,7 +32,7 @@ def choose_metric(estimator: Any, metric: str | None) -> str:
     return metric or choices[0]
 
 
-def row_losses(model: Any, X: Any, y: NDArray[Any], metric: str) -> NDArray[np.float64]:
+def row_losses(model: Any, X: Any, y: Array, metric: str) -> Floats:
     """Each row's loss; for RMSE its square, and for accuracy 1 where the model is wrong."""
     if metric == "log_loss":
         is_true_class = y[:, None] == np.asarray(model.classes_)

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 from sklearn.utils import _safe_indexing  # Public in scikit-learn's reference, despite its name.
 
+from shiftguard._core.arrays import Array, Floats, Places
 from shiftguard._core.errors import InputError
 
 
@@ -16,11 +16,11 @@ def count_rows(X: Any) -> int:
     return X.shape[0] if hasattr(X, "shape") else len(np.asarray(X, dtype=object))
 
 
-def take(X: Any, rows: NDArray[np.intp]) -> Any:
+def take(X: Any, rows: Places) -> Any:
     return _safe_indexing(X, rows)
 
 
-def per_row(name: str, values: Any, X: Any) -> NDArray[Any]:
+def per_row(name: str, values: Any, X: Any) -> Array:
     """One value per row of X, by position. Refuses a Series of those rows in another order."""
     array = np.asarray(values)
     if array.shape != (count_rows(X),):
@@ -42,7 +42,7 @@ def per_row(name: str, values: Any, X: Any) -> NDArray[Any]:
     return array
 
 
-def checked_weights(sample_weight: Any, X: Any) -> NDArray[np.float64]:
+def checked_weights(sample_weight: Any, X: Any) -> Floats:
     weights = pd.to_numeric(per_row("sample_weight", sample_weight, X), errors="coerce")
     weights = np.asarray(weights, dtype=float)
     if not (np.isfinite(weights).all() and (weights >= 0).all() and weights.any()):
@@ -52,7 +52,7 @@ def checked_weights(sample_weight: Any, X: Any) -> NDArray[np.float64]:
     return weights
 
 
-def clusters_of(groups: Any, X: Any) -> NDArray[np.intp]:
+def clusters_of(groups: Any, X: Any) -> Places:
     """A dense id per row, shared within a group. A row with no group stands alone."""
     if groups is None:
         return np.arange(count_rows(X))
@@ -62,7 +62,7 @@ def clusters_of(groups: Any, X: Any) -> NDArray[np.intp]:
     return ids
 
 
-def shuffled_ranks(cluster_ids: NDArray[np.intp], seed: int) -> NDArray[np.intp]:
+def shuffled_ranks(cluster_ids: Places, seed: int) -> Places:
     """Each row's place in a random order of the clusters, so that splits keep clusters whole."""
     present, dense = np.unique(cluster_ids, return_inverse=True)
     return np.random.default_rng(seed).permutation(len(present))[dense]

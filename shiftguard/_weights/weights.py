@@ -6,8 +6,8 @@ from collections.abc import Collection
 from dataclasses import replace
 
 import numpy as np
-from numpy.typing import NDArray
 
+from shiftguard._core.arrays import Floats
 from shiftguard._core.options import Options
 from shiftguard._core.results.weights import Weights
 from shiftguard._shift.auc import auc
@@ -15,8 +15,6 @@ from shiftguard._shift.classifier.design import Design
 from shiftguard._shift.classifier.domain import Domain
 from shiftguard._shift.classifier.histograms import RowBlocks
 from shiftguard._shift.classifier.term_model import fit_terms
-
-Floats = NDArray[np.float64]
 
 #: The Pareto index ignores scale, so it can be high where no weight is large enough to matter.
 _HARMLESS_WEIGHT = 10

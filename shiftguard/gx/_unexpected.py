@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
+from shiftguard._core.arrays import Places
 from shiftguard._core.errors import InputError
 from shiftguard._sources.base import Source
 
@@ -60,7 +60,7 @@ def unexpected_fields(
     return fields
 
 
-def _flagged(source: Source, positions: NDArray[np.intp]) -> pd.DataFrame:
+def _flagged(source: Source, positions: Places) -> pd.DataFrame:
     """These rows of a SQL batch. Its spool gives them in the order that the comparison met them."""
     pieces, start = [], 0
     with closing(source.chunks()) as chunks:

@@ -3,22 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from shiftguard._checks.learner import as_share, of_shares
 from shiftguard._checks.scene import Scene, once
 from shiftguard._checks.slices import has_slices
 from shiftguard._checks.watch import Look, Sign, Watch
+from shiftguard._core.arrays import Array, Hashes, Mask, Places
 from shiftguard._core.durations import DAY
 from shiftguard._core.phrases import percent, quoted
 from shiftguard._core.results.faults import Mark
 from shiftguard._table.values.hashing import hash_rows
-
-Hashes = NDArray[np.uint64]
 
 #: With fewer distinct rows, their counts could share a factor by chance.
 _LEAST_DISTINCT = 20
@@ -116,15 +113,13 @@ def _are_repeated(hashes: Hashes) -> bool:
     return len(pd.unique(hashes)) < 0.6 * len(hashes)
 
 
-def _repeated_slices(
-    scene: Scene, own: NDArray[np.intp]
-) -> Iterator[tuple[NDArray[Any], str, str]]:
+def _repeated_slices(scene: Scene, own: Places) -> Iterator[tuple[Array, str, str]]:
     """The slices in which each of these rows has a copy: their rows, column and words."""
     assert scene.census is not None
     timing, is_single = scene.timing, ~pd.Index(scene.census.hashes[own]).duplicated(keep=False)
     if (~is_single).sum() < 2 * _LEAST_DISTINCT:
         return
-    columns: list[tuple[str, NDArray[Any], Callable[[float], str]]]
+    columns: list[tuple[str, Array, Callable[[float], str]]]
     columns = [(x.name, x.sample, x.show) for x in scene.having("feature") if has_slices(x)]
     if timing.dates is not None and timing.dates.are_timestamps:
         days = np.append(timing.reference, timing.batch) // DAY * DAY
@@ -158,7 +153,7 @@ def _row_hashes(scene: Scene) -> pd.Index:
     return pd.Index(hash_rows([each.values for each in scene.having("feature")], 0))
 
 
-def _in_previous_period(scene: Scene, hashes: Hashes) -> NDArray[np.bool_]:
+def _in_previous_period(scene: Scene, hashes: Hashes) -> Mask:
     """For each row, whether a row of the period before has the same hash."""
     periods = scene.periods.astype(np.uint64)
     return pd.Index(hashes + periods).isin(hashes + periods + np.uint64(1))

@@ -8,13 +8,13 @@ from collections import Counter
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
+from shiftguard._core.arrays import Counts, Places
 from shiftguard._core.phrases import percent, quoted
 from shiftguard._table.kinds.column import Column
 from shiftguard._table.kinds.nearness import most_new_by_chance
 
-Positions = NDArray[np.intp]
+Positions = Places
 
 #: Respelt labels must fill this share of the batch, and this many rows, to be more than typos.
 _LEAST_SHARE = 0.01
@@ -100,7 +100,7 @@ def _have_the_same_shares(column: Column, gone: Positions, new: Positions) -> bo
     return bool((np.abs(before / n - after / m) <= _SAME_SHARE * error).all())
 
 
-def _commonest_first(counts: NDArray[np.int32]) -> Positions:
+def _commonest_first(counts: Counts) -> Positions:
     return np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]
 
 

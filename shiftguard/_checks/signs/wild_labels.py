@@ -6,10 +6,11 @@ from collections.abc import Iterator
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from shiftguard._checks.scene import Scene
 from shiftguard._checks.watch import Look, Sign, Watch
+from shiftguard._core.arrays import Floats, Places
 from shiftguard._core.phrases import counted
 from shiftguard._core.results.evidence import Condition
 
@@ -19,7 +20,7 @@ _LEAST_LABELS, _RANGES = np.array([3, 1]), np.array([10.0, 1000.0])
 
 
 @np.errstate(over="ignore")
-def wild_bounds(labels: ArrayLike) -> NDArray[np.float64]:
+def wild_bounds(labels: ArrayLike) -> Floats:
     """A lower and an upper row of bounds. None is wild where the reference has infinite labels."""
     values = _numbers(labels)
     finite = values[np.isfinite(values)]
@@ -28,7 +29,7 @@ def wild_bounds(labels: ArrayLike) -> NDArray[np.float64]:
     return bounds + np.inf * np.array([[-1], [1]]) if np.isinf(values).any() else bounds
 
 
-def count_wild(bounds: NDArray[np.float64], labels: ArrayLike) -> NDArray[np.intp]:
+def count_wild(bounds: Floats, labels: ArrayLike) -> Places:
     """How many labels lie beyond each bound. Counts add up over chunks."""
     values = _numbers(labels)[:, None]
     return np.array([(values < bounds[0]).sum(axis=0), (values > bounds[1]).sum(axis=0)])
@@ -60,5 +61,5 @@ def _describe(look: Look) -> Iterator[Sign]:
         yield Sign(look.mark("wild_labels", total, words, is_fault=True, rows=rows))
 
 
-def _numbers(labels: ArrayLike) -> NDArray[np.float64]:
+def _numbers(labels: ArrayLike) -> Floats:
     return pd.to_numeric(pd.Series(labels), errors="coerce").to_numpy(np.float64, na_value=np.nan)

@@ -11,7 +11,8 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 from numpy.random import Generator
-from numpy.typing import NDArray
+
+from shiftguard._core.arrays import Mask
 
 #: Gives what a column's values become where a fault strikes: one value, or one for each row.
 Change = Callable[[pd.Series, Generator], object]
@@ -58,7 +59,7 @@ def inverted(labels: pd.Series, *, is_continuous: bool) -> pd.Series:
 
 def in_some_rows(
     values: pd.Series, share: float, change: Change, rng: Generator
-) -> tuple[pd.Series, NDArray[np.bool_]]:
+) -> tuple[pd.Series, Mask]:
     """The column with about that share of its rows changed, and which rows those are."""
     rows = rng.random(len(values)) < share
     return values.mask(rows, change(values, rng)), rows

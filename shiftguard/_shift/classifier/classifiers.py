@@ -11,6 +11,7 @@ from sklearn.base import clone
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.linear_model import LogisticRegression
 
+from shiftguard._core.arrays import Floats, Places
 from shiftguard._core.errors import InputError
 from shiftguard._shift.classifier.design import Design
 from shiftguard._table.kinds.base import Values
@@ -43,7 +44,7 @@ class Matrix:
                 indicators.append((j, BINS - 1))
         return cls(numbers, indicators)
 
-    def build(self, values: Values, codes: Codes) -> NDArray[np.float64]:
+    def build(self, values: Values, codes: Codes) -> Floats:
         numbers = [
             np.nan_to_num((np.clip(values[j].astype(float), least, greatest) - mean) / spread)
             for j, (mean, spread, least, greatest) in self.numbers.items()
@@ -68,9 +69,7 @@ class ClassifierModel:
         return self.classifier.decision_function(features).astype(np.float32)
 
 
-def fit_classifier(
-    choice: Any, design: Design, rows: NDArray[np.intp], seed: int
-) -> ClassifierModel:
+def fit_classifier(choice: Any, design: Design, rows: Places, seed: int) -> ClassifierModel:
     matrix, table = Matrix.of(design), design.table
     labels = table.is_incoming[rows].astype(int)
     try:

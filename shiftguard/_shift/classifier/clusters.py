@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
-from numpy.typing import NDArray
 
+from shiftguard._core.arrays import Array, Floats, Mask, Places
 from shiftguard._table.kinds.column import BINS
 
 
@@ -16,7 +14,7 @@ class Clusters:
     That holds for clusters of any size, and for clusters with rows on both sides.
     """
 
-    def __init__(self, cluster_ids: NDArray[np.intp], is_incoming: NDArray[np.bool_]) -> None:
+    def __init__(self, cluster_ids: Places, is_incoming: Mask) -> None:
         sizes = np.bincount(cluster_ids)
         self._rows = np.flatnonzero(sizes[cluster_ids] > 1)
         self._cluster_ids = np.unique(cluster_ids[self._rows], return_inverse=True)[1]
@@ -27,25 +25,23 @@ class Clusters:
             np.sum(np.bincount(cluster_ids, contrast) ** 2) / np.sum(contrast**2) - 1
         )
 
-    def correlation(self, score: NDArray[Any]) -> float:
+    def correlation(self, score: Array) -> float:
         return self._correlation(score[self._rows] - score.mean(), score.var())
 
-    def _correlation(self, centred: NDArray[Any], variance: float) -> float:
+    def _correlation(self, centred: Array, variance: float) -> float:
         """`centred` is the score on the rows that share a cluster, less its mean on all rows."""
         if self._pairs == 0 or variance == 0:
             return 0.0
         products = np.sum(np.bincount(self._cluster_ids, centred) ** 2) - centred @ centred
         return float(products / self._pairs / variance)
 
-    def design_effect(self, score: NDArray[Any]) -> float:
+    def design_effect(self, score: Array) -> float:
         """Of the difference in a score's mean between the sides. Never below 1."""
         if self._clumping <= 0:
             return 1.0
         return 1 + max(self.correlation(score), 0) * self._clumping
 
-    def binned_design_effect(
-        self, scores: NDArray[Any], bins: NDArray[Any], sizes: NDArray[Any]
-    ) -> float:
+    def binned_design_effect(self, scores: Array, bins: Array, sizes: Array) -> float:
         """`design_effect` of a score for each bin. It reads only the rows that share a cluster."""
         if self._clumping <= 0:
             return 1.0
@@ -53,7 +49,7 @@ class Clusters:
         variance = sizes @ centred**2 / len(bins) if np.ptp(scores[sizes > 0]) else 0.0
         return 1 + max(self._correlation(centred[bins[self._rows]], variance), 0) * self._clumping
 
-    def bin_design_effects(self, bins: NDArray[Any], sizes: NDArray[Any]) -> NDArray[np.float64]:
+    def bin_design_effects(self, bins: Array, sizes: Array) -> Floats:
         """`design_effect` of every bin's indicator, in one pass."""
         if self._clumping <= 0:
             return np.ones(BINS)

@@ -8,13 +8,12 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
+from shiftguard._core.arrays import Floats, Mask
 from shiftguard._shift.classifier.clusters import Clusters
 from shiftguard._shift.classifier.pairs import Pair, find_pairs
 from shiftguard._shift.classifier.shapes import Shapes
 from shiftguard._table.columns.binned import BinnedTable
 from shiftguard._table.kinds.column import BINS, NULL, Codes
-
-Floats = NDArray[np.float64]
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,7 +23,7 @@ class Design:
     table: BinnedTable
     pairs: list[Pair]
     codes: Codes
-    is_ordered: NDArray[np.bool_]
+    is_ordered: Mask
     sizes: Floats
     incoming_sizes: Floats
     _shapes: dict[int, Shapes] = field(default_factory=dict)

@@ -9,6 +9,7 @@ from typing import Protocol
 import numpy as np
 from numpy.typing import NDArray
 
+from shiftguard._core.arrays import Floats, Mask
 from shiftguard._core.linear import Reals, fit_logistic
 from shiftguard._core.options import Options
 from shiftguard._core.threads import map_threads
@@ -21,8 +22,6 @@ from shiftguard._table.columns.binned import fold_of
 from shiftguard._table.columns.row_clusters import Keys
 from shiftguard._table.kinds.base import Values
 from shiftguard._table.kinds.column import Codes
-
-Floats = NDArray[np.float64]
 
 #: With this many rows on each side, more folds would cost time and gain next to nothing.
 _PLENTY = 20_000
@@ -120,7 +119,7 @@ class Domain:
         return model.log_ratio(self.design.table.values[:, rows], self.design.codes[:, rows])
 
 
-def _worth_learning(is_incoming: NDArray[np.bool_]) -> NDArray[np.bool_]:
+def _worth_learning(is_incoming: Mask) -> Mask:
     """All of the smaller side, and an even spread of the larger one. Every row is still scored."""
     sizes = np.bincount(is_incoming, minlength=2)
     most = max(_MOST_ROWS_PER_ROW * sizes.min(), _FEW_ROWS)
@@ -128,9 +127,7 @@ def _worth_learning(is_incoming: NDArray[np.bool_]) -> NDArray[np.bool_]:
     return ~is_larger | (np.cumsum(is_larger) * most % sizes.max() < most)
 
 
-def _calibrate(
-    scores: Floats, is_incoming: NDArray[np.bool_], weights: Reals | None
-) -> tuple[float, float]:
+def _calibrate(scores: Floats, is_incoming: Mask, weights: Reals | None) -> tuple[float, float]:
     """Platt scaling, shrunk to nothing where the scores are no better than chance."""
     spread = scores.std()
     if spread == 0:

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csc_array
 
+from shiftguard._core.arrays import Floats, Places
 from shiftguard._table.kinds.column import BINS, Codes
 
 _BLOCK_CELLS = 1 << 20
@@ -17,11 +18,11 @@ _BLOCK_CELLS = 1 << 20
 class RowBlocks:
     """Some of the table's rows, ready for histograms. They join without being rebuilt."""
 
-    positions: NDArray[np.intp]
+    positions: Places
     blocks: tuple[csc_array, ...]
 
     @classmethod
-    def of(cls, codes: Codes, positions: NDArray[np.intp]) -> RowBlocks:
+    def of(cls, codes: Codes, positions: Places) -> RowBlocks:
         features, blocks = len(codes), []
         step = max(1, min(_BLOCK_CELLS // features, len(positions)))
         ones = np.ones(step * features, dtype=np.float32)
@@ -40,7 +41,7 @@ class RowBlocks:
         positions = np.concatenate([part.positions for part in parts])
         return cls(positions, tuple(block for part in parts for block in part.blocks))
 
-    def histograms(self, values: list[NDArray[np.float32]]) -> NDArray[np.float64]:
+    def histograms(self, values: list[NDArray[np.float32]]) -> Floats:
         """Values by features by bins."""
         stacked = np.stack(values, axis=1)
         total = np.zeros((self.blocks[0].shape[0], len(values)))

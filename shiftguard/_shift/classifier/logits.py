@@ -12,6 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import expit
 
+from shiftguard._core.arrays import Mask, Places
+
 PerRow = NDArray[np.float32]
 
 #: The logistic function as a table, since NumPy's `exp` and `tanh` differ between processors.
@@ -25,7 +27,7 @@ _SEPARATED = 0.004
 class Logits:
     """Starts from the log odds of an incoming row."""
 
-    def __init__(self, is_incoming: NDArray[np.bool_], weights: PerRow | None) -> None:
+    def __init__(self, is_incoming: Mask, weights: PerRow | None) -> None:
         self._labels, self._weights = is_incoming.astype(np.float32), weights
         reference, incoming = np.bincount(is_incoming, weights)
         # Each logit is kept as its place in the table, plus a half so that truncation rounds it.
@@ -33,7 +35,7 @@ class Logits:
         self._places = np.full(len(is_incoming), start, dtype=np.float32)
         self._update()
 
-    def move(self, changes: PerRow, cells: NDArray[np.intp] | None = None) -> None:
+    def move(self, changes: PerRow, cells: Places | None = None) -> None:
         """By one change for each row, or for each cell if the rows' `cells` are given."""
         changes = changes * _STEPS
         self._places += changes if cells is None else changes.take(cells, mode="clip")

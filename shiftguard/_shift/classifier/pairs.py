@@ -11,9 +11,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from shiftguard._core.arrays import Floats, Mask
 from shiftguard._table.kinds.column import BINS, NULL, Codes
-
-Floats = NDArray[np.float64]
 
 LEVELS = 32
 #: The share of broken rows that the score is best at finding.
@@ -37,9 +36,7 @@ class Pair:
         return self.levels.take(_cells(codes[self.first], codes[self.second]))
 
 
-def find_pairs(
-    codes: Codes, ranks: Floats, is_ordered: NDArray[np.bool_], names: list[str]
-) -> list[Pair]:
+def find_pairs(codes: Codes, ranks: Floats, is_ordered: Mask, names: list[str]) -> list[Pair]:
     """Each column with the one that tells most about it, where they are clearly dependent."""
     sample = codes[:, :: -(-codes.shape[1] // _SAMPLE)]
     chosen = {

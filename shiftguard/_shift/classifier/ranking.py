@@ -8,9 +8,11 @@ and the earlier candidate wins.
 from __future__ import annotations
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
+
+from shiftguard._core.arrays import Places
 
 
-def best_first(scores: ArrayLike) -> NDArray[np.intp]:
+def best_first(scores: ArrayLike) -> Places:
     """Indices along the last axis, from the greatest float64 score down, judged on 7 digits."""
     return np.argsort(-np.asarray(scores, dtype=np.float32), kind="stable")

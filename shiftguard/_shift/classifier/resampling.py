@@ -8,26 +8,25 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from shiftguard._core.arrays import Floats, Mask, Places
 from shiftguard._table.columns.binned import BinnedTable
 from shiftguard._table.kinds.base import Values
 from shiftguard._table.kinds.column import Column, count_values, counts_of
 
 
-def in_effective_rows(
-    weights: NDArray[np.float64], is_incoming: NDArray[np.bool_]
-) -> NDArray[np.float32]:
+def in_effective_rows(weights: Floats, is_incoming: Mask) -> NDArray[np.float32]:
     """Scaled so that each side sums to the number of plain rows that it is worth (Kish)."""
     scales = np.bincount(is_incoming, weights) / np.bincount(is_incoming, weights**2)
     return (weights * scales[is_incoming.astype(np.intp)]).astype(np.float32)
 
 
-def draw_rows(weights: NDArray[np.float32], seed: int) -> NDArray[np.intp]:
+def draw_rows(weights: NDArray[np.float32], seed: int) -> Places:
     """Positions in order. A weight of 2.3 gives two copies, and a third with chance 0.3."""
     copies = (weights + np.random.default_rng(seed).random(len(weights))).astype(np.intp)
     return np.repeat(np.arange(len(weights)), copies)
 
 
-def with_rows(table: BinnedTable, rows: NDArray[np.intp]) -> BinnedTable:
+def with_rows(table: BinnedTable, rows: Places) -> BinnedTable:
     """Copies of a row stay in its cluster, so the tests do not take them for independent."""
     values, is_incoming = table.values[:, rows], table.is_incoming[rows]
     incoming_rows = int(is_incoming.sum())
@@ -49,7 +48,7 @@ def with_rows(table: BinnedTable, rows: NDArray[np.intp]) -> BinnedTable:
     )
 
 
-def _recounted(column: Column, values: Values, is_incoming: NDArray[np.bool_]) -> Column:
+def _recounted(column: Column, values: Values, is_incoming: Mask) -> Column:
     distinct, counts = count_values(values)
     incoming = counts_of(values[is_incoming], distinct)
     return replace(

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
+from shiftguard._core.arrays import Floats
 from shiftguard._core.options import Options
 from shiftguard._shift.classifier.domain import Domain, Ratio
 from shiftguard._table.columns.binned import Encoder
@@ -33,13 +33,11 @@ class Scorer:
     def of(cls, domain: Domain, options: Options) -> Scorer:
         return cls(domain.design.table.encoder(), domain.ratio, options.seed, options.group)
 
-    def log_ratio(self, rows: pd.DataFrame) -> NDArray[np.float64]:
+    def log_ratio(self, rows: pd.DataFrame) -> Floats:
         if self.ratio.slope == 0:
             return np.zeros(len(rows))
         return self.log_ratio_of_encoded(rows, *self.encoder.encode(rows))
 
-    def log_ratio_of_encoded(
-        self, rows: pd.DataFrame, values: Any, codes: Codes
-    ) -> NDArray[np.float64]:
+    def log_ratio_of_encoded(self, rows: pd.DataFrame, values: Any, codes: Codes) -> Floats:
         groups = hash_groups(rows[self.group]) if self.group in rows else None
         return self.ratio.log_ratio(values, codes, row_keys(codes, groups, self.seed))

@@ -6,11 +6,9 @@ Each guess is a score test's chi-square, less about what the best of its kind re
 from __future__ import annotations
 
 import numpy as np
-from numpy.typing import NDArray
 
+from shiftguard._core.arrays import Floats
 from shiftguard._table.kinds.column import NULL
-
-Floats = NDArray[np.float64]
 
 #: Taken off a test of one curve or one step, and off a test that looks at every bin.
 _CURVE_DISCOUNT = 2

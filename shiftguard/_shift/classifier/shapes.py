@@ -11,12 +11,10 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.special import ndtri
 
+from shiftguard._core.arrays import Floats, Places
 from shiftguard._table.kinds.column import BINS, NULL
-
-Floats = NDArray[np.float64]
 
 #: Prior precisions for a free effect in every bin.
 _FREE_PRECISIONS = np.array([[1.0], [5.0], [25.0], [125.0]])
@@ -33,7 +31,7 @@ _BUMPS = np.array(
 @dataclass(frozen=True, eq=False)
 class Shapes:
     #: The bins that hold rows.
-    used: NDArray[np.intp]
+    used: Places
     #: Used bins by curves, scaled so that a coefficient of 1 is a large but ordinary effect.
     curves: Floats
     squares: Floats

@@ -13,8 +13,8 @@ from math import log
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
+from shiftguard._core.arrays import Floats, Places
 from shiftguard._shift.classifier.design import Design
 from shiftguard._shift.classifier.histograms import RowBlocks
 from shiftguard._shift.classifier.logits import Logits, PerRow
@@ -22,7 +22,6 @@ from shiftguard._shift.classifier.ranking import best_first
 from shiftguard._shift.classifier.screening import screen
 from shiftguard._table.kinds.column import BINS, Codes
 
-Floats = NDArray[np.float64]
 #: A product of curves, as {feature: its value in each bin}.
 Term = dict[int, PerRow]
 
@@ -92,7 +91,7 @@ class _Fit:
         self.offset = 0.0
         self.terms: list[_TermInTraining] = []
         self.diffuse: list[Term] = []
-        self._bins: dict[int, NDArray[np.intp]] = {}
+        self._bins: dict[int, Places] = {}
 
     def run(self) -> TermModel:
         for round_number in range(_ROUNDS):
@@ -308,7 +307,7 @@ class _Fit:
     def _histograms(self, values: list[PerRow]) -> Floats:
         return self.rows.histograms(values) / self.effects[:, None]
 
-    def _bins_of(self, feature: int) -> NDArray[np.intp]:
+    def _bins_of(self, feature: int) -> Places:
         if feature not in self._bins:
             self._bins[feature] = self.design.codes[feature][self.rows.positions].astype(np.intp)
         return self._bins[feature]

@@ -13,12 +13,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from shiftguard._core.arrays import Floats, Places
 from shiftguard._core.durations import DAY, HOUR, Step, duration, seconds_in
 from shiftguard._core.phrases import counted, number
 from shiftguard._table.time.periods import Grid
-
-Floats = NDArray[np.float64]
-Places = NDArray[np.intp]
 
 WEEK = 7 * DAY
 _CALENDAR: tuple[Step, ...] = ((3600, "s"), (86_400, "s"), (1, "W"), (1, "M"), (3, "M"), (12, "M"))

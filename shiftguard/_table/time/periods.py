@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
+from shiftguard._core.arrays import Places
 from shiftguard._core.durations import Step
 from shiftguard._core.errors import InputError
 from shiftguard._core.phrases import listed, quoted
@@ -93,7 +94,7 @@ def wall_clock(times: pd.Series) -> Times:
 
 def split(
     history: pd.DataFrame, time: str | None, step: Step
-) -> tuple[dict[str, NDArray[np.intp]], dict[str, str]]:
+) -> tuple[dict[str, Places], dict[str, str]]:
     """{label: row positions}, oldest first, and {what was left out: why}."""
     count, unit = step
     times = _times(history, time, need_dates=unit != "rows")

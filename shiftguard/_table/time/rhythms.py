@@ -6,13 +6,13 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from numpy.typing import NDArray
 
+from shiftguard._core.arrays import Mask
 from shiftguard._core.durations import DAY
 from shiftguard._table.time.past import WEEK, Floats, Periods, Places, as_moments
 from shiftguard._table.values.dates import YEAR
 
-Peers = NDArray[np.bool_]
+Peers = Mask
 
 
 @dataclass(frozen=True, eq=False)

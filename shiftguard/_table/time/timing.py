@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from shiftguard._core.arrays import Mask
 from shiftguard._core.durations import parse_every
 from shiftguard._core.errors import InputError
 from shiftguard._core.options import Options
@@ -86,7 +87,7 @@ class Timing:
             return 0
         return int(np.searchsorted(self.past.periods.ends[:-1], self.since[column], side="right"))
 
-    def recent_rows(self) -> dict[str, NDArray[np.bool_]]:
+    def recent_rows(self) -> dict[str, Mask]:
         """For each such column, the rows of the reference's sample since it changed."""
         return {column: self.reference >= time for column, time in self.since.items()}
 
