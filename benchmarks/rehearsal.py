@@ -17,7 +17,7 @@ import shiftguard as sg
 from benchmarks.markdown import met, section, table
 from benchmarks.shifts import generator
 from benchmarks.stream_tables import STREAMS, Stream
-from shiftguard._monitoring.rehearsal.drill import Trial
+from shiftguard._monitoring.rehearsal.drill import Planted
 from shiftguard._monitoring.rehearsal.faults import FAULTS, Site
 
 #: {a stream: its period, its window, and how many periods are rehearsed}
@@ -42,7 +42,7 @@ def said(report: sg.Report) -> set[tuple]:
     return {(x.action, x.code, x.columns) for x in (*verdict.reasons, *verdict.notices)}
 
 
-def planted(stream: Stream, start: pd.Timestamp, end: pd.Timestamp, trial: Trial) -> pd.DataFrame:
+def planted(stream: Stream, start: pd.Timestamp, end: pd.Timestamp, trial: Planted) -> pd.DataFrame:
     """The table up to the end of a period, with that fault in the period."""
     rows, times = stream.rows, stream.rows[stream.time]
     before, batch = rows[times < start], rows[(times >= start) & (times < end)]
@@ -63,7 +63,7 @@ def outcome(report: sg.Report, untouched: sg.Report) -> str:
     return "notice" if is_new else "missed"
 
 
-def drawn(stream: Stream, trials: tuple[Trial, ...], count: int) -> Iterator[Trial]:
+def drawn(stream: Stream, trials: tuple[Planted, ...], count: int) -> Iterator[Planted]:
     rng = generator("rehearsal", stream.name)
     for size in ("small", "large"):
         cells = [each for each in trials if each.size == size]
@@ -108,7 +108,7 @@ def run(quick: bool) -> str:
 
 
 def written(results: dict[str, dict]) -> str:
-    def foretold(cases: list[tuple[Trial, str]], size: str) -> str:
+    def foretold(cases: list[tuple[Planted, str]], size: str) -> str:
         hits = [trial.outcome == real for trial, real in cases if trial.size == size]
         return f"{sum(hits)} of {len(hits)}"
 

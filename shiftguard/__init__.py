@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from shiftguard._api import estimate_weights as estimate_weights
     from shiftguard._api import measure_shift as measure_shift
     from shiftguard._api import measure_support as measure_support
+    from shiftguard._compare.policy.policy import Policy as Policy
     from shiftguard._core.errors import InputError as InputError
     from shiftguard._core.errors import ShiftguardError as ShiftguardError
     from shiftguard._core.errors import SourceError as SourceError
@@ -22,7 +23,6 @@ if TYPE_CHECKING:
     from shiftguard._monitoring.promotion import promote as promote
     from shiftguard._monitoring.replay import Replay as Replay
     from shiftguard._monitoring.replay import replay as replay
-    from shiftguard._policy.policy import Policy as Policy
     from shiftguard._report.report import Report as Report
     from shiftguard._retraining import Gain as Gain
     from shiftguard._retraining import ReweightedEstimator as ReweightedEstimator
@@ -50,7 +50,7 @@ _EXPORTS = {
         "update_model",
     ),
     "_report.report": ("Report",),
-    "_policy.policy": ("Policy",),
+    "_compare.policy.policy": ("Policy",),
     "_core.results.findings": ("Segment",),
     "_core.results.verdict": ("Action", "Estimate"),
     "_gate.gate": ("Gate",),

@@ -8,16 +8,16 @@ from dataclasses import replace
 from datetime import timedelta
 from typing import Any, Literal
 
+from shiftguard._compare.policy.fault_rules import unknown_columns
+from shiftguard._compare.policy.policy import Policy, as_policy
+from shiftguard._compare.run import audit as audit
+from shiftguard._compare.run import check_faults as check_faults
+from shiftguard._compare.run import run, run_step
 from shiftguard._core.errors import InputError
 from shiftguard._core.options import Options
 from shiftguard._core.results.features import Shift, Support
 from shiftguard._core.results.labels import Metric
 from shiftguard._core.results.weights import Weights
-from shiftguard._pipeline.run import audit as audit
-from shiftguard._pipeline.run import check_faults as check_faults
-from shiftguard._pipeline.run import run, run_step
-from shiftguard._policy.fault_rules import unknown_columns
-from shiftguard._policy.policy import Policy, as_policy
 from shiftguard._report.report import Report
 
 Columns = Hashable | Iterable[Hashable]

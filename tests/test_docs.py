@@ -15,8 +15,8 @@ from urllib.parse import unquote
 
 import pytest
 
+from shiftguard._compare.policy.limits import LIMITS
 from shiftguard._core.options import ARGUMENTS
-from shiftguard._policy.limits import LIMITS
 from tests.reason_codes import reason_codes
 
 ROOT = Path(__file__).resolve().parents[1]

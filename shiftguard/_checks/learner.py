@@ -26,7 +26,7 @@ import numpy as np
 
 from shiftguard._core.arrays import Array, Floats, Mask
 from shiftguard._core.results.faults import FEWEST_PERIODS
-from shiftguard._table.time.rhythms import Calendar
+from shiftguard._table.time.rhythms import Rhythms
 
 #: A score of 1 takes this many standard errors, and more where many statistics are searched.
 _STANDARD_ERRORS = 3.3
@@ -71,7 +71,7 @@ class Family:
 
 
 @dataclass(frozen=True, eq=False)
-class Standing:
+class Scores:
     """How one period stands in one family."""
 
     #: Its score in each statistic, as a multiple of the limit.
@@ -103,7 +103,7 @@ class Learner:
     """
 
     def __init__(
-        self, calendar: Calendar, families: Sequence[Family], tests: float = 1, *, trusts_past: bool
+        self, calendar: Rhythms, families: Sequence[Family], tests: float = 1, *, trusts_past: bool
     ) -> None:
         widths = [family.values.shape[1] for family in families]
         self._calendar, self._trusts_past = calendar, trusts_past
@@ -155,10 +155,10 @@ class Learner:
         self._scores, self._reach = self._scores / wider, self._reach * wider
         return self._by_family(self._scores)
 
-    def standing(self, family: int) -> Standing:
+    def standing(self, family: int) -> Scores:
         """Of the period that was judged last."""
         own = slice(self._bounds[family], self._bounds[family + 1])
-        return Standing(self._scores[own], self._expected[own], self._reach[own])
+        return Scores(self._scores[own], self._expected[own], self._reach[own])
 
     def set_aside(self, period: int, families: Mask) -> None:
         """Keep the period out of these families' baselines."""
@@ -284,7 +284,7 @@ class Learner:
     def _towards_fault(self, misses: Floats) -> Floats:
         return np.maximum(np.where(self._direction, misses * self._direction, np.abs(misses)), 0)
 
-    def _by_family(self, scores: Floats) -> Floats:
+    def _by_family(self, scores: NDArray[Any]) -> Floats:
         return np.maximum.reduceat(scores, self._bounds[:-1], axis=-1)
 
 
@@ -294,14 +294,14 @@ def next_limit(values: Sequence[float] | Floats, least: float, share: float = 1)
     mixed = np.random.default_rng(0).permutation(np.sort(values))
     padded = np.resize(mixed, max(len(mixed), FEWEST_PERIODS))
     family = Family(np.append(padded, np.median(padded))[:, None], 0.0, least, 1, may_drift=True)
-    learner = Learner(Calendar.of_sequence(len(padded)), [family], trusts_past=True)
+    learner = Learner(Rhythms.of_sequence(len(padded)), [family], trusts_past=True)
     for period in range(len(family.values)):
         learner.set_aside(period, learner.judge(period) > _WIDEST)
     standing = learner.standing(0)
     return float(standing.expected[0] + share * standing.reach[0])
 
 
-def without_rhythms(calendar: Calendar, values: Floats) -> Floats:
+def without_rhythms(calendar: Rhythms, values: Floats) -> Floats:
     """Take out the weekday, the hour or the day of the month, where they clearly foretell the past.
 
     NaN becomes 0.

@@ -14,7 +14,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from shiftguard._checks import CHECKS
-from shiftguard._checks.learner import Learner, Mask, Standing
+from shiftguard._checks.learner import Learner, Mask, Scores
 from shiftguard._checks.scene import Scene
 from shiftguard._checks.shift_or_fault import settle
 from shiftguard._checks.signs import (
@@ -55,7 +55,7 @@ class Judged:
 
     signs: list[Sign]
     #: How a judged period stood in each watch. Empty for the others.
-    standings: dict[Watch, Standing]
+    standings: dict[Watch, Scores]
 
     @property
     def marks(self) -> tuple[Mark, ...]:

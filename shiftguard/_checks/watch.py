@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from shiftguard._checks.feature import Feature
-from shiftguard._checks.learner import Family, Floats, Mask, Standing
+from shiftguard._checks.learner import Family, Floats, Mask, Scores
 from shiftguard._checks.scene import Scene
 from shiftguard._core.results.evidence import Evidence, PastValues
 from shiftguard._core.results.faults import Mark
@@ -46,7 +46,7 @@ class Look:
     watch: Watch
     period: int
     #: None without past periods, or without statistics.
-    standing: Standing | None
+    standing: Scores | None
     #: The periods that say what is ordinary in this column.
     baseline: Mask
 

@@ -13,6 +13,7 @@ from typing import Any
 
 import shiftguard as sg
 from shiftguard._cli import answers, screen
+from shiftguard._compare.policy.policy import Policy
 from shiftguard._core.errors import InputError, SourceError
 from shiftguard._core.files import filesystem, is_local, join, shown, write_bytes
 from shiftguard._core.options import OPTIONS, Options
@@ -22,7 +23,6 @@ from shiftguard._gate.ledger import read_run
 from shiftguard._gate.log import as_utc
 from shiftguard._gate.recording import among_runs, record_verdict, recording_errors
 from shiftguard._gate.saved_runs import keep_override, status_in
-from shiftguard._policy.policy import Policy
 from shiftguard._report.report import Report
 from shiftguard._report.reruns import promoted_since
 from shiftguard._report.signing import signed

@@ -21,14 +21,14 @@ OPTIONS: dict[str, Any] = {"target": "diagnosis"}
 
 
 @dataclass(frozen=True)
-class Case:
+class DemoCase:
     name: str
     story: str
     reference: pd.DataFrame
     incoming: pd.DataFrame
 
 
-def cases(seed: int = 0) -> list[Case]:
+def cases(seed: int = 0) -> list[DemoCase]:
     tumours = _tumours()
     order = np.random.default_rng(seed).permutation(len(tumours))
     reference, later = tumours.iloc[order[:300]], tumours.iloc[order[300:]]
@@ -36,11 +36,11 @@ def cases(seed: int = 0) -> list[Case]:
     referred = later[malignant | (np.arange(len(later)) % 5 == 0)]
     batch, referred = (rows.drop(columns="diagnosis") for rows in (later, referred))
     return [
-        Case("pass", "More patients from the same clinic.", reference, batch),
-        Case(
+        DemoCase("pass", "More patients from the same clinic.", reference, batch),
+        DemoCase(
             "reweight", "A referral centre, where most tumours are malignant.", reference, referred
         ),
-        Case(
+        DemoCase(
             "block",
             "The same clinic, but the reference was gathered on small nuclei only.",
             reference[reference["radius"] < 15],

@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cache, partial
 
+from shiftguard._compare.policy.policy import Policy
 from shiftguard._core.errors import InputError
 from shiftguard._core.options import LEAST_ROWS
 from shiftguard._core.results.faults import FEWEST_PERIODS
@@ -21,7 +22,6 @@ from shiftguard._gate.memory import Judgement, changed_columns
 from shiftguard._gate.notes import Notes
 from shiftguard._gate.sound import SoundRows
 from shiftguard._gate.table import Stretch, TableView
-from shiftguard._policy.policy import Policy
 from shiftguard._report.report import Report
 
 #: Keeps a period's report, with what it shows and what was judged on the way to it. The last

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from shiftguard._compare.policy.policy import as_policy
 from shiftguard._core import files
 from shiftguard._core.durations import DAY, Step, in_words, seconds_in
 from shiftguard._core.errors import InputError
@@ -34,7 +35,6 @@ from shiftguard._gate.sampled import SparkView, view_of
 from shiftguard._gate.schedule import Schedule, parse_label_delay
 from shiftguard._gate.store import RowStore
 from shiftguard._gate.weights import needs_function, training_weights, with_training_weight
-from shiftguard._policy.policy import as_policy
 from shiftguard._report.privacy import errors_without_values
 from shiftguard._report.report import Report
 from shiftguard._sources.base import Source

@@ -9,6 +9,7 @@ from itertools import groupby
 from typing import Any
 
 from shiftguard._api import audit, check_faults, compare_with
+from shiftguard._compare.policy.policy import Policy
 from shiftguard._core.options import LEAST_ROWS, Options
 from shiftguard._core.results.verdict import Action, Reason
 from shiftguard._gate import notes
@@ -18,7 +19,6 @@ from shiftguard._gate.memory import Judgement
 from shiftguard._gate.notes import Notes
 from shiftguard._gate.sound import NEW_FORM, SoundRows
 from shiftguard._gate.table import Stretch
-from shiftguard._policy.policy import Policy
 from shiftguard._report.report import Report
 
 #: These reasons say that a period could not be compared, and not that it is broken.

@@ -6,11 +6,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from shiftguard._compare.policy.policy import Policy
 from shiftguard._core.phrases import counted, listed, percent, quoted, sentence
 from shiftguard._core.results.verdict import Action, Reason
 from shiftguard._gate.findings import Finding, unanswered
 from shiftguard._gate.ledger import Change, Period
-from shiftguard._policy.policy import Policy
 from shiftguard._report.report import Report
 
 FIRST_CHECK = "This is the gate's first check, so the periods of its window were audited too."

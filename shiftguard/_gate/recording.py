@@ -9,6 +9,7 @@ from dataclasses import replace
 from datetime import datetime
 from typing import Any, Literal, TypeVar
 
+from shiftguard._compare.policy.freshness import as_of_run
 from shiftguard._core import files
 from shiftguard._core.errors import InputError, ShiftguardError
 from shiftguard._core.files import Location, join, shown
@@ -21,7 +22,6 @@ from shiftguard._gate.ledger import LOST, Ledger, Run, as_override, read_ledger,
 from shiftguard._gate.log import Event, Kind, OldRows, append, as_utc, list_events, stamp
 from shiftguard._gate.status import DAMAGED
 from shiftguard._gate.verdicts import about_gate, describe_verdict
-from shiftguard._policy.freshness import as_of_run
 from shiftguard._report.report import Report
 from shiftguard._report.reruns import is_after_own_promotion
 from shiftguard._report.signing import signed

@@ -9,8 +9,8 @@ import pandas as pd
 
 from shiftguard._core.results.verdict import Action
 from shiftguard._report.report import Report
+from shiftguard._shift.weights.carried import own_weights
 from shiftguard._sources.spark import backticked
-from shiftguard._weights.carried import own_weights
 
 
 def needs_function(report: Report) -> bool:

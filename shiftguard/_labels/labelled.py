@@ -31,8 +31,8 @@ from shiftguard._labels.shares.matching import Sample
 from shiftguard._labels.target import Target, read_probabilities
 from shiftguard._shift.classifier.domain import Domain
 from shiftguard._shift.classifier.ranking import best_first
+from shiftguard._shift.weights.weights import clipped_weights, ratio_from_log
 from shiftguard._table.kinds.text import joined_texts, text_columns
-from shiftguard._weights.weights import clipped_weights, ratio_from_log
 
 #: Rows times columns, or times classes, past which a sample of the rows is used.
 _MAX_CELLS = 10_000_000

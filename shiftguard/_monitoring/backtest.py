@@ -25,10 +25,10 @@ from shiftguard._gate.table import Stretch
 from shiftguard._gate.weights import needs_function, training_weights
 from shiftguard._labels.classes import numbers
 from shiftguard._report.report import Report
-from shiftguard._weights.carried import own_weights
-from shiftguard._weights.cross_fit import model_columns, text_types, typed
-from shiftguard._weights.fitting import fit_weighted
-from shiftguard._weights.gain import row_losses
+from shiftguard._shift.weights.carried import own_weights
+from shiftguard._shift.weights.cross_fit import model_columns, text_types, typed
+from shiftguard._shift.weights.fitting import fit_weighted
+from shiftguard._shift.weights.gain import row_losses
 
 _MEAN_OF_LOSS = {"absolute error": "MAE", "squared error": "MSE"}
 

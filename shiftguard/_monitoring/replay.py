@@ -11,6 +11,7 @@ from typing import Any
 
 import pandas as pd
 
+from shiftguard._compare.policy.policy import Policy, as_policy
 from shiftguard._core.durations import in_words
 from shiftguard._core.errors import InputError, SourceError
 from shiftguard._core.files import shown
@@ -27,7 +28,6 @@ from shiftguard._monitoring.replayed import parse_window, read_table
 from shiftguard._monitoring.run_names import labels
 from shiftguard._monitoring.timelines import GateTimeline
 from shiftguard._monitoring.trend import FEWEST_PERIODS, Trend, find_trend
-from shiftguard._policy.policy import Policy, as_policy
 from shiftguard._report.forms.plain_text import plain_text
 from shiftguard._report.report import Report
 from shiftguard._report.timeline import timeline_html, timeline_text
@@ -182,7 +182,7 @@ def replay(
         raise InputError(f"replay has no option {listed(unknown)}. Use: {', '.join(ARGUMENTS)}.")
     settings = Options(time=time, model=model, **options)  # type: ignore[arg-type]
     if model is not None:
-        from shiftguard._pipeline.model import with_model_task
+        from shiftguard._compare.model import with_model_task
 
         settings = with_model_task(settings)
     length = None if window is None else parse_window(window)

@@ -12,6 +12,7 @@ from datetime import timedelta
 import numpy as np
 import pandas as pd
 
+from shiftguard._compare.policy.policy import Policy
 from shiftguard._core.durations import Step, parse_every
 from shiftguard._core.errors import InputError
 from shiftguard._core.options import Options
@@ -19,7 +20,6 @@ from shiftguard._gate.calendar import Calendar, zone_of
 from shiftguard._gate.schedule import Schedule
 from shiftguard._gate.store import RowStore
 from shiftguard._gate.table import TableView
-from shiftguard._policy.policy import Policy
 from shiftguard._sources.base import Source
 from shiftguard._table.columns.schema import check_named_columns
 from shiftguard._table.reading.matching import reconcile

@@ -12,10 +12,10 @@ from shiftguard._checks.learner import as_share, next_limit
 from shiftguard._checks.ordinary import NO_LIMITS_ON_WEIGHTS, drift_limit, rounded_up
 from shiftguard._checks.signs.extremes import WILD_RANGES
 from shiftguard._checks.signs.volume import LEAST_SHORTFALL
+from shiftguard._compare.policy.fault_rules import GUESSES
+from shiftguard._compare.policy.policy import Policy, switched_off
 from shiftguard._core.phrases import listed
 from shiftguard._core.results.faults import FEWEST_PERIODS as FEWEST_PERIODS
-from shiftguard._policy.fault_rules import GUESSES
-from shiftguard._policy.policy import Policy, switched_off
 from shiftguard._report.report import Report
 
 #: The measures that get a limit in every column, each with its limit after a past without signs.

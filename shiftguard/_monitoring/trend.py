@@ -48,7 +48,7 @@ class Trend:
 
 
 @dataclass(frozen=True)
-class Change:
+class TrendChange:
     key: Key
     strength: float
     sudden: bool
@@ -86,7 +86,7 @@ def find_trend(periods: Sequence[str], reports: Sequence[Findings]) -> Trend | N
     return Trend(kind, periods[first.start], columns, _evidence(first, periods, columns))
 
 
-def find_changes(series: dict[Key, Floats], least: float = _LEAST_CHANGE) -> list[Change]:
+def find_changes(series: dict[Key, Floats], least: float = _LEAST_CHANGE) -> list[TrendChange]:
     """The lasting changes among series of one length that run from 0 to 1, clearest first."""
     count = len(next(iter(series.values())))
     spans = _spans(count)
@@ -108,11 +108,13 @@ def find_changes(series: dict[Key, Floats], least: float = _LEAST_CHANGE) -> lis
         # Bonferroni, over the series and the places where a change could lie.
         if 2 * stdtr(count - 4, -strength) * len(series) * min(count, 20) < _ALPHA:
             before = values.mean() - size * shapes[best].mean()
-            changes.append(Change(key, strength, sudden, last_before + 1, before, before + size))
+            changes.append(
+                TrendChange(key, strength, sudden, last_before + 1, before, before + size)
+            )
     return sorted(changes, key=lambda change: -change.strength)
 
 
-def _is_same_event(change: Change, other: Change) -> bool:
+def _is_same_event(change: TrendChange, other: TrendChange) -> bool:
     if change.sudden and other.sudden:
         return abs(change.start - other.start) <= 1
     return change.sudden == other.sudden
@@ -187,7 +189,7 @@ def _series(reports: Sequence[Findings]) -> dict[Key, Floats]:
     return series
 
 
-def _evidence(change: Change, periods: Sequence[str], columns: tuple[str, ...]) -> str:
+def _evidence(change: TrendChange, periods: Sequence[str], columns: tuple[str, ...]) -> str:
     measure, column = change.key
     subject = measure if column is None else f"{measure} in {quoted(column)}"
     before, after = np.clip([change.before, change.after], 0, 1)

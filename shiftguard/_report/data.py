@@ -5,9 +5,9 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
+from shiftguard._compare.policy.policy import Policy
 from shiftguard._core.results.findings import Findings
 from shiftguard._core.results.verdict import Verdict
-from shiftguard._policy.policy import Policy
 
 
 @dataclass(frozen=True)

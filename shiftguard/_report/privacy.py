@@ -13,15 +13,15 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
+from shiftguard._compare.policy.decide import decide
+from shiftguard._compare.policy.limits import checks
+from shiftguard._compare.policy.segment_rules import judged_segments
 from shiftguard._core.errors import ShiftguardError
 from shiftguard._core.phrases import listed, percent, quoted, sentence, without_cells
 from shiftguard._core.results.faults import Mark, Quarantine
 from shiftguard._core.results.features import ColumnChange, Region
 from shiftguard._core.results.labels import Priors
 from shiftguard._core.results.verdict import Reason
-from shiftguard._policy.decide import decide
-from shiftguard._policy.limits import checks
-from shiftguard._policy.segment_rules import judged_segments
 from shiftguard._report.classes import classes_of
 from shiftguard._report.data import AnyFindings, AnyReport
 

@@ -6,12 +6,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass, fields, replace
 from typing import Any
 
+from shiftguard._compare.policy.decide import decide
+from shiftguard._compare.policy.policy import Policy
+from shiftguard._compare.policy.segment_rules import judged_segments
 from shiftguard._core.files import Location
 from shiftguard._core.results.findings import Findings
 from shiftguard._core.results.verdict import Action, Verdict
-from shiftguard._policy.decide import decide
-from shiftguard._policy.policy import Policy
-from shiftguard._policy.segment_rules import judged_segments
 from shiftguard._report import privacy
 from shiftguard._report.data import Override, ReportData
 from shiftguard._report.forms.markdown import markdown
@@ -232,7 +232,7 @@ def _with_mask_for(report: Report, verdict: Verdict) -> Report:
     is_cleared = verdict.action != Action.BLOCK and report.quarantine is None
     if report.faulty is None or not (is_stale or is_cleared):
         return report
-    from shiftguard._pipeline.faulty import same_flags
+    from shiftguard._compare.faulty import same_flags
 
     faulty = same_flags(is_stale, report.faulty, report.incoming_rows)
     return replace(report, faulty=faulty, faulty_rows=is_stale * report.incoming_rows)

@@ -4,7 +4,7 @@ from shiftguard._retraining.gain import Gain, compare_models, estimate_weighting
 from shiftguard._retraining.probabilities import adjust_probabilities
 from shiftguard._retraining.reweighted import ReweightedEstimator
 from shiftguard._retraining.update import Update, update_model
-from shiftguard._weights.fitting import fit_weighted
+from shiftguard._shift.weights.fitting import fit_weighted
 
 __all__ = [
     "Gain",

@@ -18,9 +18,15 @@ from shiftguard._core.results.labels import METRICS
 from shiftguard._core.results.verdict import Estimate
 from shiftguard._labels.inference import Floats, Ints, Numbers, critical_value, variance
 from shiftguard._labels.metrics import EXPANDED, Scores, as_metric, class_losses
-from shiftguard._weights.fitting import fit_weighted
-from shiftguard._weights.gain import choose_metric, row_losses
-from shiftguard._weights.rows import checked_weights, clusters_of, per_row, shuffled_ranks, take
+from shiftguard._shift.weights.fitting import fit_weighted
+from shiftguard._shift.weights.gain import choose_metric, row_losses
+from shiftguard._shift.weights.rows import (
+    checked_weights,
+    clusters_of,
+    per_row,
+    shuffled_ranks,
+    take,
+)
 
 _FOLDS = 5
 #: The fewest rows or groups for a comparison, and for a cross-validation.

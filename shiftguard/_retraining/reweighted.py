@@ -16,13 +16,13 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted, column_or_1d
 
 from shiftguard._api import compare
+from shiftguard._compare.policy.policy import as_policy
 from shiftguard._core.errors import InputError
 from shiftguard._core.results.verdict import Action
 from shiftguard._core.results.weights import weight_column
-from shiftguard._policy.policy import as_policy
+from shiftguard._shift.weights.fitting import fit_weighted, require_weights
+from shiftguard._shift.weights.rows import per_row
 from shiftguard._table.reading.frames import read_frame
-from shiftguard._weights.fitting import fit_weighted, require_weights
-from shiftguard._weights.rows import per_row
 
 _TARGET = "(target)"
 

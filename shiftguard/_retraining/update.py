@@ -25,8 +25,8 @@ from shiftguard._core.phrases import listed
 from shiftguard._retraining.boosters import extender_of, unknown_categories
 from shiftguard._retraining.gain import Gain, model_losses, paired_gain
 from shiftguard._retraining.reweighted import ReweightedEstimator
-from shiftguard._weights.gain import choose_metric
-from shiftguard._weights.rows import clusters_of, per_row, shuffled_ranks, take
+from shiftguard._shift.weights.gain import choose_metric
+from shiftguard._shift.weights.rows import clusters_of, per_row, shuffled_ranks, take
 
 _PASSES = 10
 _ADDED_TREES = 50

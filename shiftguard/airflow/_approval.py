@@ -44,7 +44,7 @@ _REASON_CHARACTERS = 300
 
 
 @dataclass(frozen=True)
-class Question:
+class ApprovalForm:
     """What the form shows and offers."""
 
     findings: Sequence[Finding]
@@ -56,7 +56,7 @@ class Question:
     promoted_at: str | None
 
     @classmethod
-    def about(cls, check: BatchCheck | TableCheck) -> Question:
+    def about(cls, check: BatchCheck | TableCheck) -> ApprovalForm:
         from shiftguard._gate.ledger import leaves_old_rows, read_run, that_can_last
 
         run = read_run(check.run.history, check.run.run_id)
@@ -73,7 +73,7 @@ class Question:
         return cls(shown, choices, lost, check.report.batch_fingerprint, _promoted_at(check.report))
 
     @classmethod
-    def last_asked(cls, run: GateRun) -> Question | None:
+    def last_asked(cls, run: GateRun) -> ApprovalForm | None:
         from shiftguard._gate.ledger import read_run
 
         recorded, question = read_run(run.history, run.run_id), None
@@ -119,7 +119,7 @@ class Answer:
         reason = str((event.get("params_input") or {}).get("reason") or "").strip()
         return cls(choice, reason, (event.get("responded_by_user") or {}).get("name"))
 
-    def record(self, run: GateRun, question: Question | None) -> None:
+    def record(self, run: GateRun, question: ApprovalForm | None) -> None:
         """Answer what the form showed, whatever has been found since."""
         from shiftguard._gate.recording import record_answer
 
@@ -134,7 +134,7 @@ class Answer:
             findings=question.findings if question else (),
         )
 
-    def promoted(self, check: BatchCheck, question: Question | None) -> Report:
+    def promoted(self, check: BatchCheck, question: ApprovalForm | None) -> Report:
         """Promote the batch, if it was mended or is the one that was seen, or say why not."""
         report = check.report
         if "promoted_to" in report.metadata:
@@ -177,7 +177,7 @@ def check_wait(wait: Any) -> None:
         raise InputError(f"wait_for_approval={wait!r} must be a positive timedelta.")
 
 
-def ask(operator: Any, context: Any, run: GateRun, report: Report, question: Question) -> None:
+def ask(operator: Any, context: Any, run: GateRun, report: Report, question: ApprovalForm) -> None:
     """Post the question and free the worker. Airflow resumes the task in `execute_complete`."""
     from airflow.providers.standard.operators.hitl import HITLOperator
     from airflow.sdk import Param
@@ -215,7 +215,7 @@ def ask(operator: Any, context: Any, run: GateRun, report: Report, question: Que
     inspect.unwrap(HITLOperator.execute)(form, context)
 
 
-def _body(report: Report, question: Question, link: str) -> str:
+def _body(report: Report, question: ApprovalForm, link: str) -> str:
     """The cause, a link, and a word on any button that does more than its name says."""
     from shiftguard._report.forms.markdown import inline
     from shiftguard._report.wording.escaping import printable

@@ -14,7 +14,7 @@ from shiftguard.airflow._fingerprint import fingerprint
 from shiftguard.airflow._locations import describe, is_path, resolve, reveal
 from shiftguard.airflow._options import rendered_policy
 from shiftguard.airflow._run import GateRun
-from shiftguard.airflow._timing import Timing
+from shiftguard.airflow._timing import RunTiming
 
 if TYPE_CHECKING:
     from shiftguard._report.report import Report
@@ -156,7 +156,7 @@ def run_check(
         task_id=task_id,
         run_id=run_id,
         label=label,
-        timing=Timing(ends[0] if ends else as_utc(None), ends),
+        timing=RunTiming(ends[0] if ends else as_utc(None), ends),
         fail_on=Action(fail_on),
         values=values,
     )

@@ -14,7 +14,7 @@ from shiftguard._core.errors import InputError
 from shiftguard._core.files import shown
 from shiftguard._core.results.verdict import Action
 from shiftguard.airflow import _approval
-from shiftguard.airflow._approval import Answer, Question
+from shiftguard.airflow._approval import Answer, ApprovalForm
 from shiftguard.airflow._base import Operator
 from shiftguard.airflow._batch_check import BatchCheck, check_batch
 from shiftguard.airflow._link import FOLDER_KEY, ReportLink, TaskInstance, whole_url
@@ -32,7 +32,7 @@ from shiftguard.airflow._sdk import (
 from shiftguard.airflow._stats import emit_metrics
 from shiftguard.airflow._table_check import TableCheck, check_table
 from shiftguard.airflow._templates import given
-from shiftguard.airflow._timing import Timing
+from shiftguard.airflow._timing import RunTiming
 
 if TYPE_CHECKING:
     from shiftguard._report.report import Report
@@ -141,7 +141,7 @@ class ShiftCheckOperator(Operator):
             if "error" in event:
                 record_event(run.history, "timed_out", run_id=run.run_id)
                 raise AirflowFailException(f"Nobody let this run through. {event['error']}")
-            answer, question = Answer.from_event(event), Question.last_asked(run)
+            answer, question = Answer.from_event(event), ApprovalForm.last_asked(run)
             if answer.choice == _approval.REJECT:
                 answer.record(run, question)
                 raise AirflowFailException(f"Rejected by {answer.by or 'a user'}. {answer.reason}")
@@ -185,14 +185,14 @@ class ShiftCheckOperator(Operator):
             with run.recording_errors():
                 # Before a first question, any on record is that of a deleted run with the same id.
                 may_have_asked = is_resumed or context["ti"].try_number > 1
-                question = Question.last_asked(run) if may_have_asked else None
+                question = ApprovalForm.last_asked(run) if may_have_asked else None
                 report = self._with_answers(check, answer, question)
                 self.log.info("%s", run.shown(report).to_text())
                 check.save(report, is_resumed=is_resumed)
                 summary = self._summary = run.summary(report)
                 must_ask = self.wait_for_approval is not None and not report.holds(run.fail_on)
                 if must_ask:
-                    question = question or Question.about(check)
+                    question = question or ApprovalForm.about(check)
         if not is_resumed:
             emit_metrics(run, run.shown(report))
             if self.on_notice and _has_new_notice(run):
@@ -229,7 +229,7 @@ class ShiftCheckOperator(Operator):
         return check_table(run, rows, policy, options | lengths, is_resumed=is_resumed)
 
     def _with_answers(
-        self, check: BatchCheck | TableCheck, answer: Answer | None, question: Question | None
+        self, check: BatchCheck | TableCheck, answer: Answer | None, question: ApprovalForm | None
     ) -> Report:
         """The check's report, once a person's answer or `allow` has done what it says."""
         report, run = check.report, check.run
@@ -263,7 +263,7 @@ class ShiftCheckOperator(Operator):
             task_id=ti.task_id,
             run_id=context["run_id"],
             label=self._label(context),
-            timing=Timing.of(context, needs_period=self.window is not None),
+            timing=RunTiming.of(context, needs_period=self.window is not None),
             values=self.values,
         )
         task = TaskInstance.of(ti)

@@ -43,6 +43,6 @@ def options_of(operator: Any) -> dict[str, Any]:
 
 def rendered_policy(policy: Any) -> Any:
     """A `Policy`, from one of its own, its templated limits, or a saved policy's location."""
-    from shiftguard._policy.policy import as_policy
+    from shiftguard._compare.policy.policy import as_policy
 
     return as_policy(numbers(resolve(policy)) or None)

@@ -20,7 +20,7 @@ from shiftguard._core.results.verdict import Action
 from shiftguard._gate.folders import run_folder
 from shiftguard.airflow._locations import resolve, without_conn_id
 from shiftguard.airflow._templates import given
-from shiftguard.airflow._timing import Timing
+from shiftguard.airflow._timing import RunTiming
 
 if TYPE_CHECKING:
     from shiftguard._report.report import Report
@@ -39,7 +39,7 @@ class GateRun:
     run_id: str
     #: Tells apart the instances of a mapped task: a name, or failing that the index.
     label: str | int | None = None
-    timing: Timing
+    timing: RunTiming
     fail_on: Action = Action.BLOCK
     values: bool = True
     #: More for the report's metadata.

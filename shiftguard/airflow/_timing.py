@@ -8,7 +8,7 @@ from typing import Any
 
 
 @dataclass(frozen=True)
-class Timing:
+class RunTiming:
     #: The run's place in the history.
     time: datetime
     interval: tuple[datetime, datetime] | None = None
@@ -20,7 +20,7 @@ class Timing:
     is_scheduled: bool = True
 
     @classmethod
-    def of(cls, context: Any, *, needs_period: bool) -> Timing:
+    def of(cls, context: Any, *, needs_period: bool) -> RunTiming:
         dag, run = context["dag"], context.get("dag_run")
 
         def local(moment: datetime | None) -> Any:

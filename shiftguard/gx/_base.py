@@ -23,10 +23,10 @@ from great_expectations.render import LegacyDiagnosticRendererType, LegacyRender
 from great_expectations.render.renderer.renderer import renderer
 from great_expectations.validator.metric_configuration import MetricConfiguration
 
+from shiftguard._compare.policy.policy import Policy, as_policy
 from shiftguard._core.errors import ShiftguardError
 from shiftguard._core.options import OPTIONS, Options
 from shiftguard._core.results.verdict import Reason
-from shiftguard._policy.policy import Policy, as_policy
 from shiftguard._report.forms.page import report_html
 from shiftguard._report.report import Report
 from shiftguard._report.store.encoding import plain

@@ -17,8 +17,8 @@ from great_expectations.core.suite_parameters import is_suite_parameter
 from great_expectations.expectations.row_conditions import deserialize_row_condition
 from great_expectations.render import RenderedStringTemplateContent, RenderedTableContent
 
+from shiftguard._compare.policy.policy import Policy
 from shiftguard._core.files import redact
-from shiftguard._policy.policy import Policy
 from shiftguard.gx._references import describe_reference
 
 _MAX_TABLE_ROWS = 8

@@ -11,9 +11,9 @@ from typing import Any, ClassVar
 from great_expectations.compatibility import pydantic
 from great_expectations.core.suite_parameters import SuiteParameterDict, is_suite_parameter
 
+from shiftguard._compare.policy.decide import is_fault
 from shiftguard._core.phrases import p_value, percent, quoted
 from shiftguard._core.results.verdict import Action, Reason
-from shiftguard._policy.decide import is_fault
 from shiftguard._report.report import Report
 from shiftguard.gx._base import Outcome, ReferenceExpectation
 from shiftguard.gx._metric import Comparison

@@ -17,7 +17,7 @@ from shiftguard._monitoring.gate_status import read_gates
 from shiftguard.airflow import ShiftCheckOperator, run_check, training_rows
 from shiftguard.airflow._run import GateRun
 from shiftguard.airflow._sdk import AirflowFailException
-from shiftguard.airflow._timing import Timing
+from shiftguard.airflow._timing import RunTiming
 from tests.airflow.harness import DAY, START, day, new_dag, table
 from tests.monitoring.gates import read_history
 
@@ -98,7 +98,7 @@ def test_a_batch_that_repeats_the_previous_runs_is_stale_but_a_backfill_or_a_ret
 )
 def test_the_period_follows_the_calendar(start, end, period):
     ends = tuple(pendulum.parse(each, tz="Europe/Berlin") for each in (start, end))
-    assert Timing(ends[0], ends).every == period
+    assert RunTiming(ends[0], ends).every == period
 
 
 def test_a_tenant_keeps_its_history_when_the_list_of_tenants_changes(run, tmp_path):
@@ -136,7 +136,7 @@ def test_a_tenant_keeps_its_history_when_the_list_of_tenants_changes(run, tmp_pa
 def test_no_two_labels_share_a_folder_and_none_leaves_the_tasks_own():
     labels = [0, "0", "history", "runs", "..", "a/b", "a-b", "a b", "é", "è", "x" * 300, "x" * 301]
     ids = {"output_dir": ".", "dag_id": "d", "task_id": "t", "run_id": "r", "fail_on": "block"}
-    names = [GateRun(**ids, label=label, timing=Timing(START)).path[-1] for label in labels]
+    names = [GateRun(**ids, label=label, timing=RunTiming(START)).path[-1] for label in labels]
     assert len({*names, "history", "runs"}) == len(labels) + 2
     assert all(re.fullmatch(r"[\w-]{1,255}", name, re.ASCII) for name in names)
 

@@ -8,7 +8,7 @@ import pytest
 from airflow.timetables.interval import CronDataIntervalTimetable, DeltaDataIntervalTimetable
 
 from shiftguard.airflow import ShiftCheckOperator
-from shiftguard.airflow._timing import Timing
+from shiftguard.airflow._timing import RunTiming
 from tests.airflow.harness import DAY, START, days
 
 DAILY = DeltaDataIntervalTimetable(DAY)
@@ -66,7 +66,7 @@ def test_a_manual_run_does_not_fix_where_periods_start(checked):
 
 def test_a_run_with_no_date_checks_the_last_interval_of_its_schedule():
     mondays = CronDataIntervalTimetable("0 0 * * 1", timezone="UTC")
-    timing = Timing.of(context(mondays), needs_period=True)
+    timing = RunTiming.of(context(mondays), needs_period=True)
     assert (timing.interval[0].isoformat(), timing.every) == ("2024-12-30T00:00:00+00:00", 7 * DAY)
 
 
@@ -82,4 +82,4 @@ def test_a_schedule_of_24_hours_goes_on_when_the_clocks_change(checked):
 def test_28_days_in_february_are_no_month():
     ends = pd.to_datetime(["2025-02-01", "2025-03-01"], utc=True)
     run = context(DeltaDataIntervalTimetable(28 * DAY), *ends, kind="scheduled")
-    assert Timing.of(run, needs_period=True).every == 28 * DAY
+    assert RunTiming.of(run, needs_period=True).every == 28 * DAY

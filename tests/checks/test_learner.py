@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from shiftguard._checks.learner import Family, Learner
-from shiftguard._table.time.rhythms import Calendar
+from shiftguard._table.time.rhythms import Rhythms
 from tests.batches import most_by_chance
 
 NOISE = {
@@ -17,7 +17,7 @@ NOISE = {
 def last_scores(values):
     """Periods by statistics. Each statistic is a family, as the columns of one check are."""
     families = [Family(each[:, None], 0.0, 1e-6) for each in values.T]
-    learner = Learner(Calendar.of_sequence(len(values) - 1), families, trusts_past=True)
+    learner = Learner(Rhythms.of_sequence(len(values) - 1), families, trusts_past=True)
     for period in range(len(values)):
         scores = learner.judge(period)
         learner.set_aside(period, scores > 1)

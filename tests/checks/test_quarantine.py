@@ -8,8 +8,8 @@ import pytest
 
 import shiftguard as sg
 from shiftguard._api import compare_with
+from shiftguard._compare.policy.freshness import as_of_run
 from shiftguard._core.options import Options
-from shiftguard._policy.freshness import as_of_run
 from shiftguard._table.columns.selectors import select
 from tests.checks.shops import START, check, codes, last, orders, some, where
 

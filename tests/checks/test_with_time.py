@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 import shiftguard as sg
-from shiftguard._policy.freshness import as_of_run
+from shiftguard._compare.policy.freshness import as_of_run
 from tests.batches import most_by_chance, pair
 from tests.checks import shops
 from tests.checks.seasons import START, blamed, blocks, weather, week

@@ -8,7 +8,7 @@ from sklearn.datasets import load_digits
 
 import shiftguard as sg
 from shiftguard._core.sql import STANDARD
-from shiftguard._support.cuts import ValueCounts
+from shiftguard._shift.support.cuts import ValueCounts
 from tests.batches import customers, f1, holed, most_by_chance, pair, tilted
 
 HOLES = {

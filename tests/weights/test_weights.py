@@ -7,7 +7,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.svm import LinearSVC
 
 import shiftguard as sg
-from shiftguard._weights.weights import tail_index
+from shiftguard._shift.weights.weights import tail_index
 from tests.batches import pair, tilted
 
 RATIOS = {

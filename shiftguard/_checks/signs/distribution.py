@@ -76,7 +76,10 @@ def _describe(levels: Places, counts: Floats, look: Look) -> Iterator[Sign]:
     yield Sign(look.mark("shift", size, words, **shown), leaning, weight=score)
 
     is_large = size * feature.present[period] > _LEAST_FAULT * look.scene.rows[period]
-    if score > _SURE and is_large and feature.role == "feature":
+    # A column that has jumped nearly as far before will jump again.
+    earlier = (counts / feature.present[:, None])[look.baseline & (feature.present > 0)]
+    has_jumped = _SURE * np.abs(np.diff(earlier, axis=0)).max(initial=0) > size
+    if score > _SURE and is_large and not has_jumped and feature.role == "feature":
         words += ", and the columns that go with it did not move"
         mark = look.mark("moved_alone", size, words, **shown)
         yield Sign(mark, leaning, is_natural=True, weight=score)

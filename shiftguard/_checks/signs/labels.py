@@ -29,6 +29,8 @@ _FAINT = 0.2
 #: places if putting them back restores this share of their relation.
 _MOST, _NEARLY_ALL = 0.75, 0.9
 _BINS = 24
+#: Any column may give away a class that has fewer rows than this.
+_FEWEST_OF_A_CLASS = 8
 #: Late labels leave a class short in this last share of a period, by at least this much on the
 #: scale of `of_shares`: from 30% to 17%.
 _LAST, _LEAST_FALL = 1 / 3, 0.15
@@ -230,5 +232,5 @@ def _explained(scene: Scene, terms: Terms, label: Feature, feature: Feature) -> 
         within += squares - (sums**2 / np.maximum(sizes, 1)).sum(axis=1)
         total += squares - sums.sum(axis=1) ** 2 / label.present
     free = label.present - np.count_nonzero(sizes, axis=1)
-    can_tell = (free > label.present / 2) & (total > 1e-6)
+    can_tell = (free > label.present / 2) & (total > _FEWEST_OF_A_CLASS)
     return np.where(can_tell, 1 - within / free / (total / label.present), np.nan)

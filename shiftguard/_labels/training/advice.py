@@ -23,8 +23,8 @@ from shiftguard._labels.past.forward import LEAST_PERIODS
 from shiftguard._labels.past.periods import Hindsight
 from shiftguard._labels.training.trial import PastBatch, Trial
 from shiftguard._labels.training.user_model import UserModel
-from shiftguard._weights.strength import Strength, obstacle, strongest_keeping
-from shiftguard._weights.weights import effective_rows, rows_kept
+from shiftguard._shift.weights.strength import Strength, obstacle, strongest_keeping
+from shiftguard._shift.weights.weights import effective_rows, rows_kept
 
 #: The share of its loss that a model is taken to lose when its effective rows fall by a factor of
 #: e, by the number of rows that it has. From boosted trees on the tuning streams.

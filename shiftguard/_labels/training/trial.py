@@ -22,7 +22,7 @@ from shiftguard._labels.labelled import LabelledRows
 from shiftguard._labels.learners.features import WORTH_OF_A_BEND
 from shiftguard._labels.past.periods import Hindsight
 from shiftguard._labels.training.user_model import UserModel
-from shiftguard._weights.weights import clipped_weights, ratio_from_log
+from shiftguard._shift.weights.weights import clipped_weights, ratio_from_log
 
 #: These bound the linear model's cost at about a tenth of a comparison's.
 _MOST_ROWS, _MOST_ROWS_IN_PAST, _MOST_TERMS, _MOST_CLASSES = 20_000, 3_000, 64, 3

@@ -17,11 +17,11 @@ from shiftguard._labels.inference import Floats, Ints, Numbers
 from shiftguard._labels.labelled import CROSS_FITTED, LEAST_ROWS, periods_of_rows
 from shiftguard._labels.learners.features import folds_of
 from shiftguard._labels.target import read_target
+from shiftguard._shift.weights.carried import own_weights
+from shiftguard._shift.weights.cross_fit import model_columns, text_types, typed
+from shiftguard._shift.weights.fitting import fit_weighted, require_weights
+from shiftguard._shift.weights.gain import row_losses
 from shiftguard._table.columns.binned import BinnedTable
-from shiftguard._weights.carried import own_weights
-from shiftguard._weights.cross_fit import model_columns, text_types, typed
-from shiftguard._weights.fitting import fit_weighted, require_weights
-from shiftguard._weights.gain import row_losses
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,11 +7,11 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
+from shiftguard._compare.policy.policy import Policy
 from shiftguard._core.errors import InputError
 from shiftguard._core.phrases import counted, listed, quoted
 from shiftguard._core.results.verdict import Action
-from shiftguard._monitoring.rehearsal.drill import Trial
-from shiftguard._policy.policy import Policy
+from shiftguard._monitoring.rehearsal.drill import Planted
 from shiftguard._report.report import Report
 
 _LONGER = "A longer period (`every=`) holds more rows, in which a smaller fault stands out."
@@ -94,7 +94,7 @@ def on_noise(questions: Sequence[Question], periods: int) -> Iterator[Advice]:
             yield Advice(finding, remedy if code == "too_few_rows" else lasting)
 
 
-def on_blind_spots(trials: Sequence[Trial]) -> Iterator[Advice]:
+def on_blind_spots(trials: Sequence[Planted]) -> Iterator[Advice]:
     """The kinds that are missed at their large size come first."""
     missed, noticed = defaultdict(list), defaultdict(list)
     for each in sorted(trials, key=lambda trial: trial.size != "large"):
@@ -114,7 +114,7 @@ def on_blind_spots(trials: Sequence[Trial]) -> Iterator[Advice]:
         yield Advice(f"{finding}{_where(found)}.", f'`severity={{"{code}": "block"}}` blocks them.')
 
 
-def _where(trials: Sequence[Trial]) -> str:
+def _where(trials: Sequence[Planted]) -> str:
     columns = dict.fromkeys(each.column for each in trials if each.column is not None)
     return f" in {listed(columns, most=4)}" if columns else ""
 

@@ -12,13 +12,13 @@ import numpy as np
 import pandas as pd
 
 from shiftguard._api import check_faults, compare_with
+from shiftguard._compare.policy.policy import Policy
 from shiftguard._core.options import LEAST_ROWS, Options
 from shiftguard._core.results.verdict import Action, Reason, Verdict
 from shiftguard._gate.checker import Checker
 from shiftguard._gate.findings import Finding, unanswered
 from shiftguard._labels.target import read_target
 from shiftguard._monitoring.rehearsal.faults import FAULTS, Fault, Site
-from shiftguard._policy.policy import Policy
 from shiftguard._sources.base import joined
 from shiftguard._table.reading.matching import settle
 from shiftguard._table.reading.side import Side
@@ -36,7 +36,7 @@ _LEAST_SHARE = 0.01
 
 
 @dataclass(frozen=True)
-class Trial:
+class Planted:
     """One fault in one column, and what the gate did about it in most periods."""
 
     #: None for a fault of the batch as a whole.
@@ -56,19 +56,19 @@ class Trial:
 class Drill:
     """What a gate would catch, if later periods are like the recent ones.
 
-    >>> trial = Trial("price", "nulls in 3%", False, "missed", "nulls", "small", None, True)
+    >>> trial = Planted("price", "nulls in 3%", False, "missed", "nulls", "small", None, True)
     >>> Drill((trial,), ("2025-03-03",)).to_frame()[["column", "fault", "caught"]]
       column        fault  caught
     0  price  nulls in 3%   False
     """
 
-    trials: tuple[Trial, ...]
+    trials: tuple[Planted, ...]
     #: The starts of the periods in which faults were planted.
     periods: tuple[str, ...]
 
     def to_frame(self) -> pd.DataFrame:
         """A row for each `column` and `fault`. `caught` is true for any `outcome` but "missed"."""
-        names = [each.name for each in fields(Trial)]
+        names = [each.name for each in fields(Planted)]
         frame = pd.DataFrame(map(asdict, self.trials), columns=names)
         return frame.astype({"caught": bool, "is_steady": bool})
 
@@ -160,7 +160,7 @@ def run_drill(
     target = checker.table.options.target
     if checker.sound.has_late_labels and target in columns:
         label_stages = list(islice(recent(of_labels=True), _PERIODS))
-    trials: list[Trial] = []
+    trials: list[Planted] = []
     if not stages:
         skipped["the drill"] = "No recent period passes the checks, so none can take a fault."
         return Drill((), ())
@@ -175,7 +175,7 @@ def run_drill(
     return Drill(tuple(trials), tuple(sorted({each.name for each in (*stages, *label_stages)})))
 
 
-def _trial(stages: Sequence[Stage], column: str | None, fault: Fault) -> Trial | None:
+def _trial(stages: Sequence[Stage], column: str | None, fault: Fault) -> Planted | None:
     found = []
     for stage in stages:
         if fault.strikes in stage.sorts(column) and (outcome := stage.outcome(column, fault)):
@@ -187,7 +187,7 @@ def _trial(stages: Sequence[Stage], column: str | None, fault: Fault) -> Trial |
     found.sort(key=lambda each: OUTCOMES.index(each[0]))
     said, code = found[(len(found) - 1) // 2]
     is_steady = found[0][0] == found[-1][0]
-    return Trial(
+    return Planted(
         column, fault.name, said != "missed", said, fault.kind, fault.size, code, is_steady
     )
 

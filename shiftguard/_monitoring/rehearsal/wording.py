@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import Any
 
 from shiftguard._core.phrases import counted, listed, number, percent
-from shiftguard._monitoring.rehearsal.drill import Trial
+from shiftguard._monitoring.rehearsal.drill import Planted
 from shiftguard._monitoring.rehearsal.faults import FAULTS
 from shiftguard._report.store.encoding import plain
 from shiftguard._report.timeline.page import PERIODS_LISTED, timeline_page
@@ -23,7 +23,7 @@ Rehearsed = Any
 #: Each outcome's letter in the grid, which tells them apart without colour.
 LETTERS = {"block": "B", "quarantine": "Q", "notice": "N", "missed": "-"}
 #: {a column, or None for the batch: {a kind of fault: its small and its large trial}}
-Grid = dict[str | None, dict[str, list[Trial | None]]]
+Grid = dict[str | None, dict[str, list[Planted | None]]]
 
 
 def summarise(found: Rehearsed, *, values: bool = True, is_page: bool = False) -> Summary:
@@ -101,7 +101,7 @@ def _score(found: Rehearsed) -> str:
     )
 
 
-def _grids(trials: Sequence[Trial]) -> list[Grid]:
+def _grids(trials: Sequence[Planted]) -> list[Grid]:
     """That of the columns, and that of the batch as a whole, which has other faults."""
     grids: list[Grid] = [{}, {}]
     for each in trials:
@@ -116,7 +116,7 @@ def _kinds(grid: Grid) -> list[str]:
 
 
 def _as_table(grid: Grid) -> Section:
-    def letters(trials: Sequence[Trial | None]) -> str:
+    def letters(trials: Sequence[Planted | None]) -> str:
         return " ".join(LETTERS[each.outcome] if each else " " for each in trials)
 
     kinds, is_batch = _kinds(grid), None in grid

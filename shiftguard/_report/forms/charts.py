@@ -17,13 +17,13 @@ _MOST_STEPS = 4
 
 
 @dataclass(frozen=True)
-class Scale:
+class ChartScale:
     """A linear scale that begins and ends on a round tick."""
 
     ticks: Sequence[float]
 
     @classmethod
-    def over(cls, low: float, high: float) -> Scale:
+    def over(cls, low: float, high: float) -> ChartScale:
         if high - low <= 1e-9 * max(abs(high), 1e-3):
             high = low + max(abs(high) / 10, 0.01)
         least = (high - low) / _MOST_STEPS
@@ -43,18 +43,20 @@ class Scale:
         return labels
 
 
-def bars_scale(bars: Bars) -> Scale:
-    return Scale.over(0, max([0.01, *(value for row in bars.series.values() for value in row)]))
+def bars_scale(bars: Bars) -> ChartScale:
+    return ChartScale.over(
+        0, max([0.01, *(value for row in bars.series.values() for value in row)])
+    )
 
 
-def course_scale(course: Course) -> Scale | None:
+def course_scale(course: Course) -> ChartScale | None:
     """None where no period has the measure."""
     span = [end for each in course.estimates if each for end in (each.low, each.high)]
     limits = [limit for limit in course.limits if limit is not None]
-    return Scale.over(min(span + limits), max(span + limits)) if span else None
+    return ChartScale.over(min(span + limits), max(span + limits)) if span else None
 
 
-def limit_path(course: Course, scale: Scale) -> str:
+def limit_path(course: Course, scale: ChartScale) -> str:
     """A level stroke over each stretch of periods that share a limit. A period is 1 wide."""
     strokes, start = [], 0
     for limit, alike in groupby(course.limits):

@@ -7,10 +7,10 @@ from dataclasses import replace
 from functools import cache
 from typing import Any
 
+from shiftguard._compare.policy.policy import LIMITS
 from shiftguard._core.phrases import counted, number, p_value, percent
 from shiftguard._core.results.verdict import Action
 from shiftguard._core.version import __version__
-from shiftguard._policy.policy import LIMITS
 from shiftguard._report.data import ReportData
 from shiftguard._report.forms import charts
 from shiftguard._report.wording import escaping

@@ -51,7 +51,7 @@ def attach(
     report: AnyReport, read: Callable[[str], bytes | None], read_parts: Callable[[Any], Any]
 ) -> AnyReport:
     """The report with its per-row results. `read` gives None for a file that was not saved."""
-    from shiftguard._pipeline.faulty import same_flags
+    from shiftguard._compare.faulty import same_flags
     from shiftguard._report.store.rows import read_columns
     from shiftguard._report.store.saved_function import with_saved_function
 

@@ -16,13 +16,13 @@ from dataclasses import fields, is_dataclass, replace
 from functools import cache
 from typing import Any, cast
 
+from shiftguard._compare.policy.policy import Policy
 from shiftguard._core.errors import InputError
 from shiftguard._core.results.evidence import Profile
 from shiftguard._core.results.findings import Segment
 from shiftguard._core.results.labels import Label, Priors
 from shiftguard._core.results.verdict import Reason
 from shiftguard._core.sql import rule_of
-from shiftguard._policy.policy import Policy
 from shiftguard._report.classes import classes_by_change, classes_of
 from shiftguard._report.data import AnyFindings, AnyReport, ReportData
 from shiftguard._report.store.migration import migrated, without_unknown_figures

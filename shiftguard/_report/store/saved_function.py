@@ -20,6 +20,7 @@ from shiftguard._shift.classifier.domain import Ratio
 from shiftguard._shift.classifier.pairs import Pair
 from shiftguard._shift.classifier.scorer import Scorer
 from shiftguard._shift.classifier.term_model import TermModel
+from shiftguard._shift.weights.function import FeatureRatio, LabelRatio, WeightFunction
 from shiftguard._table.columns.binned import Encoder
 from shiftguard._table.kinds.category import Category
 from shiftguard._table.kinds.clock import Clock
@@ -33,7 +34,6 @@ from shiftguard._table.kinds.text_grams import Vocabulary
 from shiftguard._table.kinds.text_model import TextModel
 from shiftguard._table.kinds.vector import Vector
 from shiftguard._table.values.spellings import Reading
-from shiftguard._weights.function import FeatureRatio, LabelRatio, WeightFunction
 
 FORMAT_VERSION = 1
 

@@ -1,7 +1,7 @@
 """Find the rows that a selector describes, in any frame.
 
 A selector speaks of values as they were compared, so each column is read here as it was there.
-`_pipeline/rules.py` writes the same selectors as SQL, and the two must agree.
+`_compare/rules.py` writes the same selectors as SQL, and the two must agree.
 """
 
 from __future__ import annotations

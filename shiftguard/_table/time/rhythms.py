@@ -16,7 +16,7 @@ Peers = Mask
 
 
 @dataclass(frozen=True, eq=False)
-class Calendar:
+class Rhythms:
     """The past periods, oldest first, and then the batch's."""
 
     starts: Floats
@@ -24,18 +24,18 @@ class Calendar:
     are_timestamps: bool
 
     @classmethod
-    def of(cls, periods: Periods, batch_start: float, *, are_timestamps: bool) -> Calendar:
+    def of(cls, periods: Periods, batch_start: float, *, are_timestamps: bool) -> Rhythms:
         start = batch_start if periods.batch is None else periods.batch[0]
         length = float(np.median(periods.ends - periods.starts))
         return cls(np.append(periods.starts, start), length, are_timestamps and bool(periods.batch))
 
     @classmethod
-    def of_sequence(cls, periods: int) -> Calendar:
+    def of_sequence(cls, periods: int) -> Rhythms:
         """Past periods of which nothing is known but their order."""
         return cls(np.arange(periods + 1.0), 1.0, are_timestamps=False)
 
-    def take(self, chosen: Places) -> Calendar:
-        return Calendar(self.starts[[*chosen, -1]], self.length, self.are_timestamps)
+    def take(self, chosen: Places) -> Rhythms:
+        return Rhythms(self.starts[[*chosen, -1]], self.length, self.are_timestamps)
 
     @cached_property
     def phases(self) -> list[Floats]:

@@ -29,7 +29,7 @@ from shiftguard._table.time.past import (
     on_clock,
     tick_of,
 )
-from shiftguard._table.time.rhythms import Calendar
+from shiftguard._table.time.rhythms import Rhythms
 from shiftguard._table.time.slow_columns import Pace, slow_columns
 from shiftguard._table.values.dates import read_times
 from shiftguard._table.values.hashing import fingerprints, mix
@@ -47,7 +47,7 @@ class Past:
     """The periods whose rows are looked at, oldest first."""
 
     periods: Periods
-    calendar: Calendar
+    calendar: Rhythms
     #: Some rows of each period, in a random order within it, with the period and time of each.
     rows: pd.DataFrame
     period_of_row: Places
@@ -56,7 +56,7 @@ class Past:
     positions: Places | None
     #: The true number of rows in many more periods, and their calendar.
     sizes: Floats
-    sizes_calendar: Calendar
+    sizes_calendar: Rhythms
     #: The period of each row of the reference's sample, among all of its periods. -1 is none.
     period_of_sample: Places
     slow: dict[str, Pace] = field(default_factory=dict)
@@ -177,7 +177,7 @@ def _gather(
     expected = sampled * (side.rows / len(sample))
     if len(usable := np.flatnonzero(expected >= _LEAST_ROWS)) < FEWEST_PERIODS:
         return None
-    calendar = Calendar.of(every, float(np.nanmin(timing.batch)), are_timestamps=are_timestamps)
+    calendar = Rhythms.of(every, float(np.nanmin(timing.batch)), are_timestamps=are_timestamps)
     chosen = usable[calendar.take(usable).most_telling(MOST_PERIODS)]
     rates = np.zeros(len(every) + 1)
     rates[chosen] = _ROWS_PER_PERIOD / expected[chosen]
