@@ -284,7 +284,7 @@ class Learner:
     def _towards_fault(self, misses: Floats) -> Floats:
         return np.maximum(np.where(self._direction, misses * self._direction, np.abs(misses)), 0)
 
-    def _by_family(self, scores: NDArray[Any]) -> Floats:
+    def _by_family(self, scores: np.ndarray) -> Floats:
         return np.maximum.reduceat(scores, self._bounds[:-1], axis=-1)
 
 

@@ -1,1 +1,1 @@
-"""The order of a comparison's steps: read, type, sample, encode, fit and score."""
+"""The order of a comparison's steps: read, type, sample, encode, check, fit and score."""

@@ -1,1 +1,1 @@
-"""Whether the features shifted, by how much, and in which columns."""
+"""The domain classifier, and what it tells: the shift, the weights and the missing support."""
