@@ -109,7 +109,11 @@ class Judge:
         )
         parts = {each: sound.stretches(each, as_of) for each in near}
         parts = {each: own for each, own in parts.items() if own and not sound.changed(each)}
-        parts |= {each: self._as_it_stands(each, as_of) for each in periods}
+        # The first period of a lasting change may be all that shows the new level.
+        firsts = [
+            x.period for x in sound.ledger.changes if x.period in near and x.period not in parts
+        ]
+        parts |= {each: self._as_it_stands(each, as_of) for each in (*periods, *firsts)}
         present = sorted(each for each in parts if sound.table.count(parts[each]))
         found = {each: [notes.NOT_AUDITED] if each in present else [] for each in periods}
         # Periods are never held against those after a lasting change, nor across a change of type.

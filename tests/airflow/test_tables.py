@@ -279,16 +279,16 @@ def test_training_rows_reads_the_snapshot_that_the_check_read(tmp_path):
     assert sorted(training_rows(summary)[0].id) == sorted(table(0).id)
 
 
-def test_training_weights_are_given_on_request_and_an_older_report_gives_the_ratio(tmp_path):
+def test_training_weights_are_the_default_and_an_older_report_advises_none(tmp_path):
     ids = {"dag_id": "d", "task_id": "t", "run_id": "r", "output_dir": tmp_path}
     summary = run_check(table(0), table(2, tilt=1.2), key="id", **ids)
     report = sg.Report.load(folder := summary["outputs"]["folder"])
     ratio = report.weights.sample_weight
-    for saved, expected in [(ratio**0.5, ratio**0.5), (None, ratio)]:
+    for saved, expected in [(ratio**0.5, ratio**0.5), (None, ratio**0)]:
         replace(report, weights=replace(report.weights, training_weight=saved)).save(folder)
         _, by_default = training_rows(summary, reference=table(0))
-        _, on_request = training_rows(summary, reference=table(0), weights="training")
-        assert (by_default.tolist(), on_request.tolist()) == (ratio.tolist(), expected.tolist())
+        _, on_request = training_rows(summary, reference=table(0), weights="sample")
+        assert (by_default.tolist(), on_request.tolist()) == (expected.tolist(), ratio.tolist())
 
 
 @pytest.mark.parametrize(

@@ -122,7 +122,7 @@ with DAG("on_weights", schedule=[WEIGHTS], **SETTINGS):
 
     @task
     def train(triggering_asset_events=None):
-        rows, weights = training_rows(triggering_asset_events[WEIGHTS][-1].extra)
+        rows, weights = training_rows(triggering_asset_events[WEIGHTS][-1].extra, weights="sample")
         return float(weights[rows.digit < 5].mean() / weights[rows.digit >= 5].mean())
 
     train()
