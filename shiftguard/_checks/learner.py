@@ -42,6 +42,8 @@ CONTEXT, _ROUGH_MARGIN = 13, 4
 _HABIT = 3
 #: A change has lasted, or a fault has crept, after this many periods in a row.
 _LASTED = 2
+#: A statistic that moves by under this share of its smallest change that matters holds still.
+_LEANING = 0.25
 #: Heavy tails widen a limit by this factor at most, so that a gross fault is always found.
 _WIDEST = 3
 
@@ -209,7 +211,7 @@ class Learner:
         unit = np.maximum(self._errors * error, self._least)
 
         miss = misses[-1] * (count > 1)
-        is_leaning = self._towards_fault(miss) > np.maximum(error, self._least / 4)
+        is_leaning = self._towards_fault(miss) > np.maximum(error, _LEANING * self._least)
         self._leaning = np.where(is_leaning, self._leaning + 1, 0)
         precedent = self._precedent(self._towards_fault(misses[:-1]) / unit, baseline)
         return miss, unit * np.maximum(_MARGIN * precedent, 1)[self._owners]
@@ -265,11 +267,14 @@ class Learner:
     def _accept_what_lasted(self, period: int) -> None:
         """After two periods that were set aside, one that is like the latest of them is no news.
 
-        That holds for a change that came as a step. One that crept up is never accepted.
+        That holds for a change that came as a step. One that crept up must have stopped rising.
         """
         lasted = self._is_aside[:period][::-1].cumprod(axis=0).sum(axis=0)
         run_up = self._by_family(self._leaning * ~self._may_drift * (self._scores > 1)) - lasted
-        has_lasted = (lasted >= _LASTED) & (run_up <= _LASTED)
+        first = self._values[period - lasted[self._owners], np.arange(len(self._owners))]
+        rise = self._towards_fault(self._values[period] - first) / self._least
+        has_stopped = self._by_family(rise * (self._scores > 1)) < _LEANING
+        has_lasted = (lasted >= _LASTED) & ((run_up <= _LASTED) | has_stopped)
         step = (self._values[period] - self._values[period - 1]) * self._is_known[period]
         scores = self._towards_fault(step) / self._reach
         self.carries_on = has_lasted & (self._by_family(self._scores) > 1)

@@ -100,13 +100,14 @@ def test_a_column_that_is_emptied_or_retyped_for_good_is_answered_once(tmp_path,
 
 
 @pytest.mark.slow
-def test_minneapolis_asks_once_about_citation_issued(tmp_path):
+def test_minneapolis_gives_one_notice_about_citation_issued(tmp_path):
     stops, asked = real_table("minneapolis_stops"), []
     gate = sg.Gate(tmp_path, time="time", every="7D", window="26W", ignore="searched", n_jobs=1)
     for monday in pd.date_range("2017-06-26", periods=12, freq="7D"):
         report = gate.check(stops, monday)
-        blamed = [r.columns for r in report.verdict.reasons if r.action == "block"]
-        if any("citation_issued" in columns for columns in blamed):
+        blocks = [each for each in report.verdict.reasons if each.action == "block"]
+        assert not any("citation_issued" in each.columns for each in blocks)
+        if any("citation_issued" in each.columns for each in report.verdict.notices):
             asked.append(monday)
             gate.allow(monday, reason="Citations are recorded from now on.", lasting=True)
     assert len(asked) == 1

@@ -189,7 +189,10 @@ def _leaks(scene: Scene, label: Feature, relation: _Relation | None) -> Iterator
         shares = _explained(scene, terms, label, feature)
         if (shares > _MOST).any():
             chance, since = 1 / label.present[:, None], max(feature.since, label.since)
-            family = Family(shares[:, None], chance, 1 - _MOST, 1, since, is_certain=True)
+            # A leak begins on one day. A column that comes to explain the label slowly is none.
+            family = Family(
+                shares[:, None], chance, 1 - _MOST, 1, since, may_drift=True, is_certain=True
+            )
             yield Watch(partial(_describe_leak, label, relation, shares), feature, family)
 
 
