@@ -90,16 +90,20 @@ STEPS = ("pass", "block", "error", "waiting", "timed_out", "allowed", "rejected"
 def test_a_run_is_open_just_when_its_last_try_stopped_it_and_nobody_decided(
     tmp_path_factory, steps
 ):
-    history, is_open = tmp_path_factory.mktemp("history"), {}
+    history = tmp_path_factory.mktemp("history")
+    is_open, has_verdict, allowed = {}, {}, set()
     for age, step in steps:
         run = {"run_id": str(age), "time": days_ago(age)}
         if step in ("pass", "block"):
             record_run(history, PASS if step == "pass" else BLOCK, **run)
-            is_open[age] = step == "block"
+            # A new try that finds what was allowed does not ask again.
+            is_open[age], has_verdict[age] = step == "block" and age not in allowed, True
         elif step == "error":
             record_error(history, SourceError("No table."), **run)
-            is_open[age] = True
-        elif is_open.get(age):
+            is_open[age], has_verdict[age] = True, False
+        elif is_open.get(age) and (has_verdict[age] or step != "allowed"):
             record_event(history, step, **run)
             is_open[age] = step in ("waiting", "timed_out")
+            if step == "allowed":
+                allowed.add(age)
     assert sum(item[3] for item in opened(history, runs=1)) == sum(is_open.values())
