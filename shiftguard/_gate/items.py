@@ -154,10 +154,11 @@ def _held_back(ledger: Ledger, *, of_labels: bool) -> list[Case | None]:
         has_stopped = bool(faults) and not found_by.is_audit
         # Only what stopped a run stays open after its period has left the window.
         is_open &= of_labels if has_stopped else number >= (ledger.oldest or number)
+        is_open &= not period.is_rejected
         state = "notice" if not faults else "broken labels" if of_labels else "held back"
         time, run = as_utc(ledger.calendar.start(number)), ledger.by_id[str(event.run_id)]
         where = (event, run, number, ledger.calendar.name(number))
-        cases.append(Case(state, time, faults or notices, is_open > period.is_rejected, *where))
+        cases.append(Case(state, time, faults or notices, is_open, *where))
     return cases
 
 
