@@ -70,7 +70,8 @@ class Grid:
         if self.step[1] != "M":
             return np.asarray(self.origin + counts * self._length)
         month = self.origin.astype("M8[M]")
-        return np.asarray(month + counts * self.step[0] + (self.origin - month))
+        months_on = counts * np.timedelta64(self.step[0], "M")
+        return np.asarray(month + months_on + (self.origin - month))
 
     def number(self, time: Any) -> int:
         return int(self.numbers(pd.Timestamp(time).to_datetime64()))
