@@ -17,8 +17,7 @@ SECTIONS = (
     *("broken_columns", "segments", "text"),
     *("false_alarms", "power", "weights", "support", "airfoil", "explanations"),
     *("priors", "kinds", "performance", "learners"),
-    *("daily_check", "speed", "scale", "history_length", "warehouses", "overview", "dag_import"),
-    *("rehearsal", "large_gate", "rules"),
+    *("speed", "scale", "history_length", "large_gate", "overview", "rehearsal"),
 )
 RESULTS = Path(__file__).with_name("results")
 

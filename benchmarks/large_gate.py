@@ -3,29 +3,32 @@
 from __future__ import annotations
 
 import json
+import re
 import shutil
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import psutil
 import sqlalchemy
 
 import shiftguard as sg
 from benchmarks import peers
 from benchmarks.markdown import met, section, table
-from benchmarks.spark_worker import cpu_seconds, peak_memory
 from benchmarks.speed import machine
-from benchmarks.warehouses import FLAT, counted
 from tests.services import running_postgres, running_spark
 
 WEEKS, MONDAY = 50, pd.Timestamp("2024-01-01")
 CHECKED, MAX_ROWS = MONDAY + pd.Timedelta(weeks=WEEKS), 100_000
+#: The most that the driver's memory may grow, for ten times the rows, and still count as flat.
+FLAT = 1.2
 #: {fault: the week that it strikes, and what it makes of that week's rows}
 FAULTS: dict[str, tuple[int, Callable[[pd.DataFrame], pd.DataFrame]]] = {
     "none": (WEEKS, lambda rows: rows),
@@ -111,6 +114,18 @@ def postgres(rows: int) -> list[list[str]]:
     ]
 
 
+@contextmanager
+def counted(engine: Any) -> Iterator[dict[str, int]]:
+    """How many `rows` the database sent during the block."""
+    counts: dict[str, int] = {}
+    with engine.begin() as connection:
+        connection.exec_driver_sql("SELECT pg_stat_statements_reset()")
+    yield counts
+    with engine.begin() as connection:
+        found = connection.exec_driver_sql("SELECT query, rows FROM pg_stat_statements").all()
+    counts["rows"] = sum(rows for query, rows in found if query.startswith(("FETCH", "SELECT")))
+
+
 def memory(rows: int) -> list[list[str]]:
     def measure(size: int) -> dict[str, Any]:
         with tempfile.TemporaryDirectory() as folder:
@@ -160,6 +175,16 @@ def faults() -> list[list[str]]:
             is_met = found == expected and (struck in found[1]) == (name != "none")
             rows.append([f"on Spark, fault: {name}", words, "as from Parquet", met(is_met)])
     return rows
+
+
+def peak_memory(pid: object) -> int:
+    return 1024 * int(re.search(r"VmHWM:\s+(\d+) kB", Path(f"/proc/{pid}/status").read_text())[1])
+
+
+def cpu_seconds() -> float:
+    """Of the driver, the executors and their workers, with those that have ended."""
+    driver = psutil.Process()
+    return sum(sum(each.cpu_times()[:4]) for each in (driver, *driver.children(recursive=True)))
 
 
 def _one_check(folder: str) -> None:

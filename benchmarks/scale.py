@@ -6,6 +6,8 @@ import json
 import subprocess
 import sys
 import tempfile
+import time
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from statistics import median
@@ -20,7 +22,8 @@ import shiftguard as sg
 from benchmarks import peers
 from benchmarks.markdown import met, section, table
 from benchmarks.scope import SCOPE
-from benchmarks.speed import flights, machine, seconds
+from benchmarks.speed import machine
+from benchmarks.tables import features
 from tests.services import running_postgres
 from tests.sources.stores import KINDS, by_key, stored
 
@@ -179,3 +182,19 @@ def _sources(folder: Path, rows: int) -> list[str]:
         "the same action, and weights within 0.01",
         met(same == len(kinds) and gap < 0.01),
     ]
+
+
+def seconds(call: Callable[[], object]) -> float:
+    started = time.perf_counter()
+    call()
+    return time.perf_counter() - started
+
+
+def flights(rows: int, repeat: int) -> peers.Pair:
+    """Two disjoint samples, the second with more long flights, so that every step has work."""
+    shuffled = features("nyc_flights").sample(frac=1, random_state=1000 * SCOPE.seed + repeat)
+    rest = shuffled.iloc[rows:]
+    later = rest.iloc[: min(len(rest), 2 * rows)]
+    is_long = later["distance"] > later["distance"].median()
+    kept = later[is_long | (later.index % 2 == 0)]
+    return shuffled.iloc[:rows].reset_index(drop=True), kept.iloc[:rows].reset_index(drop=True)
