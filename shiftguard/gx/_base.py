@@ -31,8 +31,8 @@ from shiftguard._report.forms.page import report_html
 from shiftguard._report.report import Report
 from shiftguard._report.store.encoding import plain
 from shiftguard.gx import _docs
+from shiftguard.gx._arguments import storable_location, storable_reference
 from shiftguard.gx._metric import METRIC, Comparison, exception_info
-from shiftguard.gx._references import storable_location, storable_reference
 
 #: While `run_checkpoint` runs: {each comparison's report: the same under its suite's policy}.
 REPORTS: ContextVar[dict[Report, Report] | None] = ContextVar("reports", default=None)
@@ -70,6 +70,11 @@ _OPTION_FIELDS: dict[str, Any] = {
 _WithOptions: Any = pydantic.create_model("Options", __base__=BatchExpectation, **_OPTION_FIELDS)
 
 
+def is_known(argument: Any) -> bool:
+    """False for an argument that was not given, or is a parameter that each run gives."""
+    return argument is not None and not is_suite_parameter(argument)
+
+
 class ReferenceExpectation(_WithOptions, ABC):
     """Base of the expectations that compare the batch with a reference."""
 
@@ -82,7 +87,7 @@ class ReferenceExpectation(_WithOptions, ABC):
     metric_dependencies: ClassVar[tuple[str, ...]] = (METRIC,)
     success_keys: ClassVar[tuple[str, ...]] = ("reference", "policy", *OPTIONS)
     #: The policy limit that is also an argument, so that it can be a suite parameter.
-    limit_name: ClassVar[str | None] = None
+    limit_name: ClassVar[str] = ""
     #: The parts of `Report.to_dict()` that go into `details`. None is all of it.
     sections: ClassVar[tuple[str, ...] | None] = None
     #: Data Docs' sentence, with {reference}, {limit} and any argument as fields.
@@ -99,7 +104,7 @@ class ReferenceExpectation(_WithOptions, ABC):
     def _store_policy(cls, value: Any) -> Any:
         if isinstance(value, str | os.PathLike):
             return storable_location("policy", value)
-        if value is None or is_suite_parameter(value):
+        if not is_known(value):
             return value
         policy = as_policy(value)
         return dict(value) if isinstance(value, Mapping) else policy.to_dict()
@@ -112,17 +117,17 @@ class ReferenceExpectation(_WithOptions, ABC):
         return {str(k): v for k, v in value.items()} if isinstance(value, Mapping) else value
 
     @pydantic.root_validator(skip_on_failure=True)
-    def _check_options(cls, values: dict[str, Any]) -> dict[str, Any]:
-        known = {k: v for k, v in values.items() if v is not None and not is_suite_parameter(v)}
-        # Options are checked against each other, so a column that is a parameter gets a stand-in.
-        later = (
-            n for n, o in OPTIONS.items() if o.form == "column" and is_suite_parameter(values[n])
-        )
-        given = {name: known[name] for name in OPTIONS if name in known}
-        given.update({name: name for name in later})
+    def _check_options(cls, values: Any) -> Any:
+        given = {}
+        for name, option in OPTIONS.items():
+            if is_known(values[name]):
+                given[name] = values[name]
+            elif values[name] and option.form == "column":
+                # Options are checked against each other, so a parameter gets a stand-in.
+                given[name] = name
         Options(**given)
-        if cls.limit_name is not None and cls.limit_name in known:
-            Policy.from_dict({cls.limit_name: known[cls.limit_name]})
+        if is_known(values.get(cls.limit_name)):
+            Policy.from_dict({cls.limit_name: values[cls.limit_name]})
         return values
 
     @abstractmethod
@@ -136,9 +141,8 @@ class ReferenceExpectation(_WithOptions, ABC):
 
     def _policy(self) -> Policy:
         policy = as_policy(self.policy)
-        if self.limit_name is None or (limit := getattr(self, self.limit_name)) is None:
-            return policy
-        return policy.with_limits(**{self.limit_name: limit})
+        limit = getattr(self, self.limit_name, None)
+        return policy if limit is None else policy.with_limits(**{self.limit_name: limit})
 
     def _limits_used(self, report: Report, failures: list[Reason]) -> dict[str, str]:
         """Each with its source, since two expectations may hold one figure to two limits."""
@@ -181,9 +185,7 @@ class ReferenceExpectation(_WithOptions, ABC):
             outcome = self._judge(report)
             result_format = parse_result_format(self._get_result_format(runtime_configuration))
             extra = self._extra_results(comparison, report, result_format)
-            policy = str(report.policy.to_dict())
-            if policy not in comparison.pages:
-                comparison.pages[policy] = _docs.packed(report_html(report, can_be_allowed=False))
+            page = _docs.packed(report_html(report, can_be_allowed=False))
         except Exception as error:
             return {"success": False, "exception_info": exception_info(error)}
         reports = REPORTS.get()
@@ -197,7 +199,7 @@ class ReferenceExpectation(_WithOptions, ABC):
             "failures": plain(outcome.failures),
             "limits": self._limits_used(report, outcome.failures),
             "notices": summary["verdict"]["notices"],
-            "page": comparison.pages[policy],
+            "page": page,
         }
         result = {"observed_value": outcome.observed_value, "details": details, **extra}
         return {"success": not outcome.failures, "result": result}
@@ -221,4 +223,4 @@ class ReferenceExpectation(_WithOptions, ABC):
     @classmethod
     @renderer(renderer_type=LegacyDiagnosticRendererType.UNEXPECTED_TABLE)
     def _diagnostic_unexpected_table_renderer(cls, result: Any = None, **_: Any) -> Any:
-        return [*_docs.tables(result), *_docs.full_report(result)]
+        return _docs.full_report(result)

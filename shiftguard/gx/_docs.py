@@ -1,7 +1,7 @@
-"""Sentences and tables for Data Docs, built from a stored result alone.
+"""What Data Docs show of an expectation, built from a stored result alone.
 
-Which parts GX escapes differs between its versions, but none escapes a template's own text or a
-plain cell. So everything goes into those, escaped here.
+Which parts GX escapes differs between its versions, but none escapes a template's own text. So
+everything goes into that, escaped here.
 """
 
 from __future__ import annotations
@@ -10,26 +10,25 @@ import base64
 import html
 import re
 import zlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 from great_expectations.core.suite_parameters import is_suite_parameter
 from great_expectations.expectations.row_conditions import deserialize_row_condition
-from great_expectations.render import RenderedStringTemplateContent, RenderedTableContent
+from great_expectations.render import RenderedStringTemplateContent
 
 from shiftguard._compare.policy.policy import Policy
 from shiftguard._core.files import redact
-from shiftguard.gx._references import describe_reference
+from shiftguard.gx._arguments import describe_reference, is_window
 
-_MAX_TABLE_ROWS = 8
 _MAX_CAUSES = 5
 
 
-def sentence(template: str, limit_name: str | None, arguments: Mapping[str, Any]) -> Any:
+def sentence(template: str, limit_name: str, arguments: Mapping[str, Any]) -> Any:
     shown = {"fail_on": "block", **arguments}
     if not is_suite_parameter(shown["reference"]):
         shown["reference"] = describe_reference(shown["reference"])
-    if limit_name is not None:
+    if limit_name:
         shown["limit"] = _limit(limit_name, arguments)
     text = template.format_map({name: _badge(value) for name, value in shown.items()})
     if condition := arguments.get("row_condition"):
@@ -64,37 +63,6 @@ def causes(result: Any) -> list[Any]:
 
 def limits_used(details: Mapping[str, Any]) -> list[str]:
     return [f"Here `{name}` is {text}." for name, text in details.get("limits", {}).items()]
-
-
-def tables(result: Any) -> list[Any]:
-    details, blocks = details_of(result), []
-    acts = "verdict" in details and details["verdict"]["action"] != "pass"
-    if (shift := details.get("shift")) and (acts or not result.success):
-        rows = [
-            (column["name"], f"{column['share']:.0%}", column["description"])
-            for column in shift["columns"]
-            if column["share"] >= 0.01
-        ]
-        blocks += _table(("Column", "Share in the shift", "What changed"), rows)
-    if "verdict" in details:
-        return blocks  # Its reasons already name the regions and the classes.
-    if support := details.get("support"):
-        rows = [
-            (region["description"], f"{region['incoming_rows']:,}", f"{region['reference_rows']:,}")
-            for region in support["regions"]
-        ]
-        blocks += _table(("Unsupported rows", "In the batch", "In the reference"), rows)
-    if priors := details.get("priors"):
-        old = priors["reference"]
-        moved = sorted(
-            priors["incoming"].items(), key=lambda p: -abs(p[1]["value"] - old.get(p[0], 0))
-        )
-        rows = [
-            (y, f"{old.get(y, 0):.1%}", "{value:.1%} ({low:.1%} to {high:.1%})".format_map(new))
-            for y, new in moved
-        ]
-        blocks += _table(("Class", "In the reference", "In the batch (95% interval)"), rows)
-    return blocks
 
 
 def packed(page: str) -> str:
@@ -133,19 +101,17 @@ def error_of(result: Any) -> str | None:
 
 
 def _limit(name: str, arguments: Mapping[str, Any]) -> Any:
-    limit: Any = arguments.get(name)
-    policy = arguments.get("policy") or {}
+    """The limit as far as the suite tells it: a number, a parameter, or where to find it."""
+    limit, policy = arguments.get(name), arguments.get("policy") or {}
     if limit is None:
         if isinstance(policy, str):
             return f"{name} of {policy}"
-        is_chosen = is_suite_parameter(policy) or name in policy.get("chosen", policy)
-        reference = arguments["reference"]
-        has_past = arguments.get("time") or (
-            isinstance(reference, Mapping) and "window" in reference
-        )
-        if has_past and not is_chosen:
+        if is_suite_parameter(policy):
+            return policy
+        has_past = arguments.get("time") or is_window(arguments["reference"])
+        if has_past and name not in policy.get("chosen", policy):
             return "the limit learned from past periods"
-        limit = policy if is_suite_parameter(policy) else policy.get(name, getattr(Policy, name))
+        limit = policy.get(name, getattr(Policy, name))
     if is_suite_parameter(limit):
         return limit
     unit = {"max_unsupported": "%", "max_prior_change": " points"}.get(name)
@@ -173,15 +139,3 @@ def _markup(markup: str) -> Any:
 
 def _paragraph(text: str, style: str) -> Any:
     return _markup(f'<div class="mt-2 {style}">{_prose(text)}</div>')
-
-
-def _table(header: Iterable[str], rows: list[tuple[str, str, str]]) -> list[Any]:
-    if not rows:
-        return []
-    table = RenderedTableContent(
-        header_row=list(header),
-        table=[[_prose(cell) for cell in row] for row in rows[:_MAX_TABLE_ROWS]],
-        styling={"body": {"classes": ["table-bordered", "table-sm", "mt-3"]}},
-    )
-    more = len(rows) - _MAX_TABLE_ROWS
-    return [table, _paragraph(f"And {more} more.", "text-muted")] if more > 0 else [table]

@@ -6,7 +6,7 @@ that is broken or cannot be compared.
 
 from __future__ import annotations
 
-from typing import Any, ClassVar
+from typing import Any
 
 from great_expectations.compatibility import pydantic
 from great_expectations.core.suite_parameters import SuiteParameterDict, is_suite_parameter
@@ -15,9 +15,9 @@ from shiftguard._compare.policy.decide import is_fault
 from shiftguard._core.phrases import p_value, percent, quoted
 from shiftguard._core.results.verdict import Action, Reason
 from shiftguard._report.report import Report
-from shiftguard.gx._base import Outcome, ReferenceExpectation
+from shiftguard.gx._arguments import storable_location
+from shiftguard.gx._base import Outcome, ReferenceExpectation, is_known
 from shiftguard.gx._metric import Comparison
-from shiftguard.gx._references import storable_location
 from shiftguard.gx._unexpected import unexpected_fields
 
 
@@ -25,7 +25,8 @@ class ExpectBatchToMatchReference(ReferenceExpectation):
     """Expect a classifier to be unable to tell the batch from the reference.
 
     Fails when the shift is significant and its AUC is above `max_auc`, which is the policy's
-    unless given. The observed value is the AUC.
+    unless given. The observed value is the AUC. The test assumes that rows are independent: give
+    `group` where they are not.
 
     Examples:
         >>> import shiftguard.gx as sgx
@@ -35,10 +36,10 @@ class ExpectBatchToMatchReference(ReferenceExpectation):
 
     max_auc: float | SuiteParameterDict | None = None
 
-    limit_name: ClassVar[str] = "max_auc"
-    success_keys: ClassVar[tuple[str, ...]] = (*ReferenceExpectation.success_keys, limit_name)
-    sections: ClassVar[tuple[str, ...]] = ("shift",)
-    sentence: ClassVar[str] = (
+    limit_name = "max_auc"
+    success_keys = (*ReferenceExpectation.success_keys, limit_name)
+    sections = ("shift",)
+    sentence = (
         "The batch must match {reference}: a classifier must not tell them apart with a "
         "significant AUC above {limit}."
     )
@@ -58,6 +59,7 @@ class ExpectBatchToBeSupportedByReference(ReferenceExpectation):
 
     Fails when the unsupported share is above `max_unsupported`, which is the policy's unless
     given. The observed value is that share, and the unsupported rows are the unexpected ones.
+    It assumes that the reference is large enough to show the rare kinds of row that are normal.
 
     Examples:
         >>> import shiftguard.gx as sgx
@@ -67,12 +69,10 @@ class ExpectBatchToBeSupportedByReference(ReferenceExpectation):
 
     max_unsupported: float | SuiteParameterDict | None = None
 
-    limit_name: ClassVar[str] = "max_unsupported"
-    success_keys: ClassVar[tuple[str, ...]] = (*ReferenceExpectation.success_keys, limit_name)
-    sections: ClassVar[tuple[str, ...]] = ("support",)
-    sentence: ClassVar[str] = (
-        "At most {limit} of the batch may lie where {reference} has next to no rows."
-    )
+    limit_name = "max_unsupported"
+    success_keys = (*ReferenceExpectation.success_keys, limit_name)
+    sections = ("support",)
+    sentence = "At most {limit} of the batch may lie where {reference} has next to no rows."
 
     def _judge(self, report: Report) -> Outcome:
         if report.support is None:
@@ -89,8 +89,7 @@ class ExpectBatchToBeSupportedByReference(ReferenceExpectation):
         if report.support is None:
             return {}
         flags, rows = report.support.unsupported, report.incoming_rows
-        key = None if self.key is None else str(self.key)
-        return unexpected_fields(comparison.batch, flags, rows, key, result_format)
+        return unexpected_fields(comparison.batch, flags, rows, self.key, result_format)
 
 
 class ExpectLabelPriorsToMatchReference(ReferenceExpectation):
@@ -98,7 +97,8 @@ class ExpectLabelPriorsToMatchReference(ReferenceExpectation):
 
     Fails when a share changed significantly and by more than `max_prior_change`, which is the
     policy's unless given, or when the shares cannot be estimated. The observed value is the
-    largest change.
+    largest change. Without labels, the estimate assumes label shift or covariate shift: the label
+    must still relate to the features as it did.
 
     Examples:
         >>> import shiftguard.gx as sgx
@@ -109,10 +109,10 @@ class ExpectLabelPriorsToMatchReference(ReferenceExpectation):
     target: str | SuiteParameterDict
     max_prior_change: float | SuiteParameterDict | None = None
 
-    limit_name: ClassVar[str] = "max_prior_change"
-    success_keys: ClassVar[tuple[str, ...]] = (*ReferenceExpectation.success_keys, limit_name)
-    sections: ClassVar[tuple[str, ...]] = ("priors",)
-    sentence: ClassVar[str] = (
+    limit_name = "max_prior_change"
+    success_keys = (*ReferenceExpectation.success_keys, limit_name)
+    sections = ("priors",)
+    sentence = (
         "The share of each class of {target} must be within {limit} of its share in {reference}."
     )
 
@@ -143,7 +143,8 @@ class ExpectLabelPriorsToMatchReference(ReferenceExpectation):
 class ExpectBatchToPassShiftPolicy(ReferenceExpectation):
     """Expect the policy's action to be milder than `fail_on`. The observed value is the action.
 
-    With `output_dir`, every run saves its report there, with the row weights and the priors.
+    With `output_dir`, every run saves its report there, with the row weights and the priors. It
+    assumes that the reference is sound: unlike a `Gate`, it remembers no earlier verdict.
 
     Examples:
         >>> import shiftguard.gx as sgx
@@ -154,14 +155,12 @@ class ExpectBatchToPassShiftPolicy(ReferenceExpectation):
     fail_on: str | SuiteParameterDict = "block"
     output_dir: str | SuiteParameterDict | None = None
 
-    success_keys: ClassVar[tuple[str, ...]] = (
+    success_keys = (
         *ReferenceExpectation.success_keys,
         "fail_on",
         "output_dir",
     )
-    sentence: ClassVar[str] = (
-        "Compared with {reference}, the batch must call for an action milder than {fail_on}."
-    )
+    sentence = "Compared with {reference}, the batch must call for an action milder than {fail_on}."
 
     @pydantic.validator("fail_on")
     def _check_action(cls, value: Any) -> Any:
@@ -169,8 +168,7 @@ class ExpectBatchToPassShiftPolicy(ReferenceExpectation):
 
     @pydantic.validator("output_dir", pre=True)
     def _store_folder(cls, value: Any) -> Any:
-        is_later = value is None or is_suite_parameter(value)
-        return value if is_later else storable_location("output_dir", value)
+        return storable_location("output_dir", value) if is_known(value) else value
 
     def _extra_results(
         self, comparison: Comparison, report: Report, result_format: Any
@@ -183,10 +181,9 @@ class ExpectBatchToPassShiftPolicy(ReferenceExpectation):
         return Outcome(action.value, action.value, failures)
 
 
-def _reasons(report: Report, *codes: str) -> list[Reason]:
-    """The reasons with these codes that call for some action."""
-    reasons = report.verdict.reasons
-    return [each for each in reasons if each.code in codes and each.action != Action.PASS]
+def _reasons(report: Report, code: str) -> list[Reason]:
+    """The reasons with this code that call for some action."""
+    return [x for x in report.verdict.reasons if x.code == code and x.action != Action.PASS]
 
 
 def _faults(report: Report) -> list[Reason]:

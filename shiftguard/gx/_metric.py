@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import traceback
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 from great_expectations.execution_engine import (
@@ -22,7 +22,8 @@ from shiftguard._core.options import OPTIONS
 from shiftguard._report.report import Report
 from shiftguard._sources.opening import open_source
 from shiftguard._sources.table import Table
-from shiftguard.gx._references import batch_source, reference_source, variables, window_options
+from shiftguard.gx._arguments import VARIABLE, is_window
+from shiftguard.gx._references import batch_source, named_in_context, variables, window_options
 
 METRIC = "table.shiftguard_comparison"
 
@@ -32,8 +33,6 @@ class Comparison:
     report: Report
     #: The batch as a source, from which to fetch unexpected rows.
     batch: Any
-    #: The report's packed page under each policy, for the expectations that share it.
-    pages: dict[str, str] = field(default_factory=dict)
 
 
 def exception_info(error: Exception, secrets: Mapping[str, str] | None = None) -> dict[str, Any]:
@@ -54,23 +53,24 @@ def exception_info(error: Exception, secrets: Mapping[str, str] | None = None) -
 
 
 def _compare(execution_engine: Any, **given: Any) -> Comparison | dict[str, Any]:
-    engine, domain = execution_engine, given["metric_domain_kwargs"]
-    values = given["metric_value_kwargs"]
+    domain, values = given["metric_domain_kwargs"], given["metric_value_kwargs"]
     reference, secrets = values["reference"], {}
     options = {name: values[name] for name in OPTIONS if values[name] is not None}
     try:
-        if isinstance(reference, str):
-            secrets = variables(reference, engine, domain)
-        batch = batch_source(engine, domain)
+        incoming = execution_engine.batch_manager.batch_cache[domain["batch_id"]]
+        batch = batch_source(execution_engine, domain)
         # Opened here, so that the rows of its one execution outlive the comparison.
         batch = open_source(batch) if isinstance(batch, Table) else batch
-        source = reference_source(reference, engine, domain)
-        known = window_options(reference, engine, domain)
+        if isinstance(reference, str):
+            secrets = variables(reference, incoming)
+            source = VARIABLE.sub(lambda found: secrets[found[1]], reference)
+        else:
+            source = named_in_context(reference, incoming, domain)
+        known = window_options(incoming) if is_window(reference) else {}
         if known.get("time") not in options.get("ignore", ()):
             options = known | options
-        return Comparison(
-            compare(source, batch, policy={"alpha": values["alpha"]}, **options), batch
-        )
+        report = compare(source, batch, policy={"alpha": values["alpha"]}, **options)
+        return Comparison(report, batch)
     except Exception as error:
         # Returned, since GX would run a metric that raises three times and show its text unescaped.
         return exception_info(error, secrets)

@@ -16,6 +16,7 @@ from great_expectations.exceptions.exceptions import DataContextError, NoAvailab
 from shiftguard._core.errors import InputError, SourceError
 from shiftguard._core.files import redact
 from shiftguard._report.report import Report
+from shiftguard._report.wording.escaping import printable
 from shiftguard.gx._base import REPORTS
 from shiftguard.gx._docs import details_of, error_of, limits_used
 from shiftguard.gx._guard import is_guard
@@ -30,7 +31,26 @@ _MAX_MESSAGE_CHARACTERS = 600
 
 @dataclass(frozen=True, eq=False)
 class CheckpointRun:
-    """The outcome of `run_checkpoint`, which has an example. It is true where the run passed."""
+    """The outcome of `run_checkpoint`. It is true where the run passed.
+
+    It assumes that every stored expectation ran, since `run_checkpoint` raises otherwise.
+
+    Examples:
+        >>> import great_expectations as gx, pandas as pd, shiftguard.gx as sgx
+        >>> context = gx.get_context(mode="ephemeral")
+        >>> asset = context.data_sources.add_pandas("frames").add_dataframe_asset("orders")
+        >>> data = asset.add_batch_definition_whole_dataframe("whole")
+        >>> check = gx.expectations.ExpectTableRowCountToEqual(value=3)
+        >>> suite = context.suites.add(gx.ExpectationSuite("size", [check]))
+        >>> definition = gx.ValidationDefinition(name="orders", data=data, suite=suite)
+        >>> definition = context.validation_definitions.add(definition)
+        >>> checkpoint = gx.Checkpoint(name="daily", validation_definitions=[definition])
+        >>> _ = context.checkpoints.add(checkpoint)
+        >>> batch = {"dataframe": pd.DataFrame({"price": [5, 7]})}
+        >>> run = sgx.run_checkpoint(context, "daily", batch_parameters=batch)
+        >>> bool(run), run.to_dict()["failed"]
+        (False, 1)
+    """
 
     #: False if an expectation of severity `fail_on` or worse failed, or any raised an exception.
     success: bool
@@ -78,7 +98,7 @@ class CheckpointRun:
             lines.append(f"  {status:8} {each['type']}{column}: {each['message']}".rstrip(": "))
         lines += [f"  notice   {message}" for message in run["notices"]]
         # Names and values come from the data, and must not steer a terminal or forge a line.
-        return "\n".join("".join(c if c.isprintable() else " " for c in line) for line in lines)
+        return "\n".join(map(printable, lines))
 
 
 def run_checkpoint(
@@ -90,6 +110,8 @@ def run_checkpoint(
     fail_on: str = "critical",
 ) -> CheckpointRun:
     """Run a saved Checkpoint, with its actions, and verify that nothing was left out.
+
+    It assumes that the Checkpoint and its suites are saved in the context, as in GX's own files.
 
     Args:
         context: A GX context, or the path of a project: its `gx` folder or the one above.
@@ -127,10 +149,9 @@ def run_checkpoint(
         if isinstance(context, str | os.PathLike):
             context = _open_project(Path(context))
         checkpoint = context.checkpoints.get(name)
-        stored = {
-            each.id: _stored(context, each.suite) for each in checkpoint.validation_definitions
-        }
-        for each in checkpoint.validation_definitions:
+        definitions = checkpoint.validation_definitions
+        for each in definitions:
+            _require_all_loaded(context, each.suite)
             _require_whole_date(each.data, batch_parameters or {})
         result = checkpoint.run(dict(batch_parameters or {}), dict(expectation_parameters or {}))
     except Exception as error:
@@ -142,28 +163,31 @@ def run_checkpoint(
         REPORTS.reset(collecting)
 
     ran = {suite.meta["validation_id"]: len(suite.results) for suite in result.run_results.values()}
-    for definition in checkpoint.validation_definitions:
-        if (count := ran.get(definition.id, 0)) != stored[definition.id]:
+    for each in definitions:
+        count, stored = ran.get(each.id, 0), len(each.suite.expectations)
+        if count != stored:
             raise InputError(
-                f"GX reported on {count} of the {stored[definition.id]} expectations of "
-                f"validation definition {definition.name!r}. Give each definition of a "
-                "Checkpoint its own suite or its own batch."
+                f"GX reported on {count} of the {stored} expectations of validation definition "
+                f"{each.name!r}. Give each definition of a Checkpoint its own suite or its own "
+                "batch."
             )
-    failures = [outcome for outcome in _outcomes(result) if not outcome["success"]]
-    gating = _SEVERITIES[_SEVERITIES.index(level) :]
+    outcomes, gating = _outcomes(result), _SEVERITIES[_SEVERITIES.index(level) :]
+    errors = [each["message"] for each in outcomes if each["error"]]
+    has_finding = any(
+        not (each["success"] or each["error"]) and each["severity"] in gating for each in outcomes
+    )
     # A finding stands whatever a retry would bring, so it comes before an unreachable source.
-    if not any(not each["error"] and each["severity"] in gating for each in failures):
-        for each in failures:
-            if each["error"] and each["message"].startswith("SourceError: "):
-                raise SourceError(each["message"].removeprefix("SourceError: "))
-    success = not any(each["error"] or each["severity"] in gating for each in failures)
+    for message in errors:
+        if message.startswith("SourceError: ") and not has_finding:
+            raise SourceError(message.removeprefix("SourceError: "))
+    success = not (has_finding or errors)
     return CheckpointRun(
         success, level, result, _data_docs(context, result), tuple(reports.values())
     )
 
 
 def _require_whole_date(definition: Any, parameters: Mapping[str, Any]) -> None:
-    if missing := missing_parts(parameters, definition.data_asset, definition.partitioner):
+    if missing := missing_parts(parameters, definition):
         raise InputError(
             f"batch definition {definition.name!r} also needs the {' and the '.join(missing)}, or "
             "GX would check only the last batch that matches. Name the whole date, or use a "
@@ -187,8 +211,8 @@ def _open_project(path: Path) -> Any:
     raise InputError(f"{path} is not a GX project: it holds no gx/great_expectations.yml.")
 
 
-def _stored(context: Any, suite: Any) -> int:
-    """How many expectations the suite's file holds. Raises unless they all loaded."""
+def _require_all_loaded(context: Any, suite: Any) -> None:
+    """GX drops an expectation whose type it does not know, with only a line in its log."""
     store = context.expectations_store
     saved = store.get(store.get_key(name=suite.name, id=suite.id))["expectations"]
     types = [each["type"] for each in saved if not is_guard(each)]
@@ -200,7 +224,6 @@ def _stored(context: Any, suite: Any) -> int:
             f"GX could not load all of suite {suite.name!r}: {', '.join(sorted(dropped))}. "
             "Import the module that defines them first, or upgrade it."
         )
-    return len(types)
 
 
 def _known_checkpoints(context: Any, name: str) -> str:

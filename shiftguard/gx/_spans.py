@@ -11,7 +11,6 @@ from dataclasses import dataclass
 from datetime import date
 from typing import Any
 
-import pandas as pd
 from dateutil.relativedelta import relativedelta
 
 from shiftguard._core.durations import DAY, parse_every
@@ -53,20 +52,19 @@ class Span:
 
     def condition(self, part_of_column: Callable[[str], Any]) -> Any:
         """For SQL or Spark, given how each takes the year, the month or the day of its column."""
-        day = _day_number(*map(part_of_column, DATE_PARTS))
-        first, end = (
-            _day_number(each.year, each.month, each.day) for each in (self.start, self.end)
-        )
-        return (day >= first) & (day < end)
+        year, month, day = map(part_of_column, DATE_PARTS)
+        number = year * 10_000 + month * 100 + day  # Such as 20250301.
+        return (number >= int(f"{self.start:%Y%m%d}")) & (number < int(f"{self.end:%Y%m%d}"))
 
 
 def named_parts(parameters: Mapping[str, Any]) -> tuple[str, ...]:
     return tuple(part for part in DATE_PARTS if parameters.get(part) is not None)
 
 
-def missing_parts(parameters: Mapping[str, Any], asset: Any, partitioner: Any) -> list[str]:
+def missing_parts(parameters: Mapping[str, Any], definition: Any) -> list[str]:
     """What a partly named date lacks. GX fills that in with the latest that it finds."""
-    named, needed = named_parts(parameters), asset.get_batch_parameters_keys(partitioner)
+    named = named_parts(parameters)
+    needed = definition.data_asset.get_batch_parameters_keys(definition.partitioner)
     if not named or parameters.get("path"):
         return []
     return [part for part in DATE_PARTS if part in needed and part not in named]
@@ -87,32 +85,17 @@ def window_length(window: object) -> relativedelta:
     return relativedelta(days=7 * count if unit == "W" else count // int(DAY))
 
 
-def dated_batches(asset: Any, partitioner: Any) -> list[tuple[Span, dict[str, Any]]]:
+def dated_batches(definition: Any) -> list[tuple[Span, dict[str, Any]]]:
     """Each batch's span and the parameters that fetch it, oldest first."""
-    request = asset.build_batch_request(partitioner=partitioner)
     found = []
-    for each in asset.get_batch_identifiers_list(request):
+    for each in definition.get_batch_identifiers_list():
         if span := Span.of(each):  # Rows with no date form a batch of their own.
             # A file goes by its path: GX versions disagree on whether its dates are text.
-            names = ("path",) if "path" in each and not date_column(partitioner) else DATE_PARTS
+            names = ("path",) if "path" in each and not date_column(definition) else DATE_PARTS
             found.append((span, {name: each[name] for name in names if name in each}))
     return sorted(found, key=lambda batch: batch[0].start)
 
 
-def date_column(partitioner: Any) -> str | None:
-    """None where batches are files, with their dates in their names."""
-    return getattr(partitioner, "column_name", None)
-
-
-def stacked(frames: list[Any]) -> Any:
-    """Several files' pandas or Spark frames as one."""
-    if isinstance(frames[0], pd.DataFrame):
-        return pd.concat(frames, ignore_index=True)
-    whole = frames[0]
-    for frame in frames[1:]:
-        whole = whole.unionByName(frame, allowMissingColumns=True)
-    return whole
-
-
-def _day_number(year: Any, month: Any, day: Any) -> Any:
-    return year * 10_000 + month * 100 + day
+def date_column(definition: Any) -> str | None:
+    """Of a batch definition or request. None where batches are files, with dates in their names."""
+    return getattr(definition.partitioner, "column_name", None)

@@ -4,15 +4,12 @@ from __future__ import annotations
 
 import json
 from collections.abc import Mapping
-from contextlib import closing
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from shiftguard._core.arrays import Places
 from shiftguard._core.errors import InputError
-from shiftguard._sources.base import Source
 
 # As in GX, only a batch that is already in memory has all of its unexpected rows listed.
 _MAX_FETCHED_ROWS = 200
@@ -46,7 +43,9 @@ def unexpected_fields(
     elif is_spark:
         found = flags.where("unsupported").drop("unsupported").limit(limit).toPandas()
     else:
-        found = _flagged(batch, np.flatnonzero(flags)[:limit])
+        # A SQL batch's spool numbers its rows in the order that the comparison met them.
+        places = np.flatnonzero(flags)[:limit]
+        found = pd.concat(chunk[chunk.index.isin(places)] for chunk in batch.chunks())
     if wants_index:
         index = _index_list(found, names)
         fields["partial_unexpected_index_list"] = index[:partial]
@@ -58,18 +57,6 @@ def unexpected_fields(
         as_frame = in_memory and not result_format.get("map_expectation_unexpected_rows_as_dict")
         fields["unexpected_rows"] = found[:partial] if as_frame else _records(found[:partial])
     return fields
-
-
-def _flagged(source: Source, positions: Places) -> pd.DataFrame:
-    """These rows of a SQL batch. Its spool gives them in the order that the comparison met them."""
-    pieces, start = [], 0
-    with closing(source.chunks()) as chunks:
-        for chunk in chunks:
-            stop = start + len(chunk)
-            pieces.append(chunk.iloc[positions[(positions >= start) & (positions < stop)] - start])
-            if (start := stop) > positions.max(initial=0):
-                break
-    return pd.concat(pieces)
 
 
 def _index_list(found: pd.DataFrame, names: list[str]) -> list[Any]:

@@ -62,7 +62,7 @@ def test_severity_turns_a_block_into_a_notice_that_every_result_shows(project, r
     assert page.count("Notice: 10% of the incoming rows") == 2
 
 
-@pytest.mark.parametrize("name", [name for name in sgx.__all__ if name != "CheckpointRun"])
+@pytest.mark.parametrize("name", sgx.__all__)
 def test_the_docstring_example_runs(name):
     example = doctest.DocTestParser().get_doctest(getattr(sgx, name).__doc__, {}, name, None, None)
     failed, attempted = doctest.DocTestRunner().run(example)
