@@ -18,12 +18,15 @@ from shiftguard._compare.policy.limits import checks
 from shiftguard._compare.policy.segment_rules import judged_segments
 from shiftguard._core.errors import ShiftguardError
 from shiftguard._core.phrases import listed, percent, quoted, sentence, without_cells
-from shiftguard._core.results.faults import Mark, Quarantine
+from shiftguard._core.results.faults import Mark, Ordinary, Quarantine
 from shiftguard._core.results.features import ColumnChange, Region
-from shiftguard._core.results.labels import Priors
+from shiftguard._core.results.findings import Findings
+from shiftguard._core.results.labels import Pooled, Priors
+from shiftguard._core.results.rewriting import rewritten
 from shiftguard._core.results.verdict import Reason
-from shiftguard._report.classes import classes_of
-from shiftguard._report.data import AnyFindings, AnyReport
+from shiftguard._core.results.weights import Weights
+from shiftguard._report.classes import classes_of, for_classes
+from shiftguard._report.data import AnyReport
 
 _CHANGES = {
     "none": "no clear change",
@@ -79,24 +82,26 @@ _WORDS = {
 def without_values(report: AnyReport) -> AnyReport:
     if not report.has_values:
         return report
+    bare = rewritten(report, _bare)
     segments = (
-        replace(_bare(each), value=f"#{place}", sql=None)
-        for place, each in enumerate(report.by_segment, 1)
+        replace(each, value=f"#{place}", sql=None) for place, each in enumerate(bare.by_segment, 1)
     )
-    bare = replace(_bare(report), by_segment=tuple(segments), has_values=False)
+    bare = replace(bare, by_segment=tuple(segments), has_values=False)
     bare = replace(bare, by_segment=judged_segments(report.policy, bare, decide))
-    # Judging again words each reason from the bare findings. The verdict on record still stands.
+
+    # The verdict on record still stands. But judging the bare findings again gives most of its
+    # reasons a sentence with figures in it, which says more than `bare_sentence` can.
     judged = decide(report.policy, bare)
     messages = defaultdict(list)
     for each in (*judged.reasons, *judged.notices):
-        messages[replace(each, message="", rule=None)].append(each.message)
+        messages[_bare(each)].append(each.message)
 
-    def reworded(reasons: tuple[Reason, ...]) -> tuple[Reason, ...]:
-        alike = (messages[replace(each, message="", rule=None)] for each in reasons)
-        return tuple(map(_reason, reasons, (found.pop(0) if found else None for found in alike)))
+    def reworded(part: Any) -> Any:
+        if isinstance(part, Reason) and messages[part]:
+            return replace(part, message=messages[part].pop(0))
+        return part
 
-    reasons, notices = reworded(report.verdict.reasons), reworded(report.verdict.notices)
-    return replace(bare, verdict=replace(report.verdict, reasons=reasons, notices=notices))
+    return replace(bare, verdict=rewritten(bare.verdict, reworded))
 
 
 @contextmanager
@@ -111,37 +116,51 @@ def errors_without_values() -> Iterator[None]:
         raise RuntimeError(message).with_traceback(error.__traceback__) from None
 
 
-def _bare(findings: AnyFindings) -> AnyFindings:
-    shift, support, weights = findings.shift, findings.support, findings.weights
-    if shift is not None:
-        columns = tuple(replace(each, description=_change(each)) for each in shift.columns)
-        shift = replace(shift, columns=columns)
-    if support is not None:
-        regions = tuple(_region(each) for each in support.regions)
-        support = replace(support, regions=regions, unsupported=_unindexed(support.unsupported))
-    if weights is not None:
-        weights = weights.without_values()
-    return replace(
-        findings,
-        shift=shift,
-        support=support,
-        weights=weights,
-        priors=None if findings.priors is None else _numbered(findings.priors),
-        problems=tuple(_reason(each) for each in findings.problems),
-        profiles=(),
-        warnings=tuple(map(without_cells, findings.warnings)),
-        skipped=_notes(findings.skipped),
-        marks=tuple(map(_mark, findings.marks)),
-        faulty=_unindexed(findings.faulty),
-        quarantine=findings.quarantine and _quarantine(findings.quarantine),
-        ordinary=findings.ordinary and replace(findings.ordinary, starts=()),
-        dates=None,
-        checks=_notes(findings.checks),
-        left_out=_notes(findings.left_out),
-        reference_keys=_unindexed(findings.reference_keys),
-        incoming_keys=_unindexed(findings.incoming_keys),
-        texts=(),
-    )
+def bare_sentence(code: str, columns: Sequence[str]) -> str:
+    """What a reason with this code says, in words that quote no data."""
+    words = _WORDS.get(code)
+    if words is None:
+        check = checks().get(code)
+        words = check.summary if check else f"the check {quoted(code)} has a finding"
+    return sentence(f"in {listed(columns)}, {words}" if columns else words)
+
+
+def _bare(part: Any) -> Any:
+    """One part of a report, without those of its own fields that quote the data."""
+    match part:
+        case Findings():
+            return replace(
+                part,
+                profiles=(),
+                texts=(),
+                dates=None,
+                warnings=tuple(map(without_cells, part.warnings)),
+                skipped=_notes(part.skipped),
+                checks=_notes(part.checks),
+                left_out=_notes(part.left_out),
+            )
+        case Reason():
+            message = bare_sentence(part.code, part.columns)
+            return replace(part, message=message, rule=None, evidence=None, values=())
+        case Mark():
+            return replace(part, description=_sign(part), rows=None, evidence=None, values=())
+        case ColumnChange():
+            return replace(part, description=_change(part))
+        case Region():
+            where = f"a region of {listed(part.columns)}" if part.columns else "scattered rows"
+            return replace(part, rule=None, description=where, examples=(), rows=None)
+        case Quarantine():
+            return replace(part, rule=None, selectors=None)
+        case Ordinary():
+            return replace(part, starts=())
+        case Pooled():
+            return replace(part, since="an earlier one")
+        case Weights():
+            return replace(part, function=None, function_state="values_hidden")
+        case Priors():
+            return for_classes(part, {y: f"#{n}" for n, y in enumerate(classes_of(part), 1)})
+    # The index of a per-row result often holds identifiers. Spark frames have none.
+    return part.reset_index(drop=True) if hasattr(type(part), "reset_index") else part
 
 
 def _notes(notes: dict[str, str]) -> dict[str, str]:
@@ -156,48 +175,10 @@ def _change(column: ColumnChange) -> str:
     return _CHANGES.get(column.kind, "changed")
 
 
-def _region(region: Region) -> Region:
-    where = f"a region of {listed(region.columns)}" if region.columns else "scattered rows"
-    return replace(region, rule=None, description=where, examples=(), rows=None)
-
-
-def bare_sentence(code: str, columns: Sequence[str]) -> str:
-    """What a reason with this code says, in words that quote no data."""
-    words = _WORDS.get(code)
-    if words is None:
-        check = checks().get(code)
-        words = check.summary if check else f"the check {quoted(code)} has a finding"
-    return sentence(f"in {listed(columns)}, {words}" if columns else words)
-
-
-def _reason(reason: Reason, message: str | None = None) -> Reason:
-    message = message or bare_sentence(reason.code, reason.columns)
-    return replace(reason, message=message, rule=None, evidence=None, values=())
-
-
-def _mark(mark: Mark) -> Mark:
+def _sign(mark: Mark) -> str:
     check = checks().get(mark.measure)
-    words = check.summary if check else mark.measure
-    if check and check.is_of_batch and mark.column:
-        words = f"{quoted(mark.column)}: {words}"
-    return replace(mark, description=words, rows=None, evidence=None, values=())
-
-
-def _quarantine(quarantine: Quarantine) -> Quarantine:
-    reasons = tuple(map(_reason, quarantine.reasons))
-    return replace(quarantine, reasons=reasons, rule=None, selectors=None)
-
-
-def _numbered(priors: Priors) -> Priors:
-    name = {label: f"#{place}" for place, label in enumerate(classes_of(priors), 1)}
-    return replace(
-        priors,
-        reference={name[y]: share for y, share in priors.reference.items()},
-        incoming={name[y]: share for y, share in priors.incoming.items()},
-        class_weight={name[y]: weight for y, weight in priors.class_weight.items()},
-    )
-
-
-def _unindexed(rows: Any) -> Any:
-    """An index often holds identifiers. Spark frames have none."""
-    return rows.reset_index(drop=True) if hasattr(type(rows), "reset_index") else rows
+    if check is None:
+        return mark.measure
+    if check.is_of_batch and mark.column:
+        return f"{quoted(mark.column)}: {check.summary}"
+    return check.summary

@@ -10,8 +10,9 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 from rich.console import Console
 
-from shiftguard import Action, Report
+from shiftguard import Action, Policy, Report
 from shiftguard._core.results.findings import TableInfo
+from shiftguard._core.results.labels import Pooled
 from shiftguard._core.results.verdict import Reason, Verdict
 from shiftguard._core.results.weights import WeightsRecord
 from shiftguard._report.forms.terminal import show
@@ -177,6 +178,13 @@ def test_a_narrow_terminal_keeps_a_rule_on_one_line():
     assert f"age = '{value}'" in in_terminal(reports.report(value=value), width=50)
 
 
+def test_a_terminal_wraps_sentences_and_colours_the_action():
+    lines = in_terminal(reports.passing(), width=50).splitlines()
+    assert max(len(line) for line in lines if "  " not in line.strip()) <= 50
+    coloured = in_terminal(reports.report(), force_terminal=True, color_system="256")
+    assert coloured.startswith("\x1b[1;7;31mBLOCK")
+
+
 def test_without_values_nothing_shown_or_stored_quotes_the_data(tmp_path):
     secret = "S3CRET"
     index = pd.Index([f"{secret}{row}" for row in range(200)])
@@ -195,6 +203,16 @@ def test_without_values_nothing_shown_or_stored_quotes_the_data(tmp_path):
         assert all("age" in text for text in shown[:3])
         loaded = Report.load(tmp_path)
         assert loaded.policy.decide(loaded).action == report.verdict.action
+
+
+def test_without_values_a_lasting_loss_names_no_date():
+    pooled = Pooled(4, "2031-05-06", 800, before=0.9, observed=0.6, p_value=1e-6)
+    found = reports.findings()
+    found = replace(found, performance=replace(found.performance, pooled=pooled))
+    report = Report.from_findings(found, Policy())
+    assert "2031-05-06" in report.to_text()
+    assert "over the 4 periods" in report.to_text(values=False)
+    assert "2031-05-06" not in str(report.without_values().to_dict(full=True))
 
 
 def test_the_page_stays_under_a_megabyte_at_the_widest_table():

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal
 
 from shiftguard._core.errors import InputError
@@ -125,18 +125,3 @@ class Weights:
             why = _WHY_NO_FUNCTION[self.function_state]
             raise InputError(f"This report has no weight function: {why}.")
         return self.function.for_rows(table, column)
-
-    def without_values(self) -> Weights:
-        """A copy without the function, and without the index, which often holds identifiers."""
-        return replace(
-            self,
-            sample_weight=_unindexed(self.sample_weight),
-            training_weight=_unindexed(self.training_weight),
-            function=None,
-            function_state="values_hidden",
-        )
-
-
-def _unindexed(rows: Series) -> Series:
-    """Spark frames have no index."""
-    return rows.reset_index(drop=True) if hasattr(type(rows), "reset_index") else rows

@@ -19,13 +19,11 @@ from typing import Any, cast
 from shiftguard._compare.policy.policy import Policy
 from shiftguard._core.errors import InputError
 from shiftguard._core.results.evidence import Profile
-from shiftguard._core.results.findings import Segment
 from shiftguard._core.results.labels import Label, Priors
-from shiftguard._core.results.verdict import Reason
-from shiftguard._core.sql import rule_of
-from shiftguard._report.classes import classes_by_change, classes_of
+from shiftguard._report.classes import BY_CLASS, classes_of, for_classes
 from shiftguard._report.data import AnyFindings, AnyReport, ReportData
 from shiftguard._report.store.migration import migrated, without_unknown_figures
+from shiftguard._report.store.shortening import shortened
 
 FORMAT_VERSION = 1
 
@@ -34,11 +32,9 @@ _ATTACHED = frozenset(
     {"sample_weight", "training_weight", "function", "unsupported", "faulty"}
     | {"reference_keys", "incoming_keys"}
 )
-_BY_CLASS = ("reference", "incoming", "class_weight")
 _SUMMARY_BYTES = 48_000
 #: Entries kept of each list in a summary. Later rounds serve very long names.
 _SUMMARY_ENTRIES = (100, 50, 20, 10, 5, 2, 1)
-_SUMMARY_CHARACTERS = 1_000
 #: An escaped backslash is matched first, so that it is not taken for the start of an escape.
 _UNSTORABLE = re.compile(r"(\\\\)|\\u0000|[\ud800-\udfff]")
 
@@ -47,7 +43,7 @@ def encode(report: ReportData, *, full: bool) -> dict[str, Any]:
     if full:
         return _encoded(report)
     for entries in _SUMMARY_ENTRIES:
-        summary = _encoded(_shortened(report, entries))
+        summary = _encoded(shortened(report, entries))
         if len(json.dumps(summary)) <= _SUMMARY_BYTES:
             break
     return _storable(summary)
@@ -137,18 +133,15 @@ def _class_keys(labels: Sequence[Label]) -> list[str]:
 def _encoded_priors(priors: Priors) -> dict[str, Any]:
     """JSON keys are text, so `classes` keeps the labels' types and order."""
     labels = classes_of(priors)
-    content = {"classes": plain(labels), **_fields(priors)}
-    key = dict(zip(labels, _class_keys(content["classes"]), strict=True))
-    for name in _BY_CLASS:
-        content[name] = {key[y]: plain(value) for y, value in getattr(priors, name).items()}
-    return content
+    keys = dict(zip(labels, _class_keys(plain(labels)), strict=True))
+    return {"classes": plain(labels), **_fields(for_classes(priors, keys))}
 
 
 def _decoded_priors(content: Mapping[str, Any]) -> Priors:
     labels = dict(zip(_class_keys(content["classes"]), content["classes"], strict=True))
     typed = {
         name: {y: content[name][key] for key, y in labels.items() if key in content[name]}
-        for name in _BY_CLASS
+        for name in BY_CLASS
     }
     return _adapter(Priors).validate_python({**content, **typed})
 
@@ -165,124 +158,3 @@ def _fault(error: Exception) -> str:
         first = error.errors()[0]
         return f"{'.'.join(map(str, first['loc']))}: {first['msg']}"
     return f"{error} is missing" if isinstance(error, KeyError) else str(error).rstrip(".")
-
-
-def _shortened(report: ReportData, entries: int) -> ReportData:
-    """The report with the head of each long list, no plots and no example rows."""
-    omitted = dict(report.omitted)
-    few = max(entries // 4, 1)
-
-    def head(name: str, items: Any, count: int) -> Any:
-        if len(items) > count:
-            omitted[name] = omitted.get(name, 0) + len(items) - count
-        return dict(list(items.items())[:count]) if isinstance(items, Mapping) else items[:count]
-
-    def reasons(name: str, listed: Any) -> Any:
-        return tuple(_short(each, few) for each in head(name, listed, few))
-
-    shift, support, priors = report.shift, report.support, report.priors
-    verdict = replace(
-        report.verdict,
-        reasons=reasons("verdict.reasons", report.verdict.reasons),
-        notices=reasons("verdict.notices", report.verdict.notices),
-    )
-    if shift is not None:
-        named = {name for reason in verdict.reasons for name in reason.columns}
-        by_need = sorted(shift.columns, key=lambda column: column.name not in named)
-        kept = {column.name for column in head("shift.columns", by_need, max(entries // 2, 1))}
-        shift = replace(
-            shift,
-            importances=head("shift.importances", shift.importances, entries),
-            columns=tuple(column for column in shift.columns if column.name in kept),
-        )
-    if support is not None:
-        regions = head("support.regions", support.regions, few)
-        support = replace(
-            support, regions=tuple(replace(each, examples=(), rows=None) for each in regions)
-        )
-    if priors is not None:
-        moved = set(head("priors.classes", classes_by_change(priors), entries))
-        by_class: dict[str, Any] = {
-            name: {y: value for y, value in getattr(priors, name).items() if y in moved}
-            for name in _BY_CLASS
-        }
-        priors = replace(priors, **by_class)
-    if (ordinary := report.ordinary) is not None:
-        ordinary = replace(
-            ordinary,
-            column_limits=head("ordinary.column_limits", ordinary.column_limits, few),
-            broken_periods=head("ordinary.broken_periods", ordinary.broken_periods, few),
-            seasonal=head("ordinary.seasonal", ordinary.seasonal, entries),
-            past=(),
-            starts=(),
-        )
-    if (weights := report.weights) is not None:
-        weights = replace(weights, balance=head("weights.balance", weights.balance, few))
-    if report.by_segment:
-        omitted.setdefault("by_segment.findings", len(report.by_segment))
-    if (quarantine := report.quarantine) is not None:
-        kept_reasons, rule = (
-            reasons("quarantine.reasons", quarantine.reasons),
-            _short_rule(quarantine.rule),
-        )
-        quarantine = replace(quarantine, reasons=kept_reasons, rule=rule, selectors=None)
-    marks = [
-        replace(
-            mark, evidence=None, rows=mark.rows if _short_rule(rule_of([mark.rows or ()])) else None
-        )
-        for mark in sorted(report.marks, key=lambda mark: not mark.is_fault)
-    ]
-    limits = head("policy.column_limits", report.policy.column_limits, entries)
-    waived = tuple(name for name in report.policy.may_be_constant if name in limits)
-    return replace(
-        report,
-        verdict=verdict,
-        shift=shift,
-        support=support,
-        priors=priors,
-        weights=weights,
-        policy=replace(report.policy, column_limits=limits, may_be_constant=waived),
-        problems=reasons("problems", report.problems),
-        left_out=head("left_out", report.left_out, entries),
-        ordinary=ordinary,
-        quarantine=quarantine,
-        marks=tuple(head("marks", marks, entries)),
-        checks=head("checks", report.checks, entries),
-        warnings=head("warnings", report.warnings, few),
-        by_segment=tuple(map(_brief, head("by_segment", report.by_segment, few))),
-        texts=(),
-        profiles=(),
-        omitted=omitted,
-    )
-
-
-def _short(reason: Reason, columns: int) -> Reason:
-    return replace(
-        reason,
-        message=reason.message[:_SUMMARY_CHARACTERS],
-        columns=reason.columns[:columns],
-        values=tuple(value[:_SUMMARY_CHARACTERS] for value in reason.values[:columns]),
-        rule=_short_rule(reason.rule),
-        evidence=None,
-    )
-
-
-def _short_rule(rule: str | None) -> str | None:
-    """Part of a rule would select other rows."""
-    return rule if rule and len(rule) <= _SUMMARY_CHARACTERS else None
-
-
-def _brief(segment: Segment) -> Segment:
-    """A segment's size, its AUC and its worst reason."""
-    worst, value = segment.verdict.reasons[0], segment.value
-    worst = _short(worst, 1)
-    return Segment(
-        column=segment.column,
-        value=value[:_SUMMARY_CHARACTERS] if isinstance(value, str) else value,
-        presence=segment.presence,
-        verdict=replace(segment.verdict, reasons=(worst,), notices=()),
-        reference_rows=segment.reference_rows,
-        incoming_rows=segment.incoming_rows,
-        kind=segment.kind,
-        shift=segment.shift and replace(segment.shift, importances={}, columns=()),
-    )
