@@ -15,7 +15,7 @@ import shutil
 import tempfile
 import time
 import uuid
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import IO, Any, Self
 
@@ -207,7 +207,68 @@ def atomic_writer(location: Location) -> Iterator[IO[bytes]]:
         drafts.publish(name)
 
 
-class Drafts:
+class Folder:
+    """The files of one folder, by name. Names are never read as patterns."""
+
+    def __init__(self, system: Any, root: str) -> None:
+        self.system, self.root = system, root.rstrip("/")
+
+    def path(self, name: str) -> str:
+        return f"{self.root}/{name}"
+
+    def names(self) -> list[str]:
+        return names_in(self.system, self.root)
+
+    def read(self, name: str) -> bytes:
+        return self.system.cat_file(self.path(name))
+
+    def checksum_of(self, name: str) -> str:
+        return checksum(self.system, self.path(name))
+
+    def hidden(self) -> list[re.Match[str]]:
+        """The files of writers that are at work here, or were killed here."""
+        return list(filter(None, map(_HIDDEN.fullmatch, self.names())))
+
+    def copies(self, name: str) -> list[str]:
+        """The file, if it is there, and the copies that failed saves left aside, newest first."""
+        names = sorted(self.names(), reverse=True)
+        aside = [each for each in names if _HIDDEN.match(each) and each.endswith(f"-{name}.old")]
+        # A web server may list nothing.
+        return [name, *aside] if name in names or self.system.isfile(self.path(name)) else aside
+
+    def remove(self, name: str) -> None:
+        try:
+            self.system.rm_file(self.path(name))
+        except NotImplementedError:  # DBFS
+            self.system.rm(self.path(name))
+
+    def tidy(self, litter: Iterable[str]) -> None:
+        """Remove files that do no harm if they stay."""
+        for name in litter:
+            with suppress(Exception):
+                self.remove(name)
+
+    def move(self, name: str, to: str) -> None:
+        """Put one file in another's place in one step."""
+        system, source, target = self.system, self.path(name), self.path(to)
+        if is_local(system):
+            with suppress(OSError):  # A private file stays private.
+                shutil.copymode(target, source)
+            return os.replace(source, target)  # noqa: PTH105
+        if "abfs" in system.protocol:
+            # adlfs starts a copy and does not wait for it. An upload is committed whole.
+            with tempfile.NamedTemporaryFile() as scratch:
+                system.get_file(source, scratch.name)
+                system.put_file(scratch.name, target, overwrite=True)
+        else:
+            try:
+                system.cp_file(source, target)
+            except NotImplementedError:  # FTP, SFTP, SMB and DBFS can rename, but not copy.
+                return system.mv(source, target)
+        return self.remove(name)
+
+
+class Drafts(Folder):
     """New files for a folder, hidden until they are published. Use it in a `with` block.
 
     Drafts that are still unpublished when the block ends are removed. An object store takes a
@@ -215,47 +276,44 @@ class Drafts:
     to delete.
     """
 
-    def __init__(self, system: Any, folder: str) -> None:
-        self._system, self._folder = system, folder
-        self._prefix = f"/.shiftguard-{int(time.time())}-{uuid.uuid4().hex}-"
-        self._home = filesystem(tempfile.gettempdir()) if system.async_impl else (system, folder)
-        self._paths: dict[str, str] = {}
-
     def __enter__(self) -> Self:
-        make_folder(self._system, self._folder)
+        make_folder(self.system, self.root)
+        self._home = Folder(*filesystem(tempfile.gettempdir())) if self.system.async_impl else self
+        self._prefix = f".shiftguard-{int(time.time())}-{uuid.uuid4().hex}-"
+        #: {a file's name: that of its draft}
+        self._drafts: dict[str, str] = {}
         return self
 
     def __exit__(self, *error: object) -> None:
-        for path in self._paths.values():
-            with suppress(Exception):
-                _remove(self._home[0], path)
+        self._home.tidy(self._drafts.values())
 
     @contextmanager
     def open(self, name: str) -> Iterator[IO[bytes]]:
         """The draft of a file. Its bytes are on the disk when the block ends."""
-        self._paths[name] = self._home[1] + self._hidden(name, "tmp")
-        with self._home[0].open(self._paths[name], "wb") as file:
-            if self._system.async_impl:
+        self._drafts[name] = f"{self._prefix}{name[-_DRAFT_NAME_CHARACTERS:]}.tmp"
+        with self._home.system.open(self._home.path(self._drafts[name]), "wb") as file:
+            if self._home is not self:
                 os.fchmod(file.fileno(), 0o600)  # Other users share the temporary folder.
             yield file
-            if is_local(self._system):
+            if is_local(self.system):
                 file.flush()
                 os.fsync(file.fileno())
 
     def checksum(self, name: str) -> str:
-        return checksum(self._home[0], self._paths[name])
+        """That of the file's draft."""
+        return self._home.checksum_of(self._drafts[name])
 
     def publish(self, name: str, as_name: str | None = None) -> None:
         """Put one draft in its place, in one step wherever the storage allows."""
         target = as_name or name
+        self._drafts[target] = self._drafts.pop(name)
         try:
-            self._place(self._paths[name], target)
+            self._place(target)
         except Exception:
             # SMB, DBFS and some FTP servers refuse to rename one file over another.
-            if is_local(self._home[0]) or target not in names_in(self._system, self._folder):
+            if is_local(self._home.system) or target not in self.names():
                 raise
-            self._swap({target: self._paths[name]})
-        del self._paths[name]
+            self._swap([target])
 
     def publish_set(self, names: Sequence[str], *, alone: bool) -> None:
         """Replace the files of these names with the drafts. One with no draft is removed.
@@ -264,89 +322,64 @@ class Drafts:
         stands beside files of another set. `alone` says that no other writer can be at work.
         """
         leftovers = [
-            f"{self._folder}/{file[0]}"
-            for file in _hidden(self._system, self._folder)
+            file[0]
+            for file in self.hidden()
             if (file["name"] in names and (alone or file["end"] == "old"))
             or (file["end"] == "tmp" and time.time() - int(file["time"]) > _ABANDONED_SECONDS)
         ]
-        self._swap({name: self._paths.get(name) for name in names})
-        for path in set(leftovers).difference(self._paths.values()):
-            with suppress(Exception):
-                _remove(self._system, path)
-        self._paths = {name: path for name, path in self._paths.items() if name not in names}
+        self._swap(names)
+        self.tidy(leftovers)
 
-    def _swap(self, drafts: dict[str, str | None]) -> None:
+    def _swap(self, names: Sequence[str]) -> None:
         """Set the old files aside, and put them back if the new ones cannot all be moved in.
 
         Where even that fails, they stay aside, and `copies` finds them.
         """
-        system, present = self._system, names_in(self._system, self._folder)
-        aside, placed = {}, []
+        present, placed = self.names(), []
+        aside = {
+            name: f"{self._prefix}{name[-_DRAFT_NAME_CHARACTERS:]}.old"
+            for name in names
+            if name in present
+        }
         try:
-            for name in filter(present.__contains__, drafts):
-                aside[name] = self._folder + self._hidden(name, "old")
+            for name in aside:
                 self._set_aside(name, aside[name])
-            for name, draft in reversed(drafts.items()):
-                if draft is not None:
+            for name in reversed(names):
+                if name in self._drafts:
                     placed.append(name)
-                    self._place(draft, name)
+                    self._place(name)
         except BaseException:
             with suppress(Exception):
                 self._put_back(aside, placed)
             raise
-        for path in aside.values():
-            with suppress(Exception):
-                _remove(system, path)
+        self.tidy(aside.values())
 
-    def _place(self, draft: str, name: str) -> None:
-        if not self._system.async_impl:
-            return _move(self._system, draft, f"{self._folder}/{name}")
-        self._system.put_file(draft, f"{self._folder}/{name}")
-        return _remove(self._home[0], draft)
+    def _place(self, name: str) -> None:
+        if self._home is self:
+            self.move(self._drafts[name], name)
+            del self._drafts[name]
+        else:
+            self.system.put_file(self._home.path(self._drafts[name]), self.path(name))
 
-    def _set_aside(self, name: str, path: str) -> None:
+    def _set_aside(self, name: str, to: str) -> None:
         """Another writer may take the file first, which each store reports in its own way."""
         for is_last_try in (False, False, True):
             try:
-                return _move(self._system, f"{self._folder}/{name}", path)
+                return self.move(name, to)
             except Exception:
-                if name not in names_in(self._system, self._folder):
+                if name not in self.names():
                     return
                 if is_last_try:
                     raise
 
     def _put_back(self, aside: dict[str, str], placed: list[str]) -> None:
-        present = names_in(self._system, self._folder)
-        for name in filter(present.__contains__, reversed(placed)):
-            _remove(self._system, f"{self._folder}/{name}")
-        for name, path in reversed(aside.items()):
-            if path.rpartition("/")[2] in present:
-                _move(self._system, path, f"{self._folder}/{name}")
-
-    def _hidden(self, name: str, ending: str) -> str:
-        return f"{self._prefix}{name[-_DRAFT_NAME_CHARACTERS:]}.{ending}"
-
-
-def copies(system: Any, folder: str, name: str) -> list[str]:
-    """The paths of a file, if it is there, and of its copies that a failed save left aside.
-
-    The newest comes first.
-    """
-    names = names_in(system, folder)
-    if name not in names and system.isfile(f"{folder}/{name}"):  # A web server may list nothing.
-        names.append(name)
-    hidden = filter(None, map(_HIDDEN.fullmatch, sorted(names, reverse=True)))
-    aside = [file[0] for file in hidden if (file["name"], file["end"]) == (name, "old")]
-    return [f"{folder}/{each}" for each in (name, *aside) if each in names]
-
-
-def has_drafts(system: Any, folder: str) -> bool:
-    """Whether a writer is at work in the folder, or was killed there."""
-    return bool(_hidden(system, folder))
-
-
-def _hidden(system: Any, folder: str) -> list[re.Match[str]]:
-    return [match for name in names_in(system, folder) if (match := _HIDDEN.fullmatch(name))]
+        present = self.names()
+        for name in reversed(placed):
+            if name in present:
+                self.remove(name)
+        for name in reversed(aside):
+            if aside[name] in present:
+                self.move(aside[name], name)
 
 
 def names_in(system: Any, folder: str) -> list[str]:
@@ -379,34 +412,6 @@ def make_folder(system: Any, path: str) -> None:
     # Object stores have no folders, and s3fs would create a bucket for a mistyped name.
     if path and not system.async_impl:
         system.makedirs(path, exist_ok=True)
-
-
-def _move(system: Any, source: str, target: str) -> None:
-    """Put one file in another's place in one step. Names are never read as patterns."""
-    if is_local(system):
-        with suppress(OSError):  # A private file stays private.
-            shutil.copymode(target, source)
-        os.replace(source, target)  # noqa: PTH105
-    elif "abfs" in system.protocol:
-        # adlfs starts a copy and does not wait for it. An upload is committed whole.
-        with tempfile.TemporaryDirectory() as scratch:
-            system.get_file(source, f"{scratch}/file")
-            system.put_file(f"{scratch}/file", target, overwrite=True)
-        _remove(system, source)
-    else:
-        try:
-            system.cp_file(source, target)
-        except NotImplementedError:  # FTP, SFTP, SMB and DBFS can rename, but not copy.
-            system.mv(source, target)
-        else:
-            _remove(system, source)
-
-
-def _remove(system: Any, path: str) -> None:
-    try:
-        system.rm_file(path)
-    except NotImplementedError:  # DBFS
-        system.rm(path)
 
 
 def _text(location: Location) -> str:

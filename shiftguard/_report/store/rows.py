@@ -19,11 +19,7 @@ _GROUP_ROWS = 1 << 19
 
 
 def write_columns(file: IO[bytes], columns: Mapping[str, Any], keys: Any) -> None:
-    """Write {name: a Series, or a Spark frame that holds it}, never copying any whole.
-
-    A column whose values are None is left out.
-    """
-    columns = {name: values for name, values in columns.items() if values is not None}
+    """Write {name: a Series, or a Spark frame that holds it}, never copying any whole."""
     key, label = key_names(columns, keys)
     if is_on_spark(columns):
         groups = _spark_groups(spark_results(columns, key, label))

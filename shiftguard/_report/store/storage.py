@@ -14,139 +14,151 @@ import json
 import os
 import random
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from functools import partial
 from typing import Any
 
 from shiftguard._core import files
 from shiftguard._core.errors import InputError, SourceError
-from shiftguard._core.files import Location, join, shown
+from shiftguard._core.files import Folder, Location, join, shown
 from shiftguard._report.data import AnyReport, ReportData
-from shiftguard._report.store import attachments
+from shiftguard._report.forms.page import report_html
+from shiftguard._report.store import parts
+from shiftguard._report.store.attachments import (
+    FUNCTION,
+    NAMES,
+    PAGE,
+    UNSUPPORTED,
+    WEIGHTS,
+    attach,
+    per_row_results,
+)
 from shiftguard._report.store.encoding import decode, encode
-from shiftguard._report.store.parts import Parts, read_parts, remove_parts
 
 REPORT = "report.json"
+#: The files whose locations a save gives back, by their keys there.
+OUTPUTS = {"report": REPORT, "weights": WEIGHTS, "unsupported": UNSUPPORTED, "html": PAGE}
 
-_ROLES = {
-    "report": REPORT,
-    "weights": attachments.WEIGHTS,
-    "unsupported": attachments.UNSUPPORTED,
-    "html": attachments.PAGE,
-}
 _ATTEMPTS = 8
 
 
-def save(report: ReportData, folder: Location, *, in_parts: bool) -> dict[str, str | None]:
-    system, root = files.filesystem(folder)
-    root = root.rstrip("/")
-    with files.reaching(folder, "write the report to"):
-        if system.isfile(root):
-            raise InputError(f"{shown(folder)} is a file. Give a folder for the report's files.")
-        files.make_folder(system, root)
-        with _lock(system, root, exclusive=True) as alone, Parts(folder, wanted=in_parts) as parts:
-            writers = dict(attachments.writers(report, parts))
-            places = {name: shown(join(folder, name)) for name in (REPORT, *writers)}
-            places |= {name: parts.location(name) for name in parts.listing}
-            for attempt in range(_ATTEMPTS):
-                _write(report, writers, system, root, alone)
-                if alone or _is_whole(system, root):
-                    return {role: places.get(name) for role, name in _ROLES.items()}
-                _pause(attempt)
-    raise SourceError(f"Other writers keep changing {shown(folder)}. Give each run its own folder.")
+def save(report: ReportData, location: Location, *, in_parts: bool) -> dict[str, str | None]:
+    folder = Folder(*files.filesystem(location))
+    with files.reaching(location, "write the report to"):
+        if folder.system.isfile(folder.root):
+            raise InputError(f"{shown(location)} is a file. Give a folder for the report's files.")
+        files.make_folder(folder.system, folder.root)
+        for attempt in range(_ATTEMPTS):
+            with _lock(folder, exclusive=True) as alone, parts.new_subfolder(folder) as subfolder:
+                written = _write(report, location, subfolder if in_parts else None, alone)
+            if alone or _is_whole(folder):
+                places = {name: shown(join(location, below)) for name, below in written.items()}
+                return {output: places.get(name) for output, name in OUTPUTS.items()}
+            _pause(attempt)
+    raise SourceError(
+        f"Other writers keep changing {shown(location)}. Give each run its own folder."
+    )
 
 
-def load(folder: Location, kind: type[AnyReport], *, rows: bool) -> AnyReport:
-    system, root = files.filesystem(folder)
-    root = root.rstrip("/")
-    with files.reaching(folder, "read the report in"):
-        if system.isfile(root):
-            return _decoded(files.read_json(folder), kind, folder)
-        with _lock(system, root, exclusive=False) as alone:
+def load(location: Location, kind: type[AnyReport], *, rows: bool) -> AnyReport:
+    folder = Folder(*files.filesystem(location))
+    with files.reaching(location, "read the report in"):
+        if folder.system.isfile(folder.root):
+            return _decoded(files.read_json(location), kind, location)
+        with _lock(folder, exclusive=False) as alone:
             for attempt in range(_ATTEMPTS):
-                saving = not alone and files.has_drafts(system, root)
+                was_being_saved = not alone and folder.hidden()
                 try:
-                    return _read(system, root, folder, kind, rows)
-                except (FileNotFoundError, _OtherSaveError) as error:
-                    fault = error
-                # A save that was under way just before or just after explains the fault.
-                if alone or not (attempt == 0 or saving or files.has_drafts(system, root)):
+                    return _read(folder, join(location, REPORT), kind, rows)
+                except _MissingError as error:
+                    missing = str(error)
+                # A save that was under way just before or just after explains what is missing.
+                if alone or not (attempt == 0 or was_being_saved or folder.hidden()):
                     break
                 _pause(attempt)
-    if isinstance(fault, _OtherSaveError):
-        raise SourceError(
-            f"{fault} in {shown(folder)} is missing, or is not the one saved with {REPORT}. "
-            "Run the comparison again, or load with rows=False."
-        )
-    raise SourceError(f"There is no finished report in {shown(folder)}: {REPORT} is missing.")
+    if missing == REPORT:
+        raise SourceError(f"There is no finished report in {shown(location)}: {REPORT} is missing.")
+    raise SourceError(
+        f"{missing} in {shown(location)} is missing, or is not the one saved with {REPORT}. "
+        "Run the comparison again, or load with rows=False."
+    )
 
 
-def is_saved(folder: Location) -> bool:
-    system, root = files.filesystem(folder)
-    with files.reaching(folder, "reach"):
-        return not system.isfile(root) and bool(files.copies(system, root.rstrip("/"), REPORT))
+def is_saved(location: Location) -> bool:
+    folder = Folder(*files.filesystem(location))
+    with files.reaching(location, "reach"):
+        return not folder.system.isfile(folder.root) and bool(folder.copies(REPORT))
 
 
-def remove(folder: Location) -> None:
+def remove(location: Location) -> None:
     """Remove a saved report's files, and the folder too if it holds nothing else."""
-    system, root = files.filesystem(folder)
-    with files.reaching(folder, "remove the report in"), _lock(system, root, exclusive=True):
-        listed = json.loads(system.cat_file(f"{root}/{REPORT}")).get("files", {})
-        remove_parts(system, root)
+    folder = Folder(*files.filesystem(location))
+    with files.reaching(location, "remove the report in"), _lock(folder, exclusive=True):
+        listed = json.loads(folder.read(REPORT)).get("files", {})
+        parts.remove_subfolders(folder, parts.listed_subfolders(folder))
         # report.json goes last, so that a removal that was cut short is found again.
-        for name in (*(name for name in attachments.NAMES if name in listed), REPORT):
-            for path in reversed(files.copies(system, root, name)):
+        for name in (*(name for name in NAMES if name in listed), REPORT):
+            for copy in reversed(folder.copies(name)):
                 # A file that someone else put in its place is theirs. A gate rewrites the page.
-                if (
-                    name in (REPORT, attachments.PAGE)
-                    or files.checksum(system, path) == listed[name]
-                ):
-                    system.rm_file(path)
-        if not system.async_impl and not files.names_in(system, root):
-            system.rmdir(root)
+                if name in (REPORT, PAGE) or folder.checksum_of(copy) == listed[name]:
+                    folder.remove(copy)
+        if not folder.system.async_impl and not folder.names():
+            folder.system.rmdir(folder.root)
 
 
-class _OtherSaveError(Exception):
-    """The named file does not belong with report.json."""
+class _MissingError(Exception):
+    """The named file is not there, or does not belong with report.json."""
 
 
 def _write(
-    report: ReportData, writers: Mapping[str, Any], system: Any, root: str, alone: bool
-) -> None:
-    with files.Drafts(system, root) as drafts:
-        for name, write in writers.items():
+    report: ReportData, location: Location, subfolder: str | None, alone: bool
+) -> dict[str, str]:
+    """Write the whole set once. Gives {a file's name: where it, or its parts, now lie}."""
+    from shiftguard._report.store.rows import is_on_spark, write_columns
+    from shiftguard._report.store.saved_function import function_bytes
+
+    listing, checksums = {}, {}
+    with files.Drafts(*files.filesystem(location)) as drafts:
+
+        def draft(name: str, data: bytes) -> None:
             with drafts.open(name) as file:
-                write(file)
-        checksums = {name: drafts.checksum(name) for name in writers}
-        with drafts.open(REPORT) as file:
-            file.write(files.json_bytes({**encode(report, full=True), "files": checksums}))
-        drafts.publish_set([REPORT, *attachments.NAMES], alone=alone)
+                file.write(data)
+            checksums[name] = drafts.checksum(name)
+
+        draft(PAGE, report_html(report).encode())
+        for name, columns, keys in per_row_results(report):
+            if subfolder and is_on_spark(columns):
+                below = f"{subfolder}/{name.removesuffix('.parquet')}"
+                listing[name] = parts.write_parts(location, below, columns, keys)
+            else:
+                with drafts.open(name) as file:
+                    write_columns(file, columns, keys)
+                checksums[name] = drafts.checksum(name)
+        if report.weights and report.weights.function is not None:
+            draft(FUNCTION, function_bytes(report.weights.function))
+        if listing:
+            draft(parts.LISTING, files.json_bytes(listing))
+        draft(REPORT, files.json_bytes({**encode(report, full=True), "files": checksums}))
+        drafts.publish_set([REPORT, *NAMES], alone=alone)
+    return {name: name for name in checksums} | {name: listing[name]["folder"] for name in listing}
 
 
-def _read(system: Any, root: str, folder: Location, kind: type[AnyReport], rows: bool) -> AnyReport:
-    location = join(folder, REPORT)
-    if (data := next(_copies(system, root, REPORT), None)) is None:
-        raise FileNotFoundError(REPORT)
-    content = files.parse_json(data, location)
-    report = _decoded(content, kind, location)
-    checksums = content.get("files", {})
+def _read(folder: Folder, index: Location, kind: type[AnyReport], rows: bool) -> AnyReport:
+    def stored(name: str) -> Iterator[bytes]:
+        for copy in folder.copies(name):
+            with suppress(FileNotFoundError):  # A writer has moved it since.
+                yield folder.read(copy)
+        raise _MissingError(name)
+
+    content = files.parse_json(next(stored(REPORT)), index)
+    report, checksums = _decoded(content, kind, index), content.get("files", {})
 
     def read(name: str) -> bytes | None:
         if name not in checksums:
             return None
-        for stored in _copies(system, root, name):
-            if hashlib.sha256(stored).hexdigest() == checksums[name]:
-                return stored
-        raise _OtherSaveError(name)
+        return next(x for x in stored(name) if hashlib.sha256(x).hexdigest() == checksums[name])
 
-    return attachments.attach(report, read, partial(read_parts, system, root)) if rows else report
-
-
-def _copies(system: Any, root: str, name: str) -> Iterator[bytes]:
-    for path in files.copies(system, root, name):
-        with suppress(FileNotFoundError):  # A writer has moved it since.
-            yield system.cat_file(path)
+    return attach(report, folder, read) if rows else report
 
 
 def _decoded(content: Any, kind: type[AnyReport], location: Location) -> AnyReport:
@@ -156,12 +168,13 @@ def _decoded(content: Any, kind: type[AnyReport], location: Location) -> AnyRepo
         raise InputError(f"Cannot read {shown(location)}. {error}") from None
 
 
-def _is_whole(system: Any, root: str) -> bool:
+def _is_whole(folder: Folder) -> bool:
     """Whether the folder holds the files that its report.json lists, and no stale ones."""
     try:
-        listed = json.loads(system.cat_file(f"{root}/{REPORT}"))["files"]
-        present = set(files.names_in(system, root)) & set(attachments.NAMES)
-        return listed == {name: files.checksum(system, f"{root}/{name}") for name in present}
+        listed = json.loads(folder.read(REPORT))["files"]
+        return listed == {
+            name: folder.checksum_of(name) for name in folder.names() if name in NAMES
+        }
     except OSError:  # Also how a store says that a file was replaced while being read.
         return False
 
@@ -172,14 +185,15 @@ def _pause(attempt: int) -> None:
 
 
 @contextmanager
-def _lock(system: Any, root: str, *, exclusive: bool) -> Iterator[bool]:
+def _lock(folder: Folder, *, exclusive: bool) -> Iterator[bool]:
     """Hold the folder's lock, which ends with its process. Yields False if there is none."""
-    if not (files.is_local(system) and os.name == "posix" and system.isdir(root or "/")):
+    system, root = folder.system, folder.root or "/"
+    if not (files.is_local(system) and os.name == "posix" and system.isdir(root)):
         yield False
         return
     import fcntl
 
-    descriptor = os.open(root or "/", os.O_RDONLY)
+    descriptor = os.open(root, os.O_RDONLY)
     try:
         locked = False
         with suppress(OSError):  # Some network file systems refuse locks on folders.
