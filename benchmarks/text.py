@@ -88,7 +88,7 @@ def _p_values(pairs: list[Pair]) -> NDArray[np.float64]:
 
 
 def _aucs(pairs: list[Pair]) -> NDArray[np.float64]:
-    return np.array([answer["auc"] for answer in _ask("evidently", pairs, threads=1)])
+    return np.array([answer["auc"] for answer in _ask("evidently", pairs)])
 
 
 def _unsupported() -> tuple[str, str]:
@@ -161,18 +161,18 @@ def _speed(quick: bool) -> tuple[str, str]:
     pairs = [(frame[:500], frame[-500:]), *[(frame[:size], frame[size:])] * 3]
     rows = []
     for tool in ["shiftguard"] + ["evidently"] * SCOPE.peers:
-        answers = pd.DataFrame(_ask(tool, pairs, threads=None)[1:])
-        wall, cpu = answers["seconds"].median(), answers["cpu_seconds"].median()
-        rows.append([tool, f"{wall:.1f}", f"{cpu:.1f}", f"{answers['bytes'].max() / 1e9:.2f}"])
+        answers = pd.DataFrame(_ask(tool, pairs)[1:])
+        seconds, peak = answers["cpu_seconds"].median(), answers["bytes"].max()
+        rows.append([tool, f"{seconds:.1f}", f"{peak / 1e9:.2f}"])
     note = (
         f"**Speed.** {size:,} short texts a side, each joined from halves of two requests so that "
         "few repeat. The median of three runs after a small one. shiftguard's time is for a whole "
         "report, with weights and flags. The target: under 20 s and 1.5 GB, ahead of Evidently."
     )
-    return note, table(["tool", "seconds", "CPU seconds", "peak GB"], rows)
+    return note, table(["tool", "CPU seconds on one thread", "peak GB"], rows)
 
 
-def _ask(tool: str, pairs: list[Pair], threads: int | None) -> list[dict[str, Any]]:
+def _ask(tool: str, pairs: list[Pair]) -> list[dict[str, Any]]:
     python = sys.executable if tool == "shiftguard" else python_of(tool)
     with tempfile.TemporaryDirectory() as folder:
         jobs = [[f"{folder}/{job}-{side}.parquet" for side in (0, 1)] for job in range(len(pairs))]
@@ -182,7 +182,7 @@ def _ask(tool: str, pairs: list[Pair], threads: int | None) -> list[dict[str, An
         done = subprocess.run(
             [python, "-P", Path(__file__).with_name("text_worker.py"), tool],
             input=json.dumps(jobs).encode(),
-            env=environment(threads),
+            env=environment(threads=1),
             stdout=subprocess.PIPE,
             check=True,
         )

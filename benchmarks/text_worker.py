@@ -30,7 +30,7 @@ def evidently(reference: pd.DataFrame, incoming: pd.DataFrame) -> float:
 def shiftguard(reference: pd.DataFrame, incoming: pd.DataFrame) -> float:
     import shiftguard as sg
 
-    return sg.compare(reference, incoming).shift.auc.value
+    return sg.compare(reference, incoming, n_jobs=1).shift.auc.value
 
 
 def main() -> None:
@@ -38,11 +38,11 @@ def main() -> None:
     tool, answers = globals()[sys.argv[1]], []
     for files in json.load(sys.stdin):
         frames = [pd.read_parquet(file) for file in files]
-        wall, cpu = time.perf_counter(), time.process_time()
+        started = time.process_time()
         auc = tool(*frames)
         peak = re.findall(r"VmHWM:\s+(\d+) kB", Path("/proc/self/status").read_text())[0]
-        seconds = {"seconds": time.perf_counter() - wall, "cpu_seconds": time.process_time() - cpu}
-        answers.append({"auc": auc, "bytes": 1024 * int(peak), **seconds})
+        seconds = time.process_time() - started
+        answers.append({"auc": auc, "bytes": 1024 * int(peak), "cpu_seconds": seconds})
     print(json.dumps(answers))
 
 
