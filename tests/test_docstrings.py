@@ -9,14 +9,17 @@ import pytest
 import shiftguard as sg
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("name", sg.__all__)
-def test_a_public_name_has_an_example_that_runs(name, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    public = getattr(sg, name)
+def run_examples(public):
     names = vars(import_module(public.__module__))
-    examples = doctest.DocTestFinder().find(inspect.unwrap(public), name, globs=dict(names))
+    examples = doctest.DocTestFinder().find(inspect.unwrap(public), globs=dict(names))
     runner = doctest.DocTestRunner(optionflags=doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE)
     results = [runner.run(each) for each in examples]
     assert sum(each.attempted for each in results) > 0
     assert sum(each.failed for each in results) == 0
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", sg.__all__)
+def test_a_public_name_has_an_example_that_runs(name, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    run_examples(getattr(sg, name))

@@ -12,11 +12,12 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from shiftguard._core.errors import InputError
 from shiftguard._core.phrases import listed
-from shiftguard.airflow._batch_check import BatchCheck
+from shiftguard.airflow._batch_check import Promotable
 from shiftguard.airflow._link import TaskInstance, whole_url
 from shiftguard.airflow._run import GateRun
 from shiftguard.airflow._sdk import airflow_is
@@ -24,7 +25,6 @@ from shiftguard.airflow._sdk import airflow_is
 if TYPE_CHECKING:
     from shiftguard._gate.findings import Finding
     from shiftguard._report.report import Report
-    from shiftguard.airflow._table_check import TableCheck
 
 REJECT, ALLOW = "Reject", "Allow"
 ALLOW_LASTING, PROMOTE = "Allow from now on", "Allow and promote"
@@ -34,7 +34,7 @@ LASTING: dict[str, Any] = {
     f"{ALLOW_LASTING}, drop old rows": "drop",
     f"{ALLOW_LASTING}, keep old rows": "keep",
 }
-_OTHER_FINDINGS = (
+OTHER_FINDINGS = (
     "These are not the findings that this task's approval request shows, so no answer to it can "
     "let them through."
 )
@@ -56,30 +56,30 @@ class ApprovalForm:
     promoted_at: str | None
 
     @classmethod
-    def about(cls, check: BatchCheck | TableCheck) -> ApprovalForm:
-        from shiftguard._gate.ledger import leaves_old_rows, read_run, that_can_last
+    def about(cls, run: GateRun, report: Report, batch: Promotable | None) -> ApprovalForm:
+        """`batch` is None for a gate on one table, where an answer may last instead."""
+        from shiftguard._gate.ledger import leaves_old_rows, that_can_last
 
-        run = read_run(check.run.history, check.run.run_id)
-        assert run is not None
-        choices, lost = [REJECT, ALLOW], []
-        if isinstance(check, BatchCheck):
-            with suppress(InputError):
-                lost = check.lost_by_promotion()
-                choices.append(PROMOTE)
-        elif lasting := [x for x in that_can_last(run.findings, run.period) if x.effect == "stop"]:
-            choices += LASTING if any(map(leaves_old_rows, lasting)) else [ALLOW_LASTING]
+        recorded = run.recorded()
+        assert recorded is not None
         # A quarantine is not on the form, so no answer to the form ends it.
-        shown = [each for each in run.findings if each.effect != "aside"]
-        return cls(shown, choices, lost, check.report.batch_fingerprint, _promoted_at(check.report))
+        shown = [each for each in recorded.findings if each.effect != "aside"]
+        lasting = [each for each in that_can_last(shown, recorded.period) if each.effect == "stop"]
+        choices, lost = [REJECT, ALLOW], []
+        if batch:
+            with suppress(InputError):
+                lost = batch.lost_columns()
+                choices.append(PROMOTE)
+        elif lasting:
+            choices += LASTING if any(map(leaves_old_rows, lasting)) else [ALLOW_LASTING]
+        return cls(shown, choices, lost, report.batch_fingerprint, _promoted_at(report))
 
     @classmethod
     def last_asked(cls, run: GateRun) -> ApprovalForm | None:
-        from shiftguard._gate.ledger import read_run
-
-        recorded, question = read_run(run.history, run.run_id), None
+        recorded, question = run.recorded(), None
         shown: Sequence[Finding] = ()
         for event in recorded.events if recorded else ():
-            shown = shown if event.findings is None else event.findings
+            shown = event.findings or shown
             if event.kind == "waiting":
                 question = cls(shown, *(event.details[name] for name in _DETAILS))
         return question
@@ -105,7 +105,9 @@ _DETAILS = ("choices", "lost_columns", "batch_fingerprint", "promoted_at")
 
 
 @dataclass(frozen=True)
-class Answer:
+class Reply:
+    """What a person sent through the form, or what `allow=` says."""
+
     choice: str
     #: The form insists on one, but Airflow's API does not.
     reason: str
@@ -113,14 +115,14 @@ class Answer:
     by: str | None
 
     @classmethod
-    def from_event(cls, event: Mapping[str, Any]) -> Answer:
+    def from_event(cls, event: Mapping[str, Any]) -> Reply:
         """From what Airflow hands a task that it resumes."""
         (choice,) = event["chosen_options"]
         reason = str((event.get("params_input") or {}).get("reason") or "").strip()
         return cls(choice, reason, (event.get("responded_by_user") or {}).get("name"))
 
-    def record(self, run: GateRun, question: ApprovalForm | None) -> None:
-        """Answer what the form showed, whatever has been found since."""
+    def record(self, run: GateRun, findings: Sequence[Finding] | None) -> None:
+        """Answer these findings. None stands for those of the run's latest verdict."""
         from shiftguard._gate.recording import record_answer
 
         record_answer(
@@ -131,28 +133,37 @@ class Answer:
             by=self.by,
             lasting=self.choice in LASTING,
             old_rows=LASTING.get(self.choice),
-            findings=question.findings if question else (),
+            findings=findings,
         )
 
-    def promoted(self, check: BatchCheck, question: ApprovalForm | None) -> Report:
-        """Promote the batch, if it was mended or is the one that was seen, or say why not."""
-        report = check.report
-        if "promoted_to" in report.metadata:
-            return report
+    def let_through(self, run: GateRun, report: Report) -> Report:
+        """Allow whatever the report holds."""
+        self.record(run, None)
+        return report.allow(self.reason, by=self.by)
+
+    def settle(
+        self, run: GateRun, report: Report, batch: Promotable, question: ApprovalForm
+    ) -> Report:
+        """Do for a fixed reference what the recorded answer could not.
+
+        That is a promotion, and allowing findings that only another run's promotion has changed.
+        """
+        is_stopped = not report.holds(run.fail_on)
+        is_other = is_stopped and bool(question.unseen(report))
+        if self.choice == PROMOTE and "promoted_to" not in report.metadata:
+            self._require_as_shown(batch, question, is_other)
+            report = batch.promote(run, report, reason=self.reason, by=self.by)
+        return self.let_through(run, report) if is_stopped and not is_other else report
+
+    def _require_as_shown(self, batch: Promotable, question: ApprovalForm, is_other: bool) -> None:
         try:
-            if not (report.holds(check.run.fail_on) or (question and not question.unseen(report))):
-                raise InputError(_OTHER_FINDINGS)
-            warned = question.lost_columns if question else ()
-            if lost := [name for name in check.lost_by_promotion() if name not in warned]:
+            if is_other:
+                raise InputError(OTHER_FINDINGS)
+            if lost := [name for name in batch.lost_columns() if name not in question.lost_columns]:
                 raise InputError(f"It would now drop {listed(lost)}, which the form did not say.")
         except InputError as error:
             asked = f"{self.by or 'A user'} chose {PROMOTE} ({self.reason})"
             raise InputError(f"{asked}, but nothing was promoted. {error}") from None
-        return check.promote(reason=self.reason, by=self.by)
-
-
-def what_is_new(findings: Sequence[Finding]) -> str:
-    return f"{_OTHER_FINDINGS} New or larger: {listed(findings, show=lambda each: each.summary)}. "
 
 
 def notify(notifiers: Any, context: Any) -> list[str]:
@@ -183,18 +194,17 @@ def ask(operator: Any, context: Any, run: GateRun, report: Report, question: App
     from airflow.sdk import Param
 
     from shiftguard._gate.ledger import UNTIL
-    from shiftguard._gate.recording import record_event
 
     task = TaskInstance.of(context["ti"])
     details = {name: getattr(question, name) for name in _DETAILS}
     details[UNTIL] = (datetime.now(UTC) + operator.wait_for_approval).isoformat()
-    fields: dict[str, Any] = {"findings": tuple(question.findings), "details": details}
-    fields |= {"run_id": run.run_id, "link": whole_url(task.approval_path())}
-    record_event(run.history, "waiting", **fields)
+    link, findings = whole_url(task.approval_path()), tuple(question.findings)
+    record_wait = partial(run.record, "waiting", findings=findings, details=details, link=link)
+    record_wait()
 
     def alert(context: Any) -> None:
         for failure in notify(operator.on_waiting, context)[:1]:
-            record_event(run.history, "waiting", reason=failure, **fields)
+            record_wait(reason=failure)
 
     # Older releases of the standard provider take the wait from `execution_timeout`.
     is_newer = "response_timeout" in inspect.signature(HITLOperator.__init__).parameters
@@ -204,7 +214,7 @@ def ask(operator: Any, context: Any, run: GateRun, report: Report, question: App
     form = HITLOperator(
         task_id="approval",
         subject=f"{run.name}: {report.verdict.action}. Let this run through?",
-        body=_body(run.shown(report), question, task.page_path("report")),
+        body=_body(run, report, question, task.page_path("report")),
         options=list(question.choices),
         params={"reason": Param(None, type="string", minLength=1, title="Your reason")},
         assigned_users=[{"id": user, "name": user} for user in operator.approvers] or None,
@@ -215,15 +225,16 @@ def ask(operator: Any, context: Any, run: GateRun, report: Report, question: App
     inspect.unwrap(HITLOperator.execute)(form, context)
 
 
-def _body(report: Report, question: ApprovalForm, link: str) -> str:
+def _body(run: GateRun, report: Report, question: ApprovalForm, link: str) -> str:
     """The cause, a link, and a word on any button that does more than its name says."""
     from shiftguard._report.forms.markdown import inline
     from shiftguard._report.wording.escaping import printable
 
-    reasons = _stopping(report)
-    lines = [inline([printable(each.message, _REASON_CHARACTERS)]) for each in reasons]
-    more = f", with {hidden} more" if (hidden := len(lines[_SHOWN_REASONS:])) else ""
-    lines = [*lines[:_SHOWN_REASONS], f"[Open the report{more}]({link})"]
+    reasons = [x for x in run.shown(report).verdict.reasons if x.action.reaches(run.fail_on)]
+    lines = [inline([printable(x.message, _REASON_CHARACTERS)]) for x in reasons[:_SHOWN_REASONS]]
+    hidden = len(reasons) - len(lines)
+    more = f", with {hidden} more" if hidden else ""
+    lines.append(f"[Open the report{more}]({link})")
     if question.lost_columns:
         lost = inline([listed(question.lost_columns)])
         lines.append(f"**Warning:** promoting drops {lost} from the gate for all later runs.")
@@ -233,11 +244,6 @@ def _body(report: Report, question: ApprovalForm, link: str) -> str:
             "nothing is trained on until you convert them in the table."
         )
     return "\n\n".join(lines)
-
-
-def _stopping(report: Report) -> list[Any]:
-    fail_on = report.metadata["fail_on"]
-    return [each for each in report.verdict.reasons if each.action.reaches(fail_on)]
 
 
 def _promoted_at(report: Report) -> str | None:

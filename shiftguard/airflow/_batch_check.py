@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -22,83 +21,67 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True)
-class BatchCheck:
-    """A comparison that is made, but not yet saved."""
+class Promotable:
+    """A batch that was checked, and the reference that a person may have it replace."""
 
-    run: GateRun
-    report: Report
     reference: Any
     incoming: Any
     #: `incoming`, as it was read.
-    batch: Source
+    rows: Source
     target: Any
 
-    def save(self, report: Report, *, is_resumed: bool = False) -> None:
-        """Write the outputs and the history's events."""
-        from shiftguard._gate.ledger import read_run
-        from shiftguard._gate.recording import record_verdict
-        from shiftguard._gate.saved_runs import is_report_of
-
-        run = self.run
-        earlier = read_run(run.history, run.run_id) if is_resumed else None
-        verdict = earlier.verdict if earlier and (earlier.override or not report.override) else None
-        if verdict and is_report_of(verdict, run.shown(report)):
-            run.shown(report).save(run.folder)  # The same try goes on, and is on record already.
-        else:
-            fields: dict[str, Any] = {
-                "run_id": run.run_id,
-                "time": run.timing.time,
-                "values": run.values,
-            }
-            record_verdict(run.history, report, folder=run.folder, save=True, **fields)
-
-    def lost_by_promotion(self) -> list[str]:
-        """The columns that the reference would lose. `InputError` says why it cannot be done."""
+    def lost_columns(self) -> list[str]:
+        """Those that the reference would lose. `InputError` says why it cannot be replaced."""
         from shiftguard._monitoring.promotion import preview_promotion
         from shiftguard._sources.names import folded
 
         if not _is_one_file(self.reference):
             raise InputError("The reference is not one file.")
-        if self.batch.is_sampled:
+        if self.rows.is_sampled:
             raise InputError("Only a sample of the batch has left its database.")
-        columns = self.batch.all_columns() or next(self.batch.chunks()).columns
+        columns = self.rows.all_columns() or next(self.rows.chunks()).columns
         if self.target is not None and folded(self.target) not in map(folded, columns):
             raise InputError("The batch has no labels.")
-        return list(preview_promotion(self._to_promote(), resolve(self.reference)))
+        return list(preview_promotion(self._batch(), resolve(self.reference)))
 
-    def promote(self, *, reason: str, by: str | None) -> Report:
-        """Make the batch the reference, and return the report that says so."""
+    def promote(self, run: GateRun, report: Report, *, reason: str, by: str | None) -> Report:
+        """Make the batch the reference, and save the report that says so."""
         from shiftguard._monitoring.promotion import promote
 
-        reference, run = resolve(self.reference), self.run
-        on_record = {"history": run.history, "run_id": run.run_id}
-        promote(self._to_promote(), reference, reason=reason, by=by, **on_record)
-        return _as_promoted(self.report, reference)
+        reference = resolve(self.reference)
+        promote(
+            self._batch(), reference, reason=reason, by=by, history=run.history, run_id=run.run_id
+        )
+        report = _as_promoted(report, reference)
+        report.save(run.folder, values=run.values)
+        return report
 
-    def _to_promote(self) -> Any:
+    def _batch(self) -> Any:
         # A file is copied as it is. Anything else is written from the rows just checked.
-        return resolve(self.incoming) if _is_one_file(self.incoming) else self.batch
+        return resolve(self.incoming) if _is_one_file(self.incoming) else self.rows
 
 
-@contextmanager
 def check_batch(
-    run: GateRun, reference: Any, incoming: Any, policy: Any, options: Mapping[str, Any]
-) -> Iterator[BatchCheck]:
-    """The batch stays readable inside the block."""
+    run: GateRun, reference: Any, incoming: Any, options: Mapping[str, Any]
+) -> tuple[Report, Promotable]:
+    """Compare, save and record, as a gate on one table does. `options` are those of `compare`."""
     from shiftguard._api import compare
-    from shiftguard._gate.recording import among_runs
+    from shiftguard._gate.recording import among_runs, record_verdict
+    from shiftguard._gate.saved_runs import is_report_of
     from shiftguard._monitoring.promotion import last_promotion
     from shiftguard._report.reruns import promoted_since
-    from shiftguard._sources.opening import opened
+    from shiftguard._sources.opening import open_source, opened
 
     if options.get("time") is not None and options.get("every") is None:
         options = {**options, "every": run.timing.every}
-    with opened(resolve(reference)) as old, opened(resolve(incoming)) as new:
+    this: dict[str, Any] = {"run_id": run.run_id, "time": run.timing.time, "folder": run.folder}
+    with opened(resolve(reference)) as old:
+        rows = open_source(resolve(incoming))  # It stays open, so that a query runs only once.
         # Taken first, so that a change during the comparison also fails the later check.
         # A table that is sampled in its database stays there, and so has none.
-        ordered = options.get("key") is None
-        mark = None if old.is_sampled else fingerprint(old.chunks(), ordered=ordered)
-        report = compare(old, new, policy=policy, **options).with_metadata(
+        is_ordered = options.get("key") is None
+        mark = None if old.is_sampled else fingerprint(old.chunks(), ordered=is_ordered)
+        report = compare(old, rows, **options).with_metadata(
             **run.metadata,
             reference=describe(reference),
             incoming=describe(incoming),
@@ -106,19 +89,18 @@ def check_batch(
             reference_snapshot=old.pinned,
             promotion=last_promotion(resolve(reference)),
         )
-        if (earlier := promoted_since(report, run.folder)) is not None:
+        if earlier := promoted_since(report, run.folder):
             report = _as_promoted(earlier, old).with_metadata(**run.metadata)
         else:
             report = among_runs(
-                run.history,
-                report,
-                run_id=run.run_id,
-                time=run.timing.time,
-                folder=run.folder,
-                fail_on=run.fail_on,
-                interval=run.timing.interval,
+                run.history, report, fail_on=run.fail_on, interval=run.timing.interval, **this
             )
-        yield BatchCheck(run, report, reference, incoming, new, options.get("target"))
+    recorded = run.recorded() if run.is_resumed else None
+    if recorded and recorded.verdict and is_report_of(recorded.verdict, run.shown(report)):
+        report.save(run.folder, values=run.values)  # The same try goes on, and is on record.
+    else:
+        record_verdict(run.history, report, save=True, values=run.values, **this)
+    return report, Promotable(reference, incoming, rows, options.get("target"))
 
 
 def run_check(
@@ -138,6 +120,9 @@ def run_check(
 ) -> dict[str, Any]:
     """Do `ShiftCheckOperator`'s check in a Python environment that need not have Airflow.
 
+    It compares a batch with a fixed reference, which it assumes to be sound. It never fails on a
+    verdict: the caller must act on `refusal`.
+
     Args:
         interval: The start and end of the run's data interval, as datetimes or ISO 8601.
         label: What sets this check apart from the others of a mapped task, such as its tenant.
@@ -146,6 +131,14 @@ def run_check(
 
     Returns:
         The operator's XCom, with `refusal`: None if the gate holds, and else why it does not.
+
+    Examples:
+        >>> import pandas as pd
+        >>> reference = pd.DataFrame({"price": range(200)}) % 7
+        >>> ids = {"dag_id": "orders", "task_id": "check", "run_id": "monday"}
+        >>> summary = run_check(reference, reference[:5], output_dir="checks", **ids)
+        >>> print(summary["refusal"])
+        The action is block. The incoming batch has 5 rows; ...
     """
     from shiftguard._gate.log import as_utc
 
@@ -160,13 +153,10 @@ def run_check(
         fail_on=Action(fail_on),
         values=values,
     )
-    with (
-        run.hiding_values(),
-        run.recording_errors(),
-        check_batch(run, reference, incoming, rendered_policy(policy), options) as check,
-    ):
-        check.save(check.report)
-        return {**run.summary(check.report), "refusal": run.refusal(check.report)}
+    with run.hiding_values(), run.recording_errors():
+        options["policy"] = rendered_policy(policy)
+        report, _ = check_batch(run, reference, incoming, options)
+        return {**run.summary(report), "refusal": run.refusal(report)}
 
 
 def _as_promoted(report: Report, reference: Any) -> Report:
@@ -178,9 +168,8 @@ def _as_promoted(report: Report, reference: Any) -> Report:
 
 
 def _is_one_file(table: Any) -> bool:
-    location = resolve(table) if is_path(reveal(table)) else None
-    if location is None or "#" in str(location):  # A SQL URL ends in #table.
+    if not is_path(reveal(table)) or "#" in str(reveal(table)):  # A SQL URL ends in #table.
         return False
-    system, path = files.filesystem(location)
-    with files.reaching(location, "reach"):
+    system, path = files.filesystem(resolve(table))
+    with files.reaching(path, "reach"):
         return bool(system.isfile(path))

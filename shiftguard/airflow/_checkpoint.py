@@ -14,12 +14,19 @@ from shiftguard.airflow._retries import no_retry_on_wrong_call
 class CheckpointOperator(Operator):
     """Run a Checkpoint, and fail with no retries if an expectation of `fail_on` or worse fails.
 
+    It assumes that every worker can read the project's folder, and that its Checkpoint is saved.
+
     Args:
         project: The folder of a GX project, which holds `gx/`.
         checkpoint: The Checkpoint's name.
         batch_parameters: Passed to the Checkpoint.
         expectation_parameters: The values of the suite's parameters.
         fail_on: The mildest severity that fails the task: critical, warning or info.
+
+    Examples:
+        >>> year = {"year": 2025}
+        >>> CheckpointOperator(task_id="gx", project=".", checkpoint="daily", batch_parameters=year)
+        <Task(CheckpointOperator): gx>
     """
 
     template_fields: Sequence[str] = (

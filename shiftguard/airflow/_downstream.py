@@ -30,6 +30,7 @@ def training_rows(
     After a check of `table=`, they are the sound, labelled rows of its period and window, as
     `Gate.training_rows` gives them. After a check against `reference=`, they are the whole
     reference. If that run's batch was promoted, they are the new reference, and each weighs 1.
+    It assumes that this worker reaches the check's outputs and its table under the same names.
 
     Args:
         check: The check's XCom, its Asset event's `extra`, or its run's output folder.
@@ -43,6 +44,17 @@ def training_rows(
         AirflowFailException: The gate did not hold, or the reference has changed since.
             Where Airflow is not installed, `InputError`.
         SourceError: The reference or the outputs could not be reached.
+
+    Examples:
+        >>> import pandas as pd
+        >>> from shiftguard.airflow import run_check
+        >>> prices = pd.DataFrame({"price": range(200)}) % 7
+        >>> prices.to_parquet("train.parquet")
+        >>> ids = {"dag_id": "orders", "task_id": "check", "run_id": "monday"}
+        >>> check = run_check("train.parquet", prices[:99], output_dir="checks", **ids)
+        >>> rows, weights = training_rows(check)
+        >>> len(rows), weights.name
+        (200, 'training_weight')
     """
     import pandas as pd
 

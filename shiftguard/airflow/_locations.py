@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Any, Required, TypedDict
 
@@ -25,7 +25,12 @@ class SqlTable(TypedDict, total=False):
     """A `table` or a `query` behind an Airflow connection. Every value may be a template.
 
     `query` is SQL, or the name of a `.sql` file, with `:name` for each of `params`.
-    `sample` draws the rows in the database, as it does for `shiftguard.Table`.
+    `sample` draws the rows in the database, as it does for `shiftguard.Table`. It assumes that
+    the workers have the provider of that connection's database.
+
+    Examples:
+        >>> SqlTable(conn_id="warehouse", table="sales.orders")
+        {'conn_id': 'warehouse', 'table': 'sales.orders'}
     """
 
     conn_id: Required[str]
@@ -67,7 +72,7 @@ def resolve(location: Any) -> Any:
 def describe(location: Any) -> str | dict[str, Any] | None:
     """JSON from which `resolve` finds the table again. None for a frame or a secret URL."""
     if is_sql_table(location):
-        return json.loads(json.dumps(dict(location), default=str))
+        return json.loads(json.dumps(dict(location), default=_as_json))
     if is_path(location):
         return str(location) if redact(str(location)) == str(location) else None
     return None
@@ -94,6 +99,13 @@ def is_sql_table(location: Any) -> bool:
     return isinstance(location, Mapping) and not location.keys().isdisjoint(
         ("conn_id", "table", "query")
     )
+
+
+def _as_json(parameter: Any) -> Any:
+    """A set or an array after `IN` must come back as a list, and NumPy's numbers as numbers."""
+    if hasattr(parameter, "tolist"):
+        return parameter.tolist()
+    return list(parameter) if isinstance(parameter, Collection) else str(parameter)
 
 
 def _sql_table(table: Mapping[str, Any]) -> Any:

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import zlib
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from dataclasses import replace
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any, NoReturn
@@ -12,14 +13,15 @@ from jinja2 import TemplateError
 
 from shiftguard._core.errors import InputError
 from shiftguard._core.files import shown
+from shiftguard._core.phrases import listed
 from shiftguard._core.results.verdict import Action
 from shiftguard.airflow import _approval
-from shiftguard.airflow._approval import Answer, ApprovalForm
+from shiftguard.airflow._approval import ApprovalForm, Reply
 from shiftguard.airflow._base import Operator
-from shiftguard.airflow._batch_check import BatchCheck, check_batch
+from shiftguard.airflow._batch_check import Promotable, check_batch
 from shiftguard.airflow._link import FOLDER_KEY, ReportLink, TaskInstance, whole_url
 from shiftguard.airflow._locations import hide
-from shiftguard.airflow._options import TEMPLATED, options_of, rendered_policy, takes_options
+from shiftguard.airflow._options import TEMPLATED, options_of, takes_options
 from shiftguard.airflow._retries import no_retry_on_wrong_call
 from shiftguard.airflow._run import GateRun
 from shiftguard.airflow._sdk import (
@@ -30,7 +32,7 @@ from shiftguard.airflow._sdk import (
     BaseBranchOperator,
 )
 from shiftguard.airflow._stats import emit_metrics
-from shiftguard.airflow._table_check import TableCheck, check_table
+from shiftguard.airflow._table_check import MAPPED_TO, check_table
 from shiftguard.airflow._templates import given
 from shiftguard.airflow._timing import RunTiming
 
@@ -42,7 +44,8 @@ class ShiftCheckOperator(Operator):
     """Check the run's rows, write the outputs, and fail on `fail_on` or worse.
 
     Give `table`, `time` and `window` to check the run's period of one growing table, as
-    `shiftguard.Gate` does. Or give `reference` and `incoming` to compare two tables.
+    `shiftguard.Gate` does. Or give `reference` and `incoming` to compare two tables. The
+    first form judges the table's past too. The second assumes that the reference is sound.
 
     The summary is the task's XCom, also when the gate fails. Each Asset among `outlets` gets
     an event, only when the gate holds, that `training_rows` takes.
@@ -69,6 +72,18 @@ class ShiftCheckOperator(Operator):
         on_notice: Notifiers to call when a run has a notice that the run before it did not have.
 
     The other arguments are those of `shiftguard.compare` and of every Airflow operator.
+
+    Examples:
+        >>> check = ShiftCheckOperator(
+        ...     task_id="check",
+        ...     table="s3://lake@signups/all",
+        ...     time="created",
+        ...     every="W",
+        ...     window="52W",
+        ...     output_dir="s3://lake@models/checks",
+        ... )
+        >>> check.fail_on
+        'block'
     """
 
     _locations = ("output_dir", "table", "reference", "incoming", "policy")
@@ -130,28 +145,27 @@ class ShiftCheckOperator(Operator):
 
     def execute(self, context: Any) -> dict[str, Any] | None:
         with no_retry_on_wrong_call():
-            return self._run(context, self._gate_run(context), None)
+            return self._run(context, self._gate_run(context))
 
     def execute_complete(self, context: Any, event: Mapping[str, Any]) -> dict[str, Any] | None:
         """Airflow resumes a task that waited here, with the answer or without one."""
-        from shiftguard._gate.recording import record_event
-
         with no_retry_on_wrong_call():
-            run = self._gate_run(context)
+            run = replace(self._gate_run(context), is_resumed=True)
+            question = ApprovalForm.last_asked(run)
             if "error" in event:
-                record_event(run.history, "timed_out", run_id=run.run_id)
+                run.record("timed_out")
                 raise AirflowFailException(f"Nobody let this run through. {event['error']}")
-            answer, question = Answer.from_event(event), ApprovalForm.last_asked(run)
-            if answer.choice == _approval.REJECT:
-                answer.record(run, question)
-                raise AirflowFailException(f"Rejected by {answer.by or 'a user'}. {answer.reason}")
-            if not answer.reason:
-                self.log.warning("%s needs a reason, so the question is put again.", answer.choice)
-                return self._run(context, run, None, is_resumed=True)
+            reply, seen = Reply.from_event(event), question.findings if question else ()
+            if reply.choice == _approval.REJECT:
+                reply.record(run, seen)
+                raise AirflowFailException(f"Rejected by {reply.by or 'a user'}. {reply.reason}")
+            if not reply.reason:
+                self.log.warning("%s needs a reason, so the question is put again.", reply.choice)
+                return self._run(context, run)
             # A promotion is recorded once it is done, so that no retry goes on without it.
-            if answer.choice != _approval.PROMOTE:
-                answer.record(run, question)
-            return self._run(context, run, answer, is_resumed=True)
+            if reply.choice != _approval.PROMOTE:
+                reply.record(run, seen)
+            return self._run(context, run, reply)
 
     def get_openlineage_facets_on_start(self) -> Any:
         from shiftguard.airflow._lineage import lineage
@@ -173,38 +187,40 @@ class ShiftCheckOperator(Operator):
                 f"It was given {', '.join(sorted(named)) or 'none of them'}."
             )
 
-    def _run(
-        self, context: Any, run: GateRun, answer: Answer | None, *, is_resumed: bool = False
-    ) -> dict[str, Any] | None:
-        """With an answer, the check runs again: the tables may have changed during the wait."""
+    def _run(self, context: Any, run: GateRun, reply: Reply | None = None) -> dict[str, Any] | None:
+        """With a reply, the check runs again: the tables may have changed during the wait."""
         context["ti"].xcom_push(key=FOLDER_KEY, value=shown(run.folder))
-        with _recording_timeout(run), run.hiding_values(), ExitStack() as sources:
-            with run.recording_errors():
+        with _recording_timeout(run), run.hiding_values():
+            with run.recording_errors(but=AirflowSkipException):
                 run = replace(run, fail_on=Action(self.fail_on))
-            check = self._check(context, run, sources, is_resumed=is_resumed)
+                rows, options = self._rows(context), options_of(self)
+            report, batch = self._check(run, rows, options)
             with run.recording_errors():
                 # Before a first question, any on record is that of a deleted run with the same id.
-                may_have_asked = is_resumed or context["ti"].try_number > 1
+                may_have_asked = run.is_resumed or context["ti"].try_number > 1
                 question = ApprovalForm.last_asked(run) if may_have_asked else None
-                report = self._with_answers(check, answer, question)
+                if reply and question and batch:
+                    report = reply.settle(run, report, batch, question)
+                if given(self.allow) and not report.holds(run.fail_on):
+                    report = Reply(_approval.ALLOW, str(self.allow), None).let_through(run, report)
                 self.log.info("%s", run.shown(report).to_text())
-                check.save(report, is_resumed=is_resumed)
                 summary = self._summary = run.summary(report)
-                must_ask = self.wait_for_approval is not None and not report.holds(run.fail_on)
-                if must_ask:
-                    question = question or ApprovalForm.about(check)
-        if not is_resumed:
+                refusal = run.refusal(report)
+                if refusal and self.wait_for_approval and not question:
+                    question = ApprovalForm.about(run, report, batch)
+        if not run.is_resumed:
             emit_metrics(run, run.shown(report))
             if self.on_notice and _has_new_notice(run):
                 self._publish(context, summary)
                 _approval.notify(self.on_notice, context)
-        if refusal := run.refusal(report):
-            if must_ask and question:
-                if unseen := question.unseen(report):
-                    refusal = _approval.what_is_new(unseen) + refusal
-                else:
-                    self._publish(context, summary)
-                    _approval.ask(self, context, run, report, question)
+        if refusal and self.wait_for_approval and question:
+            unseen = [each.summary for each in question.unseen(report)]
+            if not unseen:
+                self._publish(context, summary)
+                _approval.ask(self, context, run, report, question)  # It does not return.
+            new = listed(unseen, show=str)
+            refusal = f"{_approval.OTHER_FINDINGS} New or larger: {new}. {refusal}"
+        if refusal:
             self._fail(context, summary, refusal)
         if self._needs and getattr(report, self._needs) is None:
             why = report.skipped.get(self._needs, "The log says why.")
@@ -215,32 +231,13 @@ class ShiftCheckOperator(Operator):
                 event.extra = {"action": str(report.verdict.action), "outputs": summary["outputs"]}
         return self._proceed(context, run, report, summary)
 
-    def _check(
-        self, context: Any, run: GateRun, sources: ExitStack, *, is_resumed: bool
-    ) -> BatchCheck | TableCheck:
-        with run.recording_errors(but=AirflowSkipException):
-            rows, policy = self._rows(context), rendered_policy(self.policy)
-            options = {**options_of(self), "progress": self.log.info}
-            if self.window is None:
-                checking = check_batch(run, self.reference, rows, policy, options)
-                return sources.enter_context(checking)
+    def _check(self, run: GateRun, rows: Any, options: Any) -> tuple[Report, Promotable | None]:
+        """Either way, the verdict or the error is on record afterwards."""
+        if self.window is None:
+            with run.recording_errors():
+                return check_batch(run, self.reference, rows, options)
         delay = given(self.label_delay) and self.label_delay
-        lengths = {"window": self.window, "label_delay": delay}
-        return check_table(run, rows, policy, options | lengths, is_resumed=is_resumed)
-
-    def _with_answers(
-        self, check: BatchCheck | TableCheck, answer: Answer | None, question: ApprovalForm | None
-    ) -> Report:
-        """The check's report, once a person's answer or `allow` has done what it says."""
-        report, run = check.report, check.run
-        if answer and answer.choice == _approval.PROMOTE and isinstance(check, BatchCheck):
-            report = answer.promoted(check, question)
-            answer.record(run, question)
-        if report.holds(run.fail_on):
-            return report
-        if answer and question and isinstance(check, BatchCheck) and not question.unseen(report):
-            return report.allow(answer.reason, by=answer.by)
-        return report.allow(reason) if (reason := given(self.allow)) else report
+        return check_table(run, rows, options | {"window": self.window, "label_delay": delay}), None
 
     def _proceed(
         self, context: Any, run: GateRun, report: Report, summary: dict[str, Any]
@@ -274,6 +271,9 @@ class ShiftCheckOperator(Operator):
             "map_index": ti.map_index,
             "try_number": ti.try_number,
         }
+        if isinstance(run.label, int):  # A decorated function's table goes by its arguments.
+            names = [getattr(self, name, None) for name in ("table", "op_args", "op_kwargs")]
+            facts[MAPPED_TO] = zlib.crc32(repr(names).encode())
         return replace(run, facts=facts)
 
     def _label(self, context: Any) -> str | int | None:
@@ -294,10 +294,17 @@ class ShiftBranchOperator(ShiftCheckOperator, BaseBranchOperator):
 
     A `block` has no branch: it fails this task, and so the run. So does any action that
     `branches` leaves out. A `block` that was let through follows `update` where the labels
-    call for one, else `pass`.
+    call for one, else `pass`. It assumes that no later task hides a failure, as one with
+    `trigger_rule="all_done"` at the end of every path would.
 
     Args:
         branches: {action: the id of a task or task group directly downstream, or a list}.
+
+    Examples:
+        >>> tables = {"reference": "train.parquet", "incoming": "{{ ds }}.parquet"}
+        >>> branches = {"pass": "train", "reweight": "train_weighted"}
+        >>> ShiftBranchOperator(task_id="route", branches=branches, output_dir="checks", **tables)
+        <Task(ShiftBranchOperator): route>
     """
 
     def __init__(self, *, branches: Mapping[str, str | Sequence[str]], **kwargs: Any) -> None:
@@ -322,7 +329,16 @@ class ShiftBranchOperator(ShiftCheckOperator, BaseBranchOperator):
 
 
 class ImportanceWeightsOperator(ShiftCheckOperator):
-    """Write a weight for each reference row. Fails where no weights can be estimated."""
+    """Check as `ShiftCheckOperator` does, and also fail where no weights can be estimated.
+
+    The importance weights, one for each reference row, assume covariate shift or label shift: they
+    cannot mend a changed relation, nor rows that the reference lacks. `training_rows` reads them.
+
+    Examples:
+        >>> tables = {"reference": "train.parquet", "incoming": "{{ ds }}.parquet"}
+        >>> ImportanceWeightsOperator(task_id="weigh", key="id", output_dir="checks", **tables)
+        <Task(ImportanceWeightsOperator): weigh>
+    """
 
     _needs = "weights"
 
@@ -331,6 +347,11 @@ class LabelPriorsOperator(ShiftCheckOperator):
     """Estimate the incoming class shares, without incoming labels, and the label weights.
 
     Assumes label shift unless `assume` says otherwise. Fails where there are no priors.
+
+    Examples:
+        >>> tables = {"reference": "train.parquet", "incoming": "{{ ds }}.parquet"}
+        >>> LabelPriorsOperator(task_id="priors", target="y", output_dir="checks", **tables).assume
+        'label'
     """
 
     _needs = "priors"
@@ -341,15 +362,12 @@ class LabelPriorsOperator(ShiftCheckOperator):
 
 def _record_failure(context: Any) -> None:
     """A task may fail after its check, as in `post_execute`, or be failed while it waits."""
-    from shiftguard._gate.ledger import read_run
-    from shiftguard._gate.recording import record_event
-
     run = context["task"]._gate_run(context)
-    recorded = read_run(run.history, run.run_id)
+    recorded = run.recorded()
     if recorded is None or recorded.status == "rejected":
         return
     if recorded.status == "waiting":
-        record_event(run.history, "timed_out", run_id=run.run_id, reason="The task was failed.")
+        run.record("timed_out", reason="The task was failed.")
     elif not recorded.is_open:
         error = context.get("exception")
         unknown = InputError("The task failed after its check. Its log says why.")
@@ -359,10 +377,9 @@ def _record_failure(context: Any) -> None:
 def _has_new_notice(run: GateRun) -> bool:
     """A notice that lasts is told once."""
     from shiftguard._gate.findings import unanswered
-    from shiftguard._gate.ledger import read_run
     from shiftguard._gate.recording import previous_run
 
-    recorded = read_run(run.history, run.run_id)
+    recorded = run.recorded()
     assert recorded is not None
     previous = previous_run(run.history, run.run_id, recorded.time)
     told = [*recorded.subject.allowed, *(previous.findings if previous else ())]

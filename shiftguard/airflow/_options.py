@@ -38,7 +38,8 @@ def options_of(operator: Any) -> dict[str, Any]:
     """The operator's options, once its templates are rendered, as `compare` takes them."""
     options = {name: getattr(operator, name) for name in _DEFAULTS}
     numeric = (name for name, option in OPTIONS.items() if option.form in ("integer", "period"))
-    return options | {name: number(options[name]) for name in numeric}
+    options |= {name: number(options[name]) for name in numeric}
+    return options | {"policy": rendered_policy(operator.policy), "progress": operator.log.info}
 
 
 def rendered_policy(policy: Any) -> Any:

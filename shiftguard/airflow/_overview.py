@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import logging
-from collections import defaultdict
 from collections.abc import Collection
 from dataclasses import replace
 from typing import Any
@@ -13,7 +12,7 @@ from airflow.utils.session import create_session
 from sqlalchemy import func
 
 from shiftguard._core.errors import ShiftguardError
-from shiftguard._core.files import exists, reaching, shown
+from shiftguard._core.files import exists, shown
 from shiftguard._gate.items import Case, OpenItem, open_items
 from shiftguard._gate.ledger import read_run
 from shiftguard._gate.log import Event
@@ -36,11 +35,13 @@ log = logging.getLogger(__name__)
 def visible_gates(may_read: MayRead) -> list[GateStatus]:
     """Worst first."""
     places = output_dirs(may_read)
-    by_root: dict[str, list[Task]] = defaultdict(list)
-    for task, place in places.items():
-        by_root[place].append(task)
-    gates = {gate.path: gate for root in by_root for gate in _gates_under(root, by_root[root])}
-    for failed in _last_tries_that_failed(places):
+    last_tries = _last_tries(places)
+    succeeded = {(row.dag_id, row.task_id) for row in last_tries if row.state == "success"}
+    gates: dict[tuple[str, ...], GateStatus] = {}
+    for root in set(places.values()):
+        tasks = {task for task in places if places[task] == root}
+        gates |= {gate.path: gate for gate in _gates_under(root, tasks, succeeded)}
+    for failed in (row for row in last_tries if row.state == "failed"):
         path = _gate_path(failed)
         gate = gates.get(path) or GateStatus(path, "")
         if not gate.problems and not _is_recorded(failed, gate):
@@ -68,16 +69,13 @@ def with_ended_waits(gate: GateStatus) -> GateStatus:
     return replace(gate, open=tuple(gravest_first(open_items(gate.ledger))))
 
 
-def _gates_under(root: str, tasks: Collection[Task]) -> list[GateStatus]:
+def _gates_under(root: str, tasks: set[Task], succeeded: set[Task]) -> list[GateStatus]:
     wanted = {*tasks, *(task[:1] for task in tasks)}
     try:
         folder = in_storage(root)
-        with reaching(folder, "read"):
-            is_there = exists(folder)
-        if not is_there:  # Only a gate that has ended a try must have written there.
-            ended = _tasks_that_succeeded(tasks)
+        if not exists(folder):  # Only a gate whose last try succeeded must have written there.
             problems = (f"There is no folder {shown(folder)}.",)
-            return [GateStatus(task, root, problems=problems) for task in tasks if task in ended]
+            return [GateStatus(task, root, problems=problems) for task in tasks & succeeded]
         found = read_gates(folder, keep=lambda path: path[:2] in wanted)
     except ShiftguardError as error:
         # One store that is down must not hide the gates in the others, nor go unmentioned.
@@ -86,16 +84,8 @@ def _gates_under(root: str, tasks: Collection[Task]) -> list[GateStatus]:
     return [gate for gate in found if gate.path[:2] in tasks]
 
 
-def _tasks_that_succeeded(tasks: Collection[Task]) -> set[Task]:
-    with create_session() as session:
-        rows = session.query(StoredTask.dag_id, StoredTask.task_id).filter(
-            StoredTask.dag_id.in_({dag_id for dag_id, _ in tasks}), StoredTask.state == "success"
-        )
-        return {(row.dag_id, row.task_id) for row in rows.distinct()}
-
-
-def _last_tries_that_failed(tasks: Collection[Task]) -> list[Any]:
-    """Of each task, or each instance of a mapped one, the try that ended last, if it failed."""
+def _last_tries(tasks: Collection[Task]) -> list[Any]:
+    """Of each task, or each instance of a mapped one, the try that ended last."""
     stored = StoredTask
     instance = (stored.dag_id, stored.task_id, stored.map_index)
     newest = func.row_number().over(partition_by=instance, order_by=stored.end_date.desc())
@@ -109,7 +99,7 @@ def _last_tries_that_failed(tasks: Collection[Task]) -> list[Any]:
             stored.end_date.isnot(None),
         )
         ranked = ended.add_columns(newest.label("place")).subquery()
-        rows = session.query(ranked).filter(ranked.c.place == 1, ranked.c.state == "failed").all()
+        rows = session.query(ranked).filter(ranked.c.place == 1).all()
     return [row for row in rows if (row.dag_id, row.task_id) in tasks]
 
 

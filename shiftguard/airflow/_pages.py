@@ -121,39 +121,21 @@ def _gate(dag_id: str, name: str, history: Any = None) -> GateStatus:
     return with_ended_waits(read_gate(history, path, runs=0))
 
 
-def _past_report(query: Query) -> Page:
-    """A run's latest try, or the one whose page the timeline named."""
-    gate = _gate(query["dag_id"], query["gate"])
-    run = gate.ledger.by_id.get(query["run_id"])
-    task = TaskInstance(query["dag_id"], query["run_id"], gate.path[1])
-    if run is None:
-        return _notice(404, "No such run is recorded", nav=task.links(query["gate"]))
-    verdicts = [each for each in run.events if each.kind == "verdict"]
-    named = [each for each in verdicts if run.page(each) == query.get("page")]
-    return _try_page(gate, run, named[-1] if named else run.last_try, task)
-
-
 def _report(query: Query) -> Page:
-    """The try that a task's link or an alert names, by default the latest."""
+    """A run's latest try, or the one that a task's link, an alert or a timeline names."""
     task = _task(query)
     if folder := pushed(FOLDER_KEY, task):
         home = folder.rpartition("/runs/")[0]
         label = home.rpartition(f"/{task.dag_id}/{task.task_id}")[2]
         gate = _gate(task.dag_id, task.task_id + label, in_storage(f"{home}/history"))
-    else:  # The task was cleared, or its run deleted.
+    else:  # The task was cleared, its run was deleted, or the address has no index.
         gate = _gate(task.dag_id, query.get("gate", task.task_id))
-    run = gate.ledger.by_id.get(task.run_id)
-    tries = [each for each in run.events if each.kind in TRIES] if run else []
-    if number := query.get("try_number"):
-        tries = [each for each in tries if _try_number(each) in (number, None)]
-    if run is None or not tries:
-        nav = task.links(_named(gate)["gate"])
-        return _notice(404, "This try wrote no report", "Its log says why.", nav)
-    return _try_page(gate, run, tries[-1], task)
-
-
-def _try_page(gate: GateStatus, run: Run, event: Event, task: TaskInstance) -> Page:
     nav: dict[str, str | None] = {**task.links(_named(gate)["gate"])}
+    run = gate.ledger.by_id.get(task.run_id)
+    tries = [each for each in run.events if _is_named(run, each, query)] if run else []
+    if run is None or not tries:
+        return _notice(404, "This try wrote no report", "Its log says why.", nav)
+    event = tries[-1]
     if event is not run.last_try:
         nav["Latest try"] = page_path("run", **_named(gate), run_id=run.run_id)
     elif run.answer and run.answer.kind == "waiting":
@@ -162,9 +144,18 @@ def _try_page(gate: GateStatus, run: Run, event: Event, task: TaskInstance) -> P
         nav["Task"] = event.link or nav["Task"]
         return _notice(200, "This try gave no verdict", event.reason, nav)
     # The report knows the instance of a mapped task, and which run caught up on a skipped period.
-    nav["Task"] = about.links(event.brief).get("Task", nav["Task"])
+    nav["Task"] = about.links(event.report).get("Task", nav["Task"])
     body = page_of(run, event, gate.open, nav, values=True)
     return Page(body) if body else _notice(410, PRUNED.removesuffix("."), event.reason, nav)
+
+
+def _is_named(run: Run, event: Event, query: Query) -> bool:
+    """Whether it is a try that the address may mean. A timeline names one by its page."""
+    if "page" in query:
+        return event.kind == "verdict" and run.page(event) == query["page"]
+    # A try gave its own number in the address that it recorded for itself.
+    number = dict(parse_qsl(urlsplit(event.about.get("url", "")).query)).get("try_number")
+    return event.kind in TRIES and number in (None, query.get("try_number", number))
 
 
 def _data_docs(query: Query) -> Page:
@@ -180,7 +171,7 @@ _OF_ONE_DAG: dict[str, tuple[Callable[[Query], Page], tuple[str, ...]]] = {
     "report": (_report, ("run_id", "task_id")),
     "data-docs": (_data_docs, ("run_id", "task_id")),
     "timeline": (_timeline, ("gate",)),
-    "run": (_past_report, ("gate", "run_id")),
+    "run": (_report, ("gate", "run_id")),
 }
 
 
@@ -200,9 +191,5 @@ def _notice(status: int, headline: str, why: str = "", nav: Links | None = None)
 def _task(query: Query) -> TaskInstance:
     index = query.get("map_index", "")
     map_index = int(index) if index.isdecimal() else -1
-    return TaskInstance(query["dag_id"], query["run_id"], query["task_id"], map_index)
-
-
-def _try_number(event: Event) -> str | None:
-    """From the address that the try gave for itself."""
-    return dict(parse_qsl(urlsplit(event.about.get("url", "")).query)).get("try_number")
+    task_id = query.get("task_id") or query["gate"].partition("/")[0]
+    return TaskInstance(query["dag_id"], query["run_id"], task_id, map_index)

@@ -16,12 +16,19 @@ from shiftguard.airflow._templates import given
 class PromoteBatchOperator(Operator):
     """Write `batch` over the `reference` file, keeping the old file and the `reason` beside it.
 
+    It assumes that the batch was accepted: it checks only that a later comparison could use it.
+
     Args:
         batch: Any table that `ShiftCheckOperator` takes.
         reference: The file that checks read, at a path or on object storage.
         reason: Why the batch was accepted. It must not be empty.
         by: Who accepted it. Without it, the record names nobody.
         force: Promote a batch that `shiftguard promote` refuses without `--force`.
+
+    Examples:
+        >>> tables = {"batch": "{{ ds }}.parquet", "reference": "train.parquet"}
+        >>> PromoteBatchOperator(task_id="promote", reason="{{ params.reason }}", **tables)
+        <Task(PromoteBatchOperator): promote>
     """
 
     _locations = ("batch", "reference")

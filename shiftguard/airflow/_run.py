@@ -23,6 +23,7 @@ from shiftguard.airflow._templates import given
 from shiftguard.airflow._timing import RunTiming
 
 if TYPE_CHECKING:
+    from shiftguard._gate.ledger import Run
     from shiftguard._report.report import Report
 
 #: File systems allow 255 bytes in a name.
@@ -42,6 +43,8 @@ class GateRun:
     timing: RunTiming
     fail_on: Action = Action.BLOCK
     values: bool = True
+    #: The task goes on after a wait for a person.
+    is_resumed: bool = False
     #: More for the report's metadata.
     facts: Mapping[str, Any] = field(default_factory=dict)
 
@@ -87,6 +90,18 @@ class GateRun:
             "fail_on": str(self.fail_on),
         }
 
+    def recorded(self) -> Run | None:
+        """What the history holds of this run."""
+        from shiftguard._gate.ledger import read_run
+
+        return read_run(self.history, self.run_id)
+
+    def record(self, kind: Any, **fields: Any) -> None:
+        """Add the start or the end of a wait to the history."""
+        from shiftguard._gate.recording import record_event
+
+        record_event(self.history, kind, run_id=self.run_id, **fields)
+
     def shown(self, report: Report) -> Report:
         """The report as it may leave the process."""
         return report if self.values else report.without_values()
@@ -117,15 +132,13 @@ class GateRun:
 
     def summary(self, report: Report) -> dict[str, Any]:
         """The task's XCom, once the report is saved."""
-        from shiftguard._report.store.attachments import PAGE, UNSUPPORTED, WEIGHTS
-        from shiftguard._report.store.storage import REPORT
+        from shiftguard._report.store.storage import OUTPUTS
 
         with files.reaching(self.folder, "list"):
             saved = files.names_in(*files.filesystem(self.folder))
         outputs: dict[str, str | None] = {"folder": shown(self.folder)}
-        names = {"report": REPORT, "html": PAGE, "weights": WEIGHTS, "unsupported": UNSUPPORTED}
-        for role, name in names.items():
-            outputs[role] = shown(join(self.folder, name)) if name in saved else None
+        for output, name in OUTPUTS.items():
+            outputs[output] = shown(join(self.folder, name)) if name in saved else None
         return {**self.shown(report).to_dict(), "outputs": outputs, "url": self.facts.get("url")}
 
     def refusal(self, report: Report) -> str | None:
@@ -163,4 +176,4 @@ def _folder_name(label: str | int) -> str:
     is_taken = text.isdecimal() or text in ("history", "runs")
     if isinstance(label, int) or (plain == text.replace("_", "-") and not is_taken):
         return text
-    return f"{plain}-{hashlib.sha256(text.encode(errors='replace')).hexdigest()[:8]}"
+    return f"{plain}-{hashlib.sha256(text.encode()).hexdigest()[:8]}"

@@ -11,14 +11,14 @@ from importlib import import_module
 from importlib.metadata import version
 from typing import Any
 
+_EXCEPTIONS = """
+    AirflowException AirflowFailException AirflowNotFoundException AirflowSkipException
+    AirflowTaskTimeout
+"""
 #: {name: {first Airflow version: where it is from then on}}, newest first.
 _HOMES: dict[str, dict[tuple[int, ...], str]] = {
-    "AirflowException": {(3, 2): "sdk.exceptions", (2,): "exceptions"},
-    "AirflowFailException": {(3, 2): "sdk.exceptions", (2,): "exceptions"},
-    "AirflowNotFoundException": {(3, 2): "sdk.exceptions", (2,): "exceptions"},
+    **dict.fromkeys(_EXCEPTIONS.split(), {(3, 2): "sdk.exceptions", (2,): "exceptions"}),  # noqa: RUF024
     "AirflowPlugin": {(3, 2): "sdk.plugins_manager", (2,): "plugins_manager"},
-    "AirflowSkipException": {(3, 2): "sdk.exceptions", (2,): "exceptions"},
-    "AirflowTaskTimeout": {(3, 2): "sdk.exceptions", (2,): "exceptions"},
     "Asset": {(3,): "sdk", (2,): "datasets:Dataset"},
     "BaseBranchOperator": {
         (3, 2): "sdk.bases.branch",

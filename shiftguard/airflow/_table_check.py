@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import shlex
 from collections.abc import Mapping
-from dataclasses import dataclass
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any
 
 from shiftguard._core import files
 from shiftguard._core.durations import parse_every, seconds_in
 from shiftguard._core.errors import InputError
+from shiftguard._core.options import OPTIONS, Options
 from shiftguard.airflow._locations import describe, resolve, without_conn_id
 from shiftguard.airflow._run import GateRun
 
@@ -21,30 +21,15 @@ if TYPE_CHECKING:
 
 #: The key of a report's metadata from which a later task makes the same gate.
 GATE_ARGUMENTS = "gate_arguments"
+#: The key of a digest of what names a mapped instance's table.
+MAPPED_TO = "mapped_to"
 
 
-@dataclass(frozen=True)
-class TableCheck:
-    """A check that the gate has made and recorded."""
-
-    run: GateRun
-    report: Report
-
-    def save(self, report: Report, *, is_resumed: bool = False) -> None:
-        """Record an override that the gate does not know of."""
-        from shiftguard._gate.recording import record_answer
-
-        if report.override is not None and self.report.override is None:
-            answer: dict[str, Any] = {"reason": report.override.reason, "by": report.override.by}
-            record_answer(self.run.history, "allowed", run_id=self.run.run_id, **answer)
-
-
-def check_table(
-    run: GateRun, table: Any, policy: Any, arguments: Mapping[str, Any], *, is_resumed: bool
-) -> TableCheck:
+def check_table(run: GateRun, table: Any, arguments: Mapping[str, Any]) -> Report:
     """`arguments` are those of `Gate`, but `every` may be left to the run's data interval.
 
-    A task that resumes after its wait checks again only if its verdict no longer stands.
+    It records its own errors. A task that resumes after its wait checks again only if its verdict
+    no longer stands.
     """
     from shiftguard._gate.gate import SCHEDULED, Gate
 
@@ -57,7 +42,9 @@ def check_table(
                 "such as every='7D'."
             )
         arguments = {**arguments, "every": every, "values": run.values}
-        gate, source = Gate(run.home, policy=policy, **arguments), resolve(table)
+        gate, source = Gate(run.home, **arguments), resolve(table)
+        if isinstance(run.label, int):
+            _require_same_table(run)
         is_period = timing.every and _seconds(timing.every) == _seconds(every)
         start = gate._start_for(
             timing.interval[0] if timing.interval and is_period and not timing.within else None,
@@ -68,14 +55,14 @@ def check_table(
         facts = {"table": describe(table), GATE_ARGUMENTS: _as_json(arguments)}
     # The gate records its own errors. It also checks skipped periods, which have other intervals.
     metadata = {**run.metadata, **facts, "interval": None, SCHEDULED: timing.is_scheduled}
-    report = gate._check(source, start, run.run_id, metadata, unless_current=is_resumed)
+    report = gate._check(source, start, run.run_id, metadata, unless_current=run.is_resumed)
     if "report_folder" not in report.metadata:  # No form can stand in for a damaged memory.
         folder = shlex.quote(without_conn_id(files.shown(run.home)))
         raise InputError(
             f"{report.verdict.reasons[0].message} {report.verdict.next_step} For that, run "
             f"`shiftguard allow {folder} --reason '...'`."
         )
-    return TableCheck(run, report)
+    return report
 
 
 def rows_of_table(report: Report, folder: Any, table: Any) -> tuple[pd.DataFrame, pd.Series]:
@@ -89,20 +76,34 @@ def rows_of_table(report: Report, folder: Any, table: Any) -> tuple[pd.DataFrame
     return gate.training_rows(resolve(table), report.metadata["period_start"])
 
 
+def _require_same_table(run: GateRun) -> None:
+    """An index stands for another table once the mapped list changes, but keeps its answers."""
+    from shiftguard._gate.ledger import read_ledger
+
+    checked = [each for each in read_ledger(run.history).runs if each.verdict]
+    if checked and checked[-1].report.metadata.get(MAPPED_TO) not in (None, run.facts[MAPPED_TO]):
+        raise InputError(
+            f"The gate {run.name} goes by its index, and holds the answers of another table. "
+            "Give the task a map_index_template that names each table, and rename each index's "
+            "folder to its table's name."
+        )
+
+
 def _seconds(length: Any) -> float:
     return seconds_in(parse_every(length))
 
 
 def _as_json(arguments: Mapping[str, Any]) -> dict[str, Any]:
-    """The arguments but estimators and callbacks, which no report can hold."""
+    """The arguments but the policy, estimators and callbacks, as a report can hold them."""
+    # `Options` gives each one form, whether columns came as a list, an Index or a dict's keys.
+    options = Options(**{name: arguments[name] for name in OPTIONS})
     kept: dict[str, Any] = {}
-    for name, value in arguments.items():
+    for name, given in arguments.items():
+        value = getattr(options, name, given)
         if isinstance(value, timedelta):
             kept[name] = f"{value.total_seconds():.0f}s" if value else None
         elif isinstance(value, Mapping):  # JSON would turn the classes into text.
-            kept[name] = [list(pair) for pair in value.items()]
-        elif isinstance(value, list | tuple | set | frozenset):
-            kept[name] = [str(column) for column in value]
-        elif isinstance(value, str | int):
+            kept[name] = list(value.items())
+        elif isinstance(value, str | int | tuple):
             kept[name] = value
     return kept

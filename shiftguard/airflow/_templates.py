@@ -7,9 +7,9 @@ from typing import Any
 
 
 def given(text: Any) -> str | None:
-    """A templated text, or None. Jinja renders an unset value as "", "None" or "False"."""
+    """A templated text, or None. An unset value renders as "", or as Python or JSON spells it."""
     stripped = "" if text is None else str(text).strip()
-    return None if stripped in ("", "None", "False") else stripped
+    return None if stripped.lower() in ("", "none", "null", "false") else stripped
 
 
 def number(value: Any) -> Any:

@@ -287,6 +287,11 @@ def test_an_empty_period_cannot_become_the_new_normal(tmp_path):
     assert Task(tmp_path, table=file, time="at", window="12D").ask().options == ["Reject", "Allow"]
 
 
+@pytest.mark.parametrize("unset", ["false", "null", "None"])
+def test_a_variable_that_is_switched_off_is_no_reason_to_allow(task_on, unset):
+    assert "Reject" in task_on(NEW_SHOP, allow=unset).ask().options
+
+
 def test_the_wait_must_have_a_length():
     with pytest.raises(sg.InputError, match="positive timedelta"):
         ShiftCheckOperator(

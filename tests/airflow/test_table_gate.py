@@ -80,6 +80,31 @@ def test_the_decorators_function_may_return_the_table(run, rows, tmp_path):
     assert len(training_rows(summary, table=rows)[0]) == 13 * 150
 
 
+@pytest.mark.slow
+def test_training_ignores_the_columns_of_an_index_as_the_check_did(run, rows, tmp_path):
+    is_broken = rows["at"].between(START, START + 2 * DAY)
+    rows.assign(z=rows.z.mask(is_broken, -9999)).to_parquet(file := tmp_path / "table.parquet")
+    with daily() as dag:
+        ShiftCheckOperator(
+            task_id="check", table=file, ignore=pd.Index(["z"]), output_dir=tmp_path, **GATE
+        )
+    assert training_rows(run(dag, day=1).xcom("check"))[0].z.min() == -9999
+
+
+@pytest.mark.slow
+def test_a_mapped_gate_that_goes_by_its_index_takes_over_no_other_table(run, rows, tmp_path):
+    for tenant in "ab":
+        rows.to_parquet(tmp_path / f"{tenant}.parquet")
+    with daily() as dag:
+        table = f"{tmp_path}/{{{{ dag_run.conf.tenant }}}}.parquet"
+        partial = ShiftCheckOperator.partial(task_id="check", output_dir=tmp_path, **GATE)
+        partial.expand(table=[table])
+    states = [run(dag, day=day, tenant=tenant).state for day, tenant in enumerate("aba", 1)]
+    assert states == ["success", "failed", "success"]
+    events, _ = read_events(tmp_path / dag.dag_id / "check" / "0" / "history")
+    assert ["map_index_template" in x.reason for x in events if x.kind == "error"] == [True]
+
+
 def test_each_error_is_recorded_once(run, rows, tmp_path):
     rows.to_parquet(file := tmp_path / "table.parquet")
     cases = {

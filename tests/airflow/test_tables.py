@@ -27,7 +27,7 @@ from shiftguard.airflow import (
     training_rows,
 )
 from shiftguard.airflow._fingerprint import fingerprint
-from shiftguard.airflow._locations import resolve, without_conn_id
+from shiftguard.airflow._locations import describe, resolve, without_conn_id
 from shiftguard.airflow._sdk import AirflowFailException, ObjectStoragePath
 from tests.airflow.harness import new_dag, stored, table
 from tests.services import POSTGRES_PASSWORD, running_postgres
@@ -318,6 +318,12 @@ def test_a_connection_without_a_sql_hook_names_what_it_needs(run, monkeypatch, k
     monkeypatch.setenv("AIRFLOW_CONN_OTHER", json.dumps({"conn_type": kind}))
     with pytest.raises(sg.InputError, match=advice):
         resolve(SqlTable(conn_id="other", table="rows"))
+
+
+@pytest.mark.parametrize("shops", [{1, 2}, np.array([1, 2]), pd.Series([1, 2])], ids=type)
+def test_the_values_after_in_are_recorded_as_a_list_for_training_rows(shops):
+    named = SqlTable(conn_id="db", query="SELECT 1 WHERE shop IN (:shops)", params={"shops": shops})
+    assert describe(named)["params"] == {"shops": [1, 2]}
 
 
 def test_a_fingerprint_is_the_one_that_stored_reports_hold():
