@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import traceback
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from great_expectations.execution_engine import (
@@ -70,6 +70,9 @@ def _compare(execution_engine: Any, **given: Any) -> Comparison | dict[str, Any]
         if known.get("time") not in options.get("ignore", ()):
             options = known | options
         report = compare(source, batch, policy={"alpha": values["alpha"]}, **options)
+        if secrets:  # A result names the reference as the suite does, without their values.
+            named = replace(report.tables["reference"], name=reference)
+            report = replace(report, tables={**report.tables, "reference": named})
         return Comparison(report, batch)
     except Exception as error:
         # Returned, since GX would run a metric that raises three times and show its text unescaped.

@@ -1,6 +1,5 @@
 """A Checkpoint hands over the weights, the priors and the notices, and names its limits."""
 
-import doctest
 from pathlib import Path
 
 import great_expectations as gx
@@ -10,6 +9,7 @@ import pytest
 import shiftguard as sg
 import shiftguard.gx as sgx
 from tests.gx.batches import add_checkpoint, all_four, customers, validate
+from tests.test_docstrings import run_examples
 
 
 def run(context, batch, **options):
@@ -63,7 +63,7 @@ def test_severity_turns_a_block_into_a_notice_that_every_result_shows(project, r
 
 
 @pytest.mark.parametrize("name", sgx.__all__)
-def test_the_docstring_example_runs(name):
-    example = doctest.DocTestParser().get_doctest(getattr(sgx, name).__doc__, {}, name, None, None)
-    failed, attempted = doctest.DocTestRunner().run(example)
-    assert attempted and not failed
+def test_a_public_name_states_its_assumption_and_has_an_example(name):
+    public = getattr(sgx, name)
+    assert "assume" in public.__doc__
+    run_examples(public)

@@ -220,3 +220,12 @@ def test_unexpected_rows_are_those_of_the_equivalent_built_in(context, reference
 def test_a_wrong_argument_is_refused_before_it_is_saved(options, cause):
     with pytest.raises(ValueError, match=cause):
         sgx.ExpectBatchToMatchReference(**{"reference": "reference.csv", **options})
+
+
+def test_a_result_holds_no_value_of_a_variable_in_its_reference(context, tmp_path, monkeypatch):
+    monkeypatch.setenv("LINK", "S3CRET")
+    customers(0).to_parquet(tmp_path / "S3CRET.parquet")
+    result = validate(context, customers(1), all_four(f"{tmp_path}/${{LINK}}.parquet")[3])
+    details = result.result["details"]
+    assert details["tables"]["reference"]["name"].endswith("/${LINK}.parquet")
+    assert "S3CRET" not in str(details)
