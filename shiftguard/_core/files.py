@@ -188,8 +188,9 @@ def write_bytes(location: Location, data: bytes) -> None:
 
 def copy(source: Location, file: IO[bytes]) -> None:
     """Write a stored file's bytes into an open one."""
-    for block in blocks(*filesystem(source)):
-        file.write(block)
+    system, path = filesystem(source)
+    with system.open(path, "rb") as stored:
+        shutil.copyfileobj(stored, file)
 
 
 @contextmanager
@@ -395,17 +396,9 @@ def names_in(system: Any, folder: str) -> list[str]:
         system.invalidate_cache()
 
 
-def blocks(system: Any, path: str) -> Iterator[bytes]:
-    with system.open(path, "rb", cache_type="none") as file:
-        while block := file.read(1 << 24):
-            yield block
-
-
 def checksum(system: Any, path: str) -> str:
-    digest = hashlib.sha256()
-    for block in blocks(system, path):
-        digest.update(block)
-    return digest.hexdigest()
+    with system.open(path, "rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def make_folder(system: Any, path: str) -> None:

@@ -6,8 +6,10 @@ rows, so a source that cannot promise that keeps them in a spool.
 
 from __future__ import annotations
 
+import re
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Generator, Iterable, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from datetime import datetime
 from importlib import import_module
 from types import ModuleType
@@ -16,9 +18,10 @@ from typing import Self
 import pandas as pd
 import pyarrow as pa
 
-from shiftguard._core.errors import InputError
+from shiftguard._core.errors import InputError, ShiftguardError, SourceError
+from shiftguard._core.files import redact
 from shiftguard._core.options import MAX_COLUMNS
-from shiftguard._core.phrases import listed, quoted
+from shiftguard._core.phrases import cell, listed, quoted
 from shiftguard._core.sql import STANDARD
 from shiftguard._sources.ranges import TimeRange
 
@@ -159,6 +162,21 @@ def check_names(names: Iterable[object], table: str, show: Callable[..., str] = 
             f"More than one column of {table} is named "
             f"{listed(text[text.duplicated()].unique(), show=show)}. Rename or drop the copies."
         )
+
+
+@contextmanager
+def reading(name: str, *wrong: type[Exception]) -> Iterator[None]:
+    """Turn a table library's errors into ours. Those of the `wrong` types would recur."""
+    try:
+        yield
+    except (ShiftguardError, MemoryError):
+        raise
+    except Exception as error:
+        would_recur = isinstance(error, wrong) and not isinstance(error, OSError)
+        kind = InputError if would_recur else SourceError
+        # The message may be in colour, and may quote a row.
+        cause = redact(re.sub(r"\x1b\[\d+m", "", str(error))) or type(error).__name__
+        raise kind(f"Cannot read {redact(name)}: {cell(cause, 300)}.") from None
 
 
 def import_extra(module: str, extra: str, purpose: str) -> ModuleType:

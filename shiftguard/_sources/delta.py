@@ -23,11 +23,11 @@ import pyarrow as pa
 from shiftguard._core.errors import InputError, SourceError
 from shiftguard._core.files import filesystem, is_local, names_in, shown
 from shiftguard._core.sql import STANDARD
-from shiftguard._sources.base import Chunks, Source, import_extra, to_frame
+from shiftguard._sources.base import Chunks, Source, import_extra, reading, to_frame
 from shiftguard._sources.files import TIMESTAMPS, FileSource
 from shiftguard._sources.folders import Part
 from shiftguard._sources.ranges import TimeRange, arrow_storage, latest_first
-from shiftguard._sources.snapshots import Wanted, reading
+from shiftguard._sources.snapshots import Wanted
 from shiftguard._sources.spool import Spool
 
 _COMMIT = re.compile(r"(\d{20})\.json")
@@ -72,7 +72,7 @@ def open_folder(system: Any, root: str, text: str, wanted: Wanted) -> Source:
     uri = root if is_local(system) else system.unstrip_protocol(root)
     if "abfs" in system.protocol and "@" in text and ".core." in text:
         uri = text
-    with reading(name, (deltalake.exceptions.DeltaProtocolError,)):
+    with reading(name, deltalake.exceptions.DeltaProtocolError):
         table = deltalake.DeltaTable(uri, storage_options=options)
         if number is not None:
             current = _paths(table)
@@ -84,7 +84,7 @@ def open_folder(system: Any, root: str, text: str, wanted: Wanted) -> Source:
 def open_object(table: Any) -> Source:
     """A `DeltaTable`, at the version that it has loaded, through its own credentials."""
     name = shown(table.table_uri.rstrip("/"))
-    with reading(name, ()):
+    with reading(name):
         system, root = filesystem(unquote(name)) if name.startswith(("/", "file:")) else (None, "")
         return _from_table(table, system, root, name)
 
@@ -268,7 +268,7 @@ class _Scanned(Source):
         return _Scanned(self._table, self.name, " AND ".join(conditions) or None)
 
     def recent_starts(self, span: TimeRange) -> list[datetime]:
-        with reading(self.name, ()):
+        with reading(self.name):
             files = _files(self._table, [f"min.{span.column}", f"partition.{span.column}"])
         return latest_first((value for file in files for value in file.values()), span)
 
@@ -278,7 +278,7 @@ class _Scanned(Source):
     def _scan(self) -> Chunks:
         from deltalake.exceptions import DeltaProtocolError
 
-        with reading(self.name, (DeltaProtocolError,)):
+        with reading(self.name, DeltaProtocolError):
             if hasattr(self._table, "scan"):
                 rows = pa.RecordBatchReader.from_stream(self._table.scan(predicate=self._predicate))
             elif _maps_columns(self._table.metadata().configuration):

@@ -5,17 +5,22 @@ The frame is the caller's own: it is never changed, and must not change during a
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Collection, Iterable
 from typing import Any
 
 import pandas as pd
 import pyarrow as pa
 
-from shiftguard._core.errors import InputError, ShiftguardError, SourceError
-from shiftguard._core.files import redact
-from shiftguard._core.phrases import cell
-from shiftguard._sources.base import Chunks, Source, check_names, chunk_rows, numbered, to_frame
+from shiftguard._core.errors import InputError
+from shiftguard._sources.base import (
+    Chunks,
+    Source,
+    check_names,
+    chunk_rows,
+    numbered,
+    reading,
+    to_frame,
+)
 
 
 class PandasSource(Source):
@@ -55,12 +60,13 @@ class ArrowSource(Source):
         if "collect_schema" in offers and "to_arrow" in offers:
             table = table.to_arrow()
         elif "collect_schema" not in offers and "to_batches" not in offers:
-            with _explained():
+            with reading("the frame as a table", Exception):
                 table = pa.table(table)  # A stream can be read only once.
         self._table = table
 
     def chunks(self) -> Chunks:
-        with _explained():
+        # A lazy frame reads its files only now, and each library has errors of its own.
+        with reading("the frame as a table", Exception):
             yield from numbered(map(to_frame, self._slices()))
 
     def _slices(self) -> Iterable[pa.Table | pa.RecordBatch]:
@@ -77,15 +83,3 @@ class ArrowSource(Source):
             streams = hasattr(table, "collect_batches")
             parts = table.collect_batches() if streams else table.collect().iter_slices(1 << 16)
             yield from (part.to_arrow() for part in parts)
-
-
-@contextmanager
-def _explained() -> Iterator[None]:
-    """A lazy frame reads its files only now, and each library has errors of its own."""
-    try:
-        yield
-    except (ShiftguardError, MemoryError):
-        raise
-    except Exception as error:
-        kind = SourceError if isinstance(error, OSError) else InputError
-        raise kind(f"Cannot read the frame as a table: {cell(redact(str(error)), 300)}") from None

@@ -18,14 +18,22 @@ import pyarrow as pa
 
 from shiftguard._core.errors import InputError
 from shiftguard._core.files import is_local, names_in
-from shiftguard._sources.base import Chunks, Source, check_names, import_extra, numbered, to_frame
+from shiftguard._sources.base import (
+    Chunks,
+    Source,
+    check_names,
+    import_extra,
+    numbered,
+    reading,
+    to_frame,
+)
 from shiftguard._sources.ranges import (
     Storage,
     TimeRange,
     arrow_storage,
     latest_first,
 )
-from shiftguard._sources.snapshots import Wanted, reading, split_wanted
+from shiftguard._sources.snapshots import Wanted, split_wanted
 
 SCHEME = "iceberg://"
 
@@ -38,7 +46,7 @@ class IcebergSource(Source):
     def __init__(self, table: Any, name: str, wanted: Wanted) -> None:
         self.name = name
         self._tasks: list[Any] | None = None
-        with reading(name, _WRONG):
+        with reading(name, *_WRONG):
             snapshot = _choose_snapshot(table, name, wanted)
             # The present is read in the present schema, which may be newer than the snapshot.
             self._scan = table.scan(snapshot_id=None if wanted == Wanted() else snapshot)
@@ -54,7 +62,7 @@ class IcebergSource(Source):
                 self.pinned += f"&schema={schema}"
 
     def chunks(self) -> Chunks:
-        with reading(self.name, _WRONG):
+        with reading(self.name, *_WRONG):
             yield from numbered(map(to_frame, self._batches()))
 
     def narrowed(self, span: TimeRange) -> Source:
@@ -65,7 +73,7 @@ class IcebergSource(Source):
             return self
         source = copy.copy(self)
         source._tasks = None
-        with reading(self.name, _WRONG):
+        with reading(self.name, *_WRONG):
             for test, bound in span.limits(storage).items():
                 expression: Any = LessThan if test is lt else GreaterThanOrEqual
                 source._scan = source._scan.filter(expression(field.name, bound.isoformat()))
@@ -75,7 +83,7 @@ class IcebergSource(Source):
         field, storage = self._time_field(span)
         if storage is None:
             return []
-        with reading(self.name, _WRONG):
+        with reading(self.name, *_WRONG):
             lows = [(task.file.lower_bounds or {}).get(field.field_id) for task in self._files()]
         # Iceberg writes a bound as a little-endian count of days or microseconds since 1970.
         counts = [int.from_bytes(low, "little", signed=True) for low in lows if low]
@@ -113,7 +121,7 @@ def open_named(given: Any) -> Source:
     if not catalog or "." not in table or "@" in catalog:
         raise InputError(f"An Iceberg table in a catalog is named {SCHEME}CATALOG/namespace.table.")
     catalogs = import_extra("pyiceberg.catalog", "iceberg", f"Reading {name}")
-    with reading(name, _WRONG):
+    with reading(name, *_WRONG):
         return IcebergSource(catalogs.load_catalog(catalog).load_table(table), name, wanted)
 
 
@@ -134,7 +142,7 @@ def open_stored(system: Any, path: str, name: str, wanted: Wanted) -> Source:
         file, notes = _current_metadata(system, f"{path}/metadata", name)
         path = f"{path}/metadata/{file}"
     storage = PyArrowFileIO() if is_local(system) else Storage({})
-    with reading(name, _WRONG):
+    with reading(name, *_WRONG):
         metadata = FromInputFile.table_metadata(FsspecInputFile(path, system))
         table = tables.StaticTable(("stored", name), metadata, path, storage, NoopCatalog("stored"))
     source = IcebergSource(table, name, wanted)

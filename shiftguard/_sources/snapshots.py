@@ -3,13 +3,10 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
-from shiftguard._core.errors import InputError, ShiftguardError, SourceError
-from shiftguard._core.files import redact
+from shiftguard._core.errors import InputError
 
 _WANTED = re.compile(r"(.*)#(version|snapshot|as_of)=([^/#]*?)(?:&schema=(\d+))?", re.DOTALL)
 
@@ -40,16 +37,3 @@ def split_wanted(text: str) -> tuple[str, Wanted]:
     except ValueError:
         example = "a time such as 2025-06-01T00:00Z" if word == "as_of" else "a whole number"
         raise InputError(f"#{word}= takes {example}, and was given {value!r}.") from None
-
-
-@contextmanager
-def reading(name: str, wrong: tuple[type[Exception], ...]) -> Iterator[None]:
-    """Turn a table library's errors into ours. Those of the types in `wrong` would recur."""
-    try:
-        yield
-    except (ShiftguardError, MemoryError):
-        raise
-    except Exception as error:
-        kind = InputError if isinstance(error, wrong) else SourceError
-        cause = " ".join(re.sub(r"\x1b\[\d+m", "", str(error)).split())[:300].rstrip(".")
-        raise kind(redact(f"Cannot read {name}: {cause or type(error).__name__}.")) from None

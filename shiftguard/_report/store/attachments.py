@@ -58,7 +58,8 @@ def attach(report: AnyReport, folder: Folder, read: Callable[[str], bytes | None
         columns, keys = found
         report = replace(report, support=replace(report.support, **columns), incoming_keys=keys)
     if found := per_row(FAULTY):
-        report = replace(report, **found[0])
+        columns, keys = found
+        report = replace(report, **columns, incoming_keys=keys)
     elif report.faulty_rows in (0, report.incoming_rows):  # Such a mask needs no file.
         like = report.support and report.support.unsupported
         flags = same_flags(bool(report.faulty_rows), like, report.incoming_rows)

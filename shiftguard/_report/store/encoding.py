@@ -12,7 +12,7 @@ import json
 import math
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import fields, is_dataclass, replace
+from dataclasses import fields, is_dataclass
 from functools import cache
 from typing import Any, cast
 
@@ -21,7 +21,7 @@ from shiftguard._core.errors import InputError
 from shiftguard._core.results.evidence import Profile
 from shiftguard._core.results.labels import Label, Priors
 from shiftguard._report.classes import BY_CLASS, classes_of, for_classes
-from shiftguard._report.data import AnyFindings, AnyReport, ReportData
+from shiftguard._report.data import AnyReport, ReportData
 from shiftguard._report.store.migration import migrated, without_unknown_figures
 from shiftguard._report.store.shortening import shortened
 
@@ -58,28 +58,29 @@ def _storable(summary: dict[str, Any]) -> dict[str, Any]:
 def decode(content: Mapping[str, Any], kind: type[AnyReport]) -> AnyReport:
     require_version(content, FORMAT_VERSION, "report")
     try:
-        stored = content.get("by_segment", ())
-        given = {**content, "policy": Policy.from_dict(content["policy"]), "priors": None}
-        given["by_segment"] = [{**each, "priors": None} for each in stored]
+        given = {**_restored(content), "policy": Policy.from_dict(content["policy"])}
         report = _adapter(cast(type, kind)).validate_python(without_unknown_figures(given))
-        segments = tuple(map(_restored, report.by_segment, stored))
-        report = replace(_restored(report, content), by_segment=segments)
         return migrated(report, has_marks="faulty_rows" in content)
-    except (KeyError, TypeError, ValueError) as error:
+    except (AttributeError, KeyError, TypeError, ValueError) as error:
         raise InputError(f"This is not a whole shiftguard report: {_fault(error)}.") from None
 
 
-def _restored(findings: AnyFindings, content: Mapping[str, Any]) -> AnyFindings:
+def _restored(findings: Any) -> Any:
     """With what JSON's keys cannot keep: the classes' types, and the order of the importances."""
-    priors = _decoded_priors(content["priors"]) if content.get("priors") else None
-    shift = findings.shift
-    if shift is not None:
-        place = {column.name: position for position, column in enumerate(shift.columns)}
-        ranked = sorted(
-            shift.importances.items(), key=lambda item: (-item[1], place.get(item[0], len(place)))
-        )
-        shift = replace(shift, importances=dict(ranked))
-    return replace(findings, shift=shift, priors=priors)
+    findings = {**findings, "by_segment": list(map(_restored, findings.get("by_segment", ())))}
+    if priors := findings.get("priors"):
+        labels = dict(zip(_class_keys(priors["classes"]), priors["classes"], strict=True))
+        findings["priors"] = priors | {
+            name: {y: priors[name][key] for key, y in labels.items() if key in priors[name]}
+            for name in BY_CLASS
+        }
+    shift = findings.get("shift") or {}
+    if shares := shift.get("importances"):
+        # `columns` is a list in the same order, which settles the ties.
+        names = dict.fromkeys([*(each["name"] for each in shift.get("columns", ())), *shares])
+        ranked = sorted((name for name in names if name in shares), key=shares.get, reverse=True)
+        findings["shift"] = shift | {"importances": {name: shares[name] for name in ranked}}
+    return findings
 
 
 def require_version(content: object, version: int, what: str) -> None:
@@ -135,15 +136,6 @@ def _encoded_priors(priors: Priors) -> dict[str, Any]:
     labels = classes_of(priors)
     keys = dict(zip(labels, _class_keys(plain(labels)), strict=True))
     return {"classes": plain(labels), **_fields(for_classes(priors, keys))}
-
-
-def _decoded_priors(content: Mapping[str, Any]) -> Priors:
-    labels = dict(zip(_class_keys(content["classes"]), content["classes"], strict=True))
-    typed = {
-        name: {y: content[name][key] for key, y in labels.items() if key in content[name]}
-        for name in BY_CLASS
-    }
-    return _adapter(Priors).validate_python({**content, **typed})
 
 
 @cache

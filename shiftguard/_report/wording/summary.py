@@ -99,14 +99,14 @@ def summarise(report: ReportData, entries: int = 5, status: RunStatus | None = N
         for section in (
             figures_section(measured, decisive=True),
             *(faults if is_fault else ()),
-            card_section("open", "How to answer", status.cards) if status.cards else None,
+            card_section("open", "How to answer", status.cards),
             None if is_settled else training_section(report, entries),  # The answer changed it.
             *(part(report, entries) for part in _SECTIONS),
             figures_section(measured, decisive=False),
             *(part(report, entries) for part in _ON_THE_CHECK),
             *(() if is_fault else faults),
         )
-        if section is not None
+        if section and (section.has_text() or section.charts)
     ]
     remarks = [
         ("Status", status.text),
@@ -196,7 +196,8 @@ def _is_partly_corrected(report: ReportData) -> bool:
     return report.weights.residual_auc > max(halfway, report.policy.max_auc)
 
 
-#: Each takes the report and the most entries to list, and gives None if it has nothing to say.
+#: Each takes the report and the most entries to list, and gives None if its step did not run.
+#: A section with nothing to show is left out too.
 _SECTIONS = (
     columns_section,
     text_section,

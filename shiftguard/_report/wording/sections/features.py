@@ -39,8 +39,6 @@ def columns_section(report: ReportData, entries: int) -> Section | None:
     known = {profile.column: profile for profile in report.profiles if profile.cells}
     drawn = [known[each.name] for each in changed or report.shift.columns if each.name in known]
     is_weighted = report.verdict.action == Action.REWEIGHT
-    if not changed and not drawn:
-        return None
     return Section(
         "columns",
         "The columns that changed" if changed else "The least alike columns",

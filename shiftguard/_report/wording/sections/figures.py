@@ -42,11 +42,9 @@ def figures(report: ReportData, deciding: Collection[str]) -> Iterator[Figure]:
         yield from _metric(report.performance, deciding)
 
 
-def figures_section(figures: Sequence[Figure], *, decisive: bool) -> Section | None:
+def figures_section(figures: Sequence[Figure], *, decisive: bool) -> Section:
     """Those that the verdict rests on, or the others, as a table."""
     rows = [(each.label, each.value, each.note) for each in figures if each.decisive == decisive]
-    if not rows:
-        return None
     header = ("Measure", "Value", "95% interval and limit")
     if decisive:
         return Section("deciding", "What decided", header=header, numeric=(1,), rows=rows)

@@ -14,17 +14,17 @@ def lasting_notice(report: ReportData) -> str:
     return next((each for each in report.warnings if since and f"since {since}" in each), "")
 
 
-def warnings_section(report: ReportData, entries: int) -> Section | None:
+def warnings_section(report: ReportData, entries: int) -> Section:
     on_top = lasting_notice(report)
     warnings = [each for each in report.warnings if each != on_top]
     if report.verdict.action != Action.REWEIGHT:  # Nobody is told to use the weights.
         warnings = [each for each in warnings if "Pareto index" not in each]
     items = [(warning,) for warning in warnings[: 2 * entries]]
     footnote = more_in_json(len(warnings), len(items))
-    return Section("warnings", "Warnings", items=items, footnote=footnote) if items else None
+    return Section("warnings", "Warnings", items=items, footnote=footnote)
 
 
-def notes_section(report: ReportData, entries: int) -> Section | None:
+def notes_section(report: ReportData, entries: int) -> Section:
     skipped = _by_reason(report.skipped).items()
     unsaid = {x: why for x, why in report.left_out.items() if why not in report.checks.get(x, "")}
     left_out = list(_by_reason(unsaid).items())
@@ -34,16 +34,15 @@ def notes_section(report: ReportData, entries: int) -> Section | None:
         for why, names in left_out[: 2 * entries]
     ]
     footnote = more_in_json(len(left_out), 2 * entries)
-    return Section("notes", "What was skipped", items=items, footnote=footnote) if items else None
+    return Section("notes", "What was skipped", items=items, footnote=footnote)
 
 
-def checks_section(report: ReportData, entries: int) -> Section | None:
+def checks_section(report: ReportData, entries: int) -> Section:
     shown = list(_by_reason(report.checks).items())[: 4 * entries]
     items = [(f"{listed(names, most=2 * entries)}: {how}",) for how, names in shown]
     total = len(report.checks) + report.omitted.get("checks", 0)
     footnote = more_in_json(total, sum(len(names) for _, names in shown))
-    title = "How each column was checked"
-    return Section("checks", title, items=items, footnote=footnote) if items else None
+    return Section("checks", "How each column was checked", items=items, footnote=footnote)
 
 
 def _by_reason(reasons: dict[str, str]) -> dict[str, list[str]]:

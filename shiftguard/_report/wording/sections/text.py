@@ -9,7 +9,7 @@ from shiftguard._report.wording.outline import Section, more_in_json
 from shiftguard._report.wording.sections.features import changed_columns
 
 
-def text_section(report: ReportData, entries: int) -> Section | None:
+def text_section(report: ReportData, entries: int) -> Section:
     changed = {column.name for column in changed_columns(report)}
     changes = [change for change in report.texts if change.column in changed]
     shown = changes[:entries]
@@ -24,13 +24,11 @@ def text_section(report: ReportData, entries: int) -> Section | None:
         for change in shown
         for text in change.new_texts[:entries]
     ]
-    if not rows and not items:
-        return None
     return Section(
         "text",
         "How the text changed",
         sentences=["The shares are of texts that hold the word."] if rows else (),
-        header=("Column", "Word", "Change", "Reference", "Incoming") if rows else (),
+        header=("Column", "Word", "Change", "Reference", "Incoming"),
         numeric=(3, 4),
         rows=rows,
         items=items,

@@ -22,9 +22,7 @@ def weights_section(report: ReportData, entries: int) -> Section | None:
     shifted = [
         each for each in report.weights.balance if max(abs(each.before), abs(each.after)) >= _UNEVEN
     ]
-    if not sentences:
-        return None
-    if not shifted:
+    if not (sentences and shifted):
         return Section("weights", "Weights", sentences)
     shown, form = shifted[: 2 * entries], "{:.2f}".format
     series = {
