@@ -21,6 +21,7 @@ from typing import IO, Any
 
 import pandas as pd
 import pyarrow as pa
+import pyarrow.parquet as pq
 
 from shiftguard._core.errors import InputError, ShiftguardError
 from shiftguard._core.files import is_local, reaching
@@ -139,8 +140,9 @@ class FileSource(Source):
             first, last = (in_utc(pd.Timestamp(time)) for time in part.ranges[name])
             return [(first, last + timedelta(milliseconds=1))]  # The log cuts off finer parts.
         if part.format == "Parquet" and key not in self._extents:
-            with _explained(part):
-                self._extents[key] = formats.time_extents(self._file(part), span)
+            with _explained(part), self._open(part) as stream:
+                extents = formats.time_extents(pq.read_metadata(stream), span)
+            self._extents[key] = None if None in extents else extents
         return self._extents.get(key)
 
     def _read_as_listed(self, columns: list[str]) -> Chunks:

@@ -19,7 +19,7 @@ import pyarrow.parquet as pq
 
 from shiftguard._core.errors import InputError
 from shiftguard._sources.base import Chunks, check_names, chunk_rows, numbered, to_frame
-from shiftguard._sources.ranges import Extent, TimeRange, arrow_storage, in_utc, storage_of
+from shiftguard._sources.ranges import TimeRange, arrow_storage, in_utc, storage_of
 
 _JSON_CHUNK_CHARACTERS = 8 << 20
 
@@ -77,18 +77,11 @@ def _spark_timestamps(parquet: pq.ParquetFile) -> list[str]:
     return [each.path for each in parquet.schema if is_sparks and each.physical_type == "INT96"]
 
 
-def time_extents(file: File, span: TimeRange) -> list[Extent] | None:
-    """The times of each row group, from a Parquet file's footer. None unless it has them all."""
-    with file.open() as stream:
-        extents = _time_extents(pq.read_metadata(stream), span)
-    return None if None in extents else extents
-
-
-def _time_extents(metadata: pq.FileMetaData, span: TimeRange) -> list[Any]:
+def time_extents(metadata: pq.FileMetaData, span: TimeRange | None) -> list[Any]:
     """An `Extent` for each row group, or None for one whose times are not recorded."""
     paths = [metadata.schema.column(place).path for place in range(metadata.num_columns)]
     extents: list[Any] = [None] * metadata.num_row_groups
-    name = span.find_column(paths)
+    name = span and span.find_column(paths)
     if name is None:
         return extents
     for number in range(metadata.num_row_groups):
@@ -100,8 +93,7 @@ def _time_extents(metadata: pq.FileMetaData, span: TimeRange) -> list[Any]:
 
 
 def _row_groups(parquet: pq.ParquetFile, span: TimeRange | None) -> Iterator[pa.Table]:
-    extents = _time_extents(parquet.metadata, span) if span else [None] * parquet.num_row_groups
-    for number, extent in enumerate(extents):
+    for number, extent in enumerate(time_extents(parquet.metadata, span)):
         if span and extent and not span.overlaps(extent):
             continue
         group = parquet.metadata.row_group(number)

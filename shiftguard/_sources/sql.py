@@ -9,7 +9,7 @@ import math
 import re
 import uuid
 from collections.abc import Callable, Generator, Iterable
-from contextlib import ExitStack, closing
+from contextlib import ExitStack
 from copy import deepcopy
 from dataclasses import replace
 from functools import partial
@@ -28,6 +28,7 @@ from shiftguard._sources.base import EXACT_IN_FLOAT, Chunks, Source, check_names
 from shiftguard._sources.frames import PandasSource
 from shiftguard._sources.ranges import TimeRange, storage_of
 from shiftguard._sources.spool import Spool
+from shiftguard._sources.statements import OpenTable
 from shiftguard._sources.table import Table
 
 T = TypeVar("T")
@@ -48,7 +49,6 @@ class SqlSource(Source):
         self.is_sampled = table.sample
         self._sql = import_extra("sqlalchemy", "sql", f"Reading {self.name}")
         self._table, self._most = table, most
-        self.params = statements.parameters(table)
         self._password: str | None = None
         self._time_columns: dict[str, tuple[str, object]] = {}
         self._samples: dict[int, SqlSource] = {}
@@ -67,74 +67,64 @@ class SqlSource(Source):
             source.spool.close()
 
     def narrowed(self, span: TimeRange) -> Source:
-        table, storage = self.ask(partial(self.in_range, span))
-        if storage is None:
-            return self
-        source = SqlSource(table, name=self.name)
-        source.has_typed_times = storage != "sqlite"
-        return source
-
-    def newest(self, span: TimeRange, rows: int) -> Source:
-        def ask(connection: Any) -> Source:
-            table, storage = self.in_range(span, connection)
+        def ask(table: OpenTable) -> Source:
+            name, storage = self.time_column(span.column, table)
             if storage is None:
                 return self
-            name = self.time_column(span.column, connection)[0]
+            source = SqlSource(table.in_range(replace(span, column=name), storage), name=self.name)
+            source.has_typed_times = storage != "sqlite"
+            return source
+
+        return self.ask(ask)
+
+    def newest(self, span: TimeRange, rows: int) -> Source:
+        def ask(table: OpenTable) -> Source:
+            name, storage = self.time_column(span.column, table)
+            if storage is None:
+                return self
             time = statements.exact_time(name, storage)
-            query = statements.times(table, connection.dialect, name, rows).order_by(time.desc())
+            query = self.in_range(span, table).values(name, rows).order_by(time.desc())
             if span.end is not None:
                 query = query.where(time < statements.exact_bound(span.end, storage))
-            result = connection.execute(query, self.params)
-            return PandasSource(_as_frame(result.all(), [name]))
+            return PandasSource(_as_frame(table.run(query).all(), [name]))
 
         return self.ask(ask)
 
     def count_nulls(self, column: str) -> int:
-        def ask(connection: Any) -> int:
-            if not statements.can_be_wrapped(self._table, connection.dialect):
+        def ask(table: OpenTable) -> int:
+            if not table.can_be_wrapped:
                 return Source.count_nulls(self, column)
-            is_null = self._sql.column(self.time_column(column, connection)[0]).is_(None)
-            query = statements.count(self._table, connection.dialect).where(is_null)
-            return int(connection.execute(query, self.params).scalar())
+            is_null = self._sql.column(self.time_column(column, table)[0]).is_(None)
+            return int(table.run(table.count().where(is_null)).scalar())
 
         return self.ask(ask)
 
-    def in_range(self, span: TimeRange, connection: Any) -> tuple[Table, Any]:
-        """The narrowed table and how it stores times, or the whole table and None."""
-        name, storage = self.time_column(span.column, connection)
-        if storage is None:
-            return self._table, None
-        span = replace(span, column=name)
-        return statements.in_range(self._table, connection.dialect, span, storage), storage
+    def in_range(self, span: TimeRange, table: OpenTable) -> OpenTable:
+        """For a table whose times the database can compare."""
+        name, storage = self.time_column(span.column, table)
+        return OpenTable(table.in_range(replace(span, column=name), storage), table.connection)
 
-    def time_column(self, time: str, connection: Any) -> tuple[str, Any]:
+    def time_column(self, time: str, table: OpenTable) -> tuple[str, Any]:
         """Its name and its storage, or None for times that the database cannot compare.
 
         A query has no declared types, but its values show them.
         """
-        table, dialect = self._table, connection.dialect
-        if time not in self._time_columns and statements.can_be_wrapped(table, dialect):
-            name = TimeRange(time).column_among(self.names(connection), self.name)
-            first = statements.times(table, dialect, name, 1)
-            value = connection.execute(first, self.params).scalar()
-            is_text = dialect.name == "sqlite" and re.match(r"\d{4}-\d\d-\d\d", str(value))
+        if time not in self._time_columns and table.can_be_wrapped:
+            name = TimeRange(time).column_among(table.names(), self.name)
+            value = table.run(table.values(name, 1)).scalar()
+            is_text = table.dialect.name == "sqlite" and re.match(r"\d{4}-\d\d-\d\d", str(value))
             self._time_columns[time] = name, "sqlite" if is_text else storage_of(value)
         return self._time_columns.get(time, (time, None))
 
-    def names(self, connection: Any) -> list[str]:
-        no_rows = statements.no_rows(self._table, connection.dialect)
-        with closing(connection.execute(no_rows, self.params)) as result:
-            return list(result.keys())
-
-    def ask(self, question: Callable[[Any], T]) -> T:
-        """Call a function with a connection, and explain its failure."""
-        (answer,) = self._run(lambda connection, _: [question(connection)])
+    def ask(self, question: Callable[[OpenTable], T]) -> T:
+        """Call a function with the table on a connection, and explain its failure."""
+        (answer,) = self._run(lambda table, _: [question(table)])
         return answer
 
-    def _read(self, connection: Any, stack: ExitStack) -> Chunks:
-        cursor, names = self._execute(connection, stack)
+    def _read(self, table: OpenTable, stack: ExitStack) -> Chunks:
+        cursor, names = _execute(table, self._statement(table), stack)
         check_names(names, self.name)
-        fetch = partial(_in_steps, cursor) if _is_redshift(connection.dialect) else cursor.fetchmany
+        fetch = partial(_in_steps, cursor) if _is_redshift(table.dialect) else cursor.fetchmany
         # The first rows show how many will fill a chunk.
         rows = list(fetch(_FIRST_ROWS))
         size = max(_FIRST_ROWS, _CHUNK_VALUES // max(map(_values_in, rows), default=1))
@@ -143,15 +133,15 @@ class SqlSource(Source):
         while rows := fetch(size):
             yield _as_frame(rows, names)
 
-    def _run(self, work: Callable[[Any, ExitStack], Iterable[T]]) -> Generator[T, None, None]:
+    def _run(self, work: Callable[[OpenTable, ExitStack], Iterable[T]]) -> Generator[T, None, None]:
         """Do some work on a connection, and explain its failure."""
         dialect = None
         try:
             with ExitStack() as stack:
-                connection = self._connect(stack)
-                self.dialect = statements.rule_dialect(connection.dialect)
+                table = OpenTable(self._table, self._connect(stack))
+                self.dialect = statements.rule_dialect(table.dialect)
                 dialect = self.dialect.name
-                yield from work(connection, stack)
+                yield from work(table, stack)
             return
         except (ShiftguardError, MemoryError):
             raise
@@ -184,32 +174,15 @@ class SqlSource(Source):
             raise SourceError(f"Cannot read {self.name}: no such file.")  # They would create it.
         return url
 
-    def _statement(self, connection: Any) -> Any:
-        table, dialect = self._table, connection.dialect
+    def _statement(self, table: OpenTable) -> Any:
         if self._most is not None:
-            rows = connection.execute(statements.count(table, dialect), self.params).scalar()
+            rows = int(table.run(table.count()).scalar())
             if rows > self._most:
-                self.population = int(rows)
+                self.population = rows
                 # Four standard deviations short, so that the draw need not be drawn from again.
                 wanted = max(self._most - 4 * math.sqrt(self._most), 0.9 * self._most)
-                chance = self._sql.text(f"{wanted / rows:.15f}")
-                return statements.drawn(table, dialect, self.name, chance)
-        return statements.whole(table, dialect)
-
-    def _execute(self, connection: Any, stack: ExitStack) -> tuple[Any, list[str]]:
-        """A cursor over the rows, and their columns' names."""
-        statement, params = self._statement(connection), self.params
-        raw = connection.connection
-        if connection.dialect.driver == "mysqlconnector":
-            # SQLAlchemy has this driver hold a whole result in memory, whatever it is asked.
-            cursor = raw.cursor(buffered=False)
-            cursor.execute(*_for_driver(statement, params, connection))
-            return cursor, [column[0] for column in cursor.description]
-        # A server-side cursor needs a transaction, which a caller's connection may not allow.
-        streams = getattr(raw, "autocommit", False) is not True
-        result = connection.execute(statement.execution_options(stream_results=streams), params)
-        stack.callback(result.close)
-        return result, list(result.keys())
+                return table.drawn(self._sql.text(f"{wanted / rows:.15f}"))
+        return table.whole()
 
     def _explain(self, error: Exception, dialect: str | None) -> ShiftguardError:
         errors, scheme = self._sql.exc, self.name.partition("://")[0].partition("+")[0]
@@ -233,6 +206,21 @@ class SqlSource(Source):
         cause = cause.rstrip(".") if dialect is None else cell(cause.rstrip("."), 300)
         kind = InputError if sql_errors.is_wrong(error, dialect) else SourceError
         return kind(f"Cannot read {self.name}: {cause}.")
+
+
+def _execute(table: OpenTable, statement: Any, stack: ExitStack) -> tuple[Any, list[str]]:
+    """A cursor over the statement's rows, and their columns' names."""
+    raw = table.connection.connection
+    if table.dialect.driver == "mysqlconnector":
+        # SQLAlchemy has this driver hold a whole result in memory, whatever it is asked.
+        cursor = raw.cursor(buffered=False)
+        cursor.execute(*_for_driver(statement, table.params, table.connection))
+        return cursor, [column[0] for column in cursor.description]
+    # A server-side cursor needs a transaction, which a caller's connection may not allow.
+    streams = getattr(raw, "autocommit", False) is not True
+    result = table.run(statement.execution_options(stream_results=streams))
+    stack.callback(result.close)
+    return result, list(result.keys())
 
 
 def _for_driver(statement: Any, params: dict[str, Any], connection: Any) -> tuple[str, Any]:

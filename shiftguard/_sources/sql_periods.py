@@ -19,6 +19,7 @@ import pandas as pd
 from shiftguard._sources import statements
 from shiftguard._sources.ranges import TimeRange
 from shiftguard._sources.sql import SqlSource
+from shiftguard._sources.statements import OpenTable
 
 #: A hash of some cells, as a BIGINT of about 32 bits, so that sums of it are exact in any order.
 _HASHES = {
@@ -38,7 +39,7 @@ _PRIMES = (65_521, 65_519)
 
 def can_tally(source: SqlSource, time: str) -> bool:
     """Whether the database can compare the column's times, and has a hash that is known here."""
-    storage = source.ask(lambda connection: source.time_column(time, connection))[1]
+    storage = source.ask(lambda table: source.time_column(time, table))[1]
     return storage is not None and source.dialect.name in _HASHES
 
 
@@ -55,11 +56,10 @@ class SqlPeriods:
         """One row, with a value in each column that has any."""
         import sqlalchemy as sql
 
-        def ask(connection: Any) -> pd.DataFrame:
-            table, dialect = self._table(connection), connection.dialect
-            names = self.source.names(connection)
-            firsts = [statements.times(table, dialect, n, 1).scalar_subquery() for n in names]
-            row = connection.execute(sql.select(*firsts), self.source.params).one()
+        def ask(table: OpenTable) -> pd.DataFrame:
+            rows, names = self._rows(table), table.names()
+            firsts = [rows.values(name, 1).scalar_subquery() for name in names]
+            row = table.run(sql.select(*firsts)).one()
             return pd.DataFrame([tuple(row)], columns=names)
 
         return self.source.ask(ask)
@@ -74,25 +74,24 @@ class SqlPeriods:
         """
         import sqlalchemy as sql
 
-        def ask(connection: Any) -> Any:
-            dialect, quote = connection.dialect, self.source.dialect.identifier
-            if dialect.name == "sqlite":  # It has no hash of its own.
-                connection.connection.create_function("shiftguard_hash", -1, _hash)
-            tie = [quote(self.source.time_column(self.time, connection)[0])]
+        def ask(table: OpenTable) -> Any:
+            engine, quote = table.dialect.name, self.source.dialect.identifier
+            if engine == "sqlite":  # It has no hash of its own.
+                table.connection.connection.create_function("shiftguard_hash", -1, _hash)
+            tie = [quote(self.source.time_column(self.time, table)[0])]
             tie += [quote(key)] if key in names and key else []
             hashes = []
             for place, name in enumerate(names):
                 cell = quote(name)
                 cell = f"CASE WHEN {cell} IS NOT NULL THEN 1 END" if name in only_nulls else cell
-                hashed = _HASHES[dialect.name].format(", ".join([*tie, cell]))
+                hashed = _HASHES[engine].format(", ".join([*tie, cell]))
                 hashes.append(sql.literal_column(hashed, sql.BigInteger).label(f"h{place}"))
             label: Any = sql.literal_column("1")  # With no target, every row counts as labelled.
             if target:
                 label = sql.literal_column(quote(target) if target in names else "NULL")
-            part = self._by_part(connection, range(len(self.bounds) - 1), outside=-1)
-            rows = statements.rows_of(self._table(connection), dialect)
-            inner = sql.select(part.label("part"), label.label("label"), *hashes).select_from(rows)
-            part, label, *hashes = statements.computed_once(inner, dialect).c
+            part = self._by_part(table, range(len(self.bounds) - 1), outside=-1)
+            inner = self._rows(table).select(part.label("part"), label.label("label"), *hashes)
+            part, label, *hashes = table.computed_once(inner).c
             features = [x for x, name in zip(hashes, names, strict=True) if name != target]
             totals: Any = [
                 reduce(add, each, sql.literal_column("0")) for each in (features, hashes)
@@ -101,7 +100,7 @@ class SqlPeriods:
             hashes += [(total % primes[0]) * (total % primes[1]) for total in totals]
             counts = sql.func.count(), sql.func.count(label)
             outer = sql.select(part, *counts, *map(sql.func.sum, hashes)).group_by(part)
-            return connection.execute(outer, self.source.params).all()
+            return table.run(outer).all()
 
         found = self.source.ask(ask)
         return {int(part): list(map(int, sums)) for part, *sums in found if part >= 0}
@@ -109,23 +108,22 @@ class SqlPeriods:
     def drawn(self, chances: Sequence[float]) -> SqlSource:
         """Each row, with the chance that is given for its part."""
 
-        def ask(connection: Any) -> Any:
-            table, dialect = self._table(connection), connection.dialect
-            chance = self._by_part(connection, [f"{x:.15f}" for x in chances], outside=0)
-            query = statements.drawn(table, dialect, self.source.name, chance)
-            return replace(table, query=query, sample=False)
+        def ask(table: OpenTable) -> Any:
+            rows = self._rows(table)
+            chance = self._by_part(table, [f"{x:.15f}" for x in chances], outside=0)
+            return replace(rows.table, query=rows.drawn(chance), sample=False)
 
         return SqlSource(self.source.ask(ask), name=self.source.name)
 
-    def _table(self, connection: Any) -> Any:
+    def _rows(self, table: OpenTable) -> OpenTable:
         span = TimeRange(self.time, self.bounds[0], self.bounds[-1])
-        return self.source.in_range(span, connection)[0]
+        return self.source.in_range(span, table)
 
-    def _by_part(self, connection: Any, values: Sequence[object], outside: object) -> Any:
+    def _by_part(self, table: OpenTable, values: Sequence[object], outside: object) -> Any:
         """Each row's part's value. It halves the parts at each step, since there may be many."""
         import sqlalchemy as sql
 
-        name, storage = self.source.time_column(self.time, connection)
+        name, storage = self.source.time_column(self.time, table)
         time, leaves = statements.exact_time(name, storage), [outside, *values, outside]
 
         def choose(low: int, high: int) -> Any:

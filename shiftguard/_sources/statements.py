@@ -1,12 +1,13 @@
 """The SQL that reads a `Table`: whole, in a range of time, counted, or sampled by the database.
 
-Nothing is run here. The user's query is taken as it is, and wrapped in a subquery where rows are to
-be left out. Names are quoted and values are bound.
+The user's query is taken as it is, and wrapped in a subquery where rows are to be left out.
+Names are quoted and values are bound.
 """
 
 from __future__ import annotations
 
 import re
+from contextlib import closing
 from dataclasses import replace
 from datetime import date
 from typing import Any, Literal
@@ -58,46 +59,94 @@ def rule_dialect(dialect: Any) -> Dialect:
     return Dialect(dialect.name, quoted_name, quoted_text, frozenset(names.reserved_words))
 
 
-def can_be_wrapped(table: Table, dialect: Any) -> bool:
-    """SQL Server refuses WITH and ORDER BY in a query that another selects from."""
-    is_text = dialect.name == "mssql" and isinstance(table.query, str)
-    return not (is_text and re.search(r"(?i)\bwith\b(?!\s*\()|\border\s+by\b", table.query))
+class OpenTable:
+    """A table on a live connection, and the statements that read it."""
 
+    def __init__(self, table: Table, connection: Any) -> None:
+        self.table, self.connection, self.dialect = table, connection, connection.dialect
+        self.params = _parameters(table)
 
-def whole(table: Table, dialect: Any) -> Any:
-    import sqlalchemy as sql
+    def run(self, statement: Any) -> Any:
+        return self.connection.execute(statement, self.params)
 
-    if isinstance(table.query, str):
-        return _text(table, table.query)
-    if table.query is not None and not isinstance(table.query, sql.sql.FromClause):
-        return table.query
-    return _everything(table, dialect)
+    @property
+    def can_be_wrapped(self) -> bool:
+        """SQL Server refuses WITH and ORDER BY in a query that another selects from."""
+        query = self.table.query
+        is_text = self.dialect.name == "mssql" and isinstance(query, str)
+        return not (is_text and re.search(r"(?i)\bwith\b(?!\s*\()|\border\s+by\b", query))
 
+    def whole(self) -> Any:
+        """The user's own query, with nothing around it."""
+        import sqlalchemy as sql
 
-def count(table: Table, dialect: Any) -> Any:
-    import sqlalchemy as sql
+        query = self.table.query
+        if isinstance(query, str):
+            return _text(self.table, query)
+        return self.select() if query is None or isinstance(query, sql.sql.FromClause) else query
 
-    return sql.select(sql.func.count()).select_from(rows_of(table, dialect))
+    def select(self, *columns: Any) -> Any:
+        """These expressions of the table's rows, or else every column."""
+        import sqlalchemy as sql
 
+        rows = _rows_of(self.table, self.dialect)
+        return sql.select(*columns or [sql.text("*")]).select_from(rows)
 
-def no_rows(table: Table, dialect: Any) -> Any:
-    """The columns' names, at no cost where a database bills by the bytes that it reads."""
-    import sqlalchemy as sql
+    def count(self) -> Any:
+        import sqlalchemy as sql
 
-    return _everything(table, dialect).where(sql.text("1 = 0"))
+        return self.select(sql.func.count())
 
+    def names(self) -> list[str]:
+        """The columns' names, at no cost where a database bills by the bytes that it reads."""
+        import sqlalchemy as sql
 
-def times(table: Table, dialect: Any, name: str, most: int) -> Any:
-    """So many values of a column that are not null."""
-    import sqlalchemy as sql
+        with closing(self.run(self.select().where(sql.text("1 = 0")))) as result:
+            return list(result.keys())
 
-    column: Any = sql.column(name)
-    return (
-        sql.select(column)
-        .select_from(rows_of(table, dialect))
-        .where(column.isnot(None))
-        .limit(most)
-    )
+    def values(self, name: str, most: int) -> Any:
+        """So many values of a column that are not null."""
+        import sqlalchemy as sql
+
+        return self.select(sql.column(name)).where(sql.column(name).isnot(None)).limit(most)
+
+    def in_range(self, span: TimeRange, storage: TimeStorage) -> Table:
+        """The table, less rows that lie outside the range."""
+        import sqlalchemy as sql
+
+        column: Any = sql.column(span.column)
+        inside = column.isnot(None)
+        if storage == "sqlite":
+            # Plain text can use an index. Only ISO dates sort by time, and a zone may follow them.
+            for test, day in span.widened(2 * ZONE_MARGIN).limits("date").items():
+                inside &= test(column, str(day))
+            inside |= column.op("NOT GLOB")(_ISO_DATE_GLOB)
+        else:
+            for test, bound in span.limits(storage).items():
+                inside &= test(column, exact_bound(bound, storage))
+        rows = self.select().where(inside)
+        return replace(self.table, table=None, query=rows, params=self.params)
+
+    def drawn(self, chance: Any) -> Any:
+        """Each row, with a chance that is a number or an expression."""
+        import sqlalchemy as sql
+
+        engine = self.dialect.name
+        if engine not in _RANDOM:
+            raise InputError(
+                f"{self.table} cannot be sampled: shiftguard does not know how {engine} draws "
+                "random numbers. Leave sample= out, and sample in the query, as with TABLESAMPLE."
+            )
+        is_drawn = sql.literal_column(_RANDOM[engine]) < chance
+        rows = self.computed_once(self.select())
+        return sql.select(sql.text("*")).select_from(rows).where(is_drawn)
+
+    def computed_once(self, query: Any) -> Any:
+        """A subquery that the database will not merge into the query around it."""
+        import sqlalchemy as sql
+
+        limit = _NO_LIMIT.get(self.dialect.name)
+        return (query.limit(sql.literal_column(str(limit))) if limit else query).subquery()
 
 
 def exact_time(name: str, storage: TimeStorage) -> Any:
@@ -118,47 +167,7 @@ def exact_bound(moment: date, storage: TimeStorage) -> Any:
     return sql.literal(as_stored(moment, storage), kinds[storage])
 
 
-def in_range(table: Table, dialect: Any, span: TimeRange, storage: TimeStorage) -> Table:
-    """The table, less rows that lie outside the range."""
-    import sqlalchemy as sql
-
-    column: Any = sql.column(span.column)
-    inside = column.isnot(None)
-    if storage == "sqlite":
-        # Plain text can use an index. Only ISO dates sort by time, and a zone may follow them.
-        for test, day in span.widened(2 * ZONE_MARGIN).limits("date").items():
-            inside &= test(column, str(day))
-        inside |= column.op("NOT GLOB")(_ISO_DATE_GLOB)
-    else:
-        for test, bound in span.limits(storage).items():
-            inside &= test(column, exact_bound(bound, storage))
-    rows = _everything(table, dialect).where(inside)
-    return replace(table, table=None, query=rows, params=parameters(table))
-
-
-def drawn(table: Table, dialect: Any, name: str, chance: Any) -> Any:
-    """Each row, with a chance that is a number or an expression. `name` is for errors."""
-    import sqlalchemy as sql
-
-    if dialect.name not in _RANDOM:
-        raise InputError(
-            f"{name} cannot be sampled: shiftguard does not know how {dialect.name} draws random "
-            "numbers. Leave sample= out, and sample in the query, as with TABLESAMPLE."
-        )
-    rows = computed_once(_everything(table, dialect), dialect)
-    is_drawn = sql.literal_column(_RANDOM[dialect.name]) < chance
-    return sql.select(sql.text("*")).select_from(rows).where(is_drawn)
-
-
-def computed_once(query: Any, dialect: Any) -> Any:
-    """A subquery that the database will not merge into the query around it."""
-    import sqlalchemy as sql
-
-    limit = _NO_LIMIT.get(dialect.name)
-    return (query.limit(sql.literal_column(str(limit))) if limit else query).subquery()
-
-
-def rows_of(table: Table, dialect: Any) -> Any:
+def _rows_of(table: Table, dialect: Any) -> Any:
     """The table or the query, as something to select from."""
     import sqlalchemy as sql
 
@@ -178,20 +187,13 @@ def rows_of(table: Table, dialect: Any) -> Any:
     return sql.table(name, schema=schema or None)
 
 
-def _everything(table: Table, dialect: Any) -> Any:
-    import sqlalchemy as sql
-
-    return sql.select(sql.text("*")).select_from(rows_of(table, dialect))
-
-
-def parameters(table: Table) -> dict[str, Any]:
+def _parameters(table: Table) -> dict[str, Any]:
     """The values of the query's placeholders. Drivers take no set, array or Series."""
     given = dict(table.params or {})
-    return given | {name: _as_list(given[name]) for name in _listed_after_in(table)}
-
-
-def _as_list(values: Any) -> list[Any]:
-    return values.tolist() if hasattr(values, "tolist") else list(values)
+    for name in _listed_after_in(table):
+        values = given[name]
+        given[name] = values.tolist() if hasattr(values, "tolist") else list(values)
+    return given
 
 
 def _listed_after_in(table: Table) -> set[str]:

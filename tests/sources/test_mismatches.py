@@ -1,6 +1,7 @@
 """Where a store, a driver or a dialect means something other than what it seems to say."""
 
 import json
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -76,9 +77,13 @@ def test_postgres_times_come_in_utc_whatever_the_sessions_zone(postgres_url, end
     assert list(times) == list(MOMENTS[pd.Timestamp(end, tz="UTC") > MOMENTS])
 
 
+def on_sql_server(**what):
+    return statements.OpenTable(sg.Table("x://", **what), SimpleNamespace(dialect=mssql.dialect()))
+
+
 def test_a_zoned_bound_is_sent_as_a_timestamp():
     span = TimeRange("at", pd.Timestamp("2024-03-25"))
-    query = statements.in_range(sg.Table("x://", table="t"), mssql.dialect(), span, "zoned").query
+    query = on_sql_server(table="t").in_range(span, "zoned").query
     assert {type(each.type) for each in query.compile().binds.values()} == {sqlalchemy.TIMESTAMP}
 
 
@@ -99,7 +104,7 @@ def test_a_range_of_a_query_takes_any_collection_after_in(tmp_path, ids):
     ],
 )
 def test_sql_server_is_not_asked_to_select_from_a_query_that_it_would_refuse(query, can):
-    assert statements.can_be_wrapped(sg.Table("x://", query=query), mssql.dialect()) == can
+    assert on_sql_server(query=query).can_be_wrapped == can
 
 
 def test_a_busy_store_is_worth_a_retry_and_a_missing_file_is_not(monkeypatch):
