@@ -7,18 +7,16 @@ from dataclasses import replace
 from typing import Any
 
 from shiftguard._core.phrases import percent
-from shiftguard._core.results.evidence import Condition, Evidence
+from shiftguard._core.results.evidence import Condition
 from shiftguard._core.results.faults import Mark
 from shiftguard._core.results.findings import Findings
-from shiftguard._core.results.verdict import Reason
 from shiftguard._report.data import AnyFindings, AnyReport
 
 
 def migrated(report: AnyReport, *, has_marks: bool) -> AnyReport:
     """A report from before every check left marks is known by its lack of `faulty_rows`.
 
-    It holds some faults only as figures of their columns, its reasons carry no evidence, and its
-    dates lack the last row's time.
+    It holds some faults only as figures of their columns, and its dates lack the last row's time.
     """
     # Some faults used to be stored twice, as a mark and as a problem.
     marked = {(mark.measure, mark.column) for mark in report.marks}
@@ -29,13 +27,8 @@ def migrated(report: AnyReport, *, has_marks: bool) -> AnyReport:
     dates = report.dates and replace(
         report.dates, last=max(report.dates.end - 1, report.dates.first)
     )
-    reasons = tuple(_with_evidence(each, report) for each in report.verdict.reasons)
-    return replace(
-        _with_marks(report),
-        by_segment=tuple(map(_with_marks, report.by_segment)),
-        verdict=replace(report.verdict, reasons=reasons),
-        dates=dates,
-    )
+    segments = tuple(map(_with_marks, report.by_segment))
+    return replace(_with_marks(report), by_segment=segments, dates=dates)
 
 
 def without_unknown_figures(content: dict[str, Any]) -> dict[str, Any]:
@@ -64,12 +57,3 @@ def _marks_of_columns(findings: Findings) -> Iterator[Mark]:
             code = "respelt" if each.kind == "respelt" else "other_units"
             is_fault = each.is_exact_conversion or not has_past
             yield Mark(code, each.name, 1.0, each.description, is_fault)
-
-
-def _with_evidence(reason: Reason, findings: Findings) -> Reason:
-    """Far values were drawn in an end bar, where a broken batch looks sound. Those get no chart."""
-    for profile in findings.profiles:
-        shows_it = not profile.ordered or reason.code == "null_rise"
-        if reason.columns[:1] == (profile.column,) and shows_it:
-            return replace(reason, evidence=reason.evidence or Evidence(profile))
-    return reason
