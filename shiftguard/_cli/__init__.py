@@ -29,7 +29,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
         with warnings.catch_warnings(), nullcontext() if values else errors_without_values():
             warnings.showwarning = lambda text, *_, **__: screen.warn(str(text), values=values)
-            return int(getattr(commands, arguments.command)(arguments))
+            return getattr(commands, arguments.command)(arguments) or 0
     except KeyboardInterrupt:
         complain("interrupted")
         return INTERRUPTED

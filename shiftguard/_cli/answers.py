@@ -12,7 +12,7 @@ from shiftguard._core.files import Location, join, shown
 from shiftguard._core.phrases import counted, listed
 from shiftguard._gate import saved_runs
 from shiftguard._gate.items import Case, open_items
-from shiftguard._gate.ledger import Ledger, leaves_old_rows, read_run
+from shiftguard._gate.ledger import Ledger, leaves_old_rows
 from shiftguard._gate.log import as_utc, list_events
 from shiftguard._gate.markers import read_whole_ledger
 from shiftguard._gate.recording import Decision, is_blind, record_answer, record_event
@@ -22,30 +22,35 @@ from shiftguard._report.store.storage import is_saved
 
 
 def allow(arguments: Namespace) -> None:
-    history, said = history_in(arguments.folder), "Later runs are not affected."
+    history = history_in(arguments.folder)
     if history is None:
-        _allow_saved_report(arguments)
+        history = _answer_report("allowed", arguments)
     elif is_blind(read_whole_ledger(history)):
         _record(history, "allowed", arguments)
         screen.write("The gate goes on without what it lost. Its next check audits the window.")
         return
     else:
         _answer_named(history, "allowed", arguments)
-    if arguments.lasting:
-        said = "Later periods that show the same will pass."
-    screen.write(f"Allowed. The verdict stays on record with your reason. {said}")
+    later = "Later runs are not affected."
+    if arguments.lasting and history:
+        later = "Later periods that show the same will pass."
+        changes = read_whole_ledger(history).changes
+        if any(x.answer.old_rows is None and leaves_old_rows(x.finding) for x in changes):
+            screen.note(
+                "shiftguard: warning: earlier rows are in the old unit, type or code. Convert them "
+                "in the table, or repeat this with --old-rows drop or --old-rows keep."
+            )
+    screen.write(f"Allowed. The verdict stays on record with your reason. {later}")
 
 
 def reject(arguments: Namespace) -> None:
-    if (history := history_in(arguments.folder)) is None:
-        history, run_id = _run_of(arguments.folder, _saved_report(arguments))
-        _record(history, "rejected", arguments, run_id=run_id)
-        closed = 1
+    history, closed = history_in(arguments.folder), len(arguments.runs or [None])
+    if history is None:
+        _answer_report("rejected", arguments)
     elif arguments.all:
         closed = _reject_all(history, arguments)
     else:
         _answer_named(history, "rejected", arguments)
-        closed = len(arguments.runs)
     screen.write(f"Rejected {counted(closed, 'run')}, with your reason on record.")
 
 
@@ -57,33 +62,14 @@ def history_in(folder: str) -> Location | None:
 
 
 def _record(history: Location, decision: Decision, arguments: Namespace, **which: Any) -> None:
-    answer = {name: vars(arguments).get(name) for name in ("reason", "by", "old_rows")}
-    lasting = vars(arguments).get("lasting", False)
-    ledger = record_answer(history, decision, lasting=lasting, **answer, **which)  # type: ignore[arg-type]
-    undecided = [each.finding for each in ledger.changes if each.answer.old_rows is None]
-    if lasting and not arguments.old_rows and any(map(leaves_old_rows, undecided)):
-        screen.note(
-            "shiftguard: warning: earlier rows are in the old unit, type or code. Convert them in "
-            "the table, or repeat this with --old-rows drop or --old-rows keep."
-        )
+    answer = {name: getattr(arguments, name) for name in ("reason", "by", "lasting", "old_rows")}
+    record_answer(history, decision, **answer, **which)
 
 
-def _allow_saved_report(arguments: Namespace) -> None:
-    folder, report = arguments.folder, _saved_report(arguments)
-    if saved_runs.history_of(folder, report):
-        history, run_id = _run_of(folder, report)
-        _record(history, "allowed", arguments, run_id=run_id)
-    elif arguments.lasting:
-        raise InputError("--lasting is for a gate on one table. Here, `promote` the batch.")
-    elif report.verdict.action == "pass" and report.quarantine is None:
-        raise InputError("That run is a pass: there is nothing to allow.")
-    else:
-        report.allow(arguments.reason, by=arguments.by).save(folder)
-
-
-def _saved_report(arguments: Namespace) -> Report:
+def _answer_report(decision: Decision, arguments: Namespace) -> Location | None:
+    """Answer the run whose report is saved in the folder. Gives its history, if it has one."""
     folder = arguments.folder
-    if arguments.runs or vars(arguments).get("all"):
+    if arguments.runs or arguments.all:
         raise InputError(
             f"{shown(folder)} holds no history. Give the folder of a gate, or leave out --run "
             "and --all for the folder of one report."
@@ -91,23 +77,16 @@ def _saved_report(arguments: Namespace) -> Report:
     report = Report.load(folder)
     if not is_saved(folder):
         raise InputError(f"{shown(folder)} is a file. Give the folder that holds it.")
-    return report
-
-
-def _run_of(folder: Location, report: Report) -> tuple[Location, str]:
-    """The history that records a saved report, and the id of its run there."""
-    if (recorded_in := saved_runs.history_of(folder, report)) is None:
-        raise InputError(
-            f"The report in {shown(folder)} is in no history, so nothing lists it as open. "
-            "If it was recorded in one, give that folder and --run."
-        )
-    run = read_run(*recorded_in)
-    if run is None or run.verdict is None or not saved_runs.is_report_of(run.verdict, report):
-        raise InputError(
-            f"The report in {shown(folder)} is not the last try of a run in "
-            f"{shown(recorded_in[0])}."
-        )
-    return recorded_in
+    if decision == "rejected" or saved_runs.history_of(folder, report):
+        run, _ = saved_runs.run_of(folder, report)
+        _record(run.last_try.history, decision, arguments, run_id=run.run_id)
+        return run.last_try.history
+    if arguments.lasting:
+        raise InputError("--lasting is for a gate on one table. Here, `promote` the batch.")
+    if report.verdict.action == "pass" and report.quarantine is None:
+        raise InputError("That run is a pass: there is nothing to allow.")
+    report.allow(arguments.reason, by=arguments.by).save(folder)
+    return None
 
 
 def _answer_named(history: Location, decision: Decision, arguments: Namespace) -> None:

@@ -289,6 +289,7 @@ def _root(command: argparse.ArgumentParser) -> None:
 
 def _answered_runs(command: argparse.ArgumentParser, group: Any) -> None:
     command.add_argument("folder", metavar="DIR", help="a saved report, or a gate or its history")
+    command.set_defaults(all=False, lasting=False, old_rows=None)
     _reason(command)
     group.add_argument(
         "--run",

@@ -1,4 +1,4 @@
-"""What each command does. Each takes the parsed arguments and returns the exit code."""
+"""What each command does. Each takes the parsed arguments. Those that gate return an exit code."""
 
 from __future__ import annotations
 
@@ -12,17 +12,22 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 import shiftguard as sg
-from shiftguard._cli import answers, screen
+from shiftguard._cli import screen
+from shiftguard._cli.answers import allow as allow
+from shiftguard._cli.answers import history_in
+from shiftguard._cli.answers import reject as reject
 from shiftguard._compare.policy.policy import Policy
-from shiftguard._core.errors import InputError, SourceError
+from shiftguard._core.errors import InputError, ShiftguardError
 from shiftguard._core.files import filesystem, is_local, join, shown, write_bytes
 from shiftguard._core.options import OPTIONS, Options
 from shiftguard._core.phrases import counted
 from shiftguard._gate.findings import findings_of
+from shiftguard._gate.items import open_items
 from shiftguard._gate.ledger import read_run
 from shiftguard._gate.log import as_utc
 from shiftguard._gate.recording import among_runs, record_verdict, recording_errors
-from shiftguard._gate.saved_runs import keep_override, status_in
+from shiftguard._gate.saved_runs import keep_override, run_of
+from shiftguard._gate.status import status_of
 from shiftguard._report.report import Report
 from shiftguard._report.reruns import promoted_since
 from shiftguard._report.signing import signed
@@ -35,75 +40,63 @@ FAILS = 3
 
 
 def check(arguments: Namespace) -> int:
-    recording = {"run_id": None, "values": arguments.values}
+    history = join(arguments.gate, "history")
     with screen.progress(quiet=arguments.quiet, values=arguments.values) as announce:
         # The gate records the errors of its check, but cannot record that it was never made.
-        with recording_errors(join(arguments.gate, "history"), **recording):
+        with recording_errors(history, run_id=None, values=arguments.values):
             gate = _gate_in(arguments.gate, arguments, announce)
         facts = {"fail_on": arguments.fail_on}
         report = gate.check(arguments.table, arguments.start, metadata=facts)
-    code = _gate(report if arguments.values else report.without_values(), arguments)
-    if not arguments.quiet and (folder := report.metadata.get("report_folder")):
-        screen.note(f"Full report: {join(folder, PAGE)}")
-    return code
+    return _gate_on(report, arguments, report.metadata.get("report_folder"))
 
 
 def rehearse(arguments: Namespace) -> int:
-    from shiftguard._monitoring.rehearsal import wording
-
-    values = arguments.values
     with (
         TemporaryDirectory() as empty,
-        screen.progress(quiet=arguments.quiet, values=values) as announce,
+        screen.progress(quiet=arguments.quiet, values=arguments.values) as announce,
     ):
         found = _gate_in(arguments.gate or empty, arguments, announce).rehearse(
             arguments.table, arguments.periods, start=arguments.start, columns=arguments.column
         )
-    if arguments.json:
-        screen.write_json(found.to_dict(values=values))
-    else:
-        screen.write_summary(
-            wording.summarise(found, values=values), as_markdown=arguments.markdown
-        )
-    if arguments.out is not None:
-        page = join(arguments.out, "rehearsal.html")
-        write_bytes(page, found.to_html(values=values).encode())
-        screen.note(f"Rehearsal: {shown(page)}")
-    return _code_of_all(found.reports, arguments.fail_on)
+    return _gate_on_all(found, arguments, "rehearsal")
 
 
 def compare(arguments: Namespace) -> int:
-    history, run_id = arguments.history, arguments.run_id or None
-    time = as_utc(arguments.run_time)
+    history, out, values = arguments.history, arguments.out, arguments.values
+    run_id, time = arguments.run_id or None, as_utc(arguments.run_time)
     if history is not None and run_id and arguments.run_time is None:
         time = run.time if (run := read_run(history, run_id)) else time
-    recording = {"run_id": run_id, "time": time, "values": arguments.values}
+    on_record = {"run_id": run_id, "time": time, "values": values}
     with (
-        nullcontext() if history is None else recording_errors(history, **recording),
-        screen.progress(quiet=arguments.quiet, values=arguments.values) as announce,
+        nullcontext() if history is None else recording_errors(history, **on_record),
+        screen.progress(quiet=arguments.quiet, values=values) as announce,
     ):
         report = _compared(arguments, time, announce)
-        if arguments.out is not None:
+        if out is not None:
             announce("writing the outputs")
-        _keep(report, arguments, time)
-    report = report if arguments.values else report.without_values()
-    code = _gate(report, arguments)
-    if arguments.out is not None and not arguments.quiet:
-        screen.note(f"Full report: {shown(join(arguments.out, PAGE))}")
-    return code
+        if history is not None:
+            on_record = on_record | {"run_id": report.metadata["run_id"]}
+            findings = findings_of(report, arguments.fail_on, values=values)
+            record_verdict(history, report, folder=out, save=True, findings=findings, **on_record)
+        elif out is not None:
+            report.save(out, values=values)
+    return _gate_on(report, arguments, out)
 
 
 def show(arguments: Namespace) -> int:
-    report = Report.load(arguments.report, rows=False)
-    status = None
-    if arguments.policy is None:
-        status = status_in(arguments.report, report, values=arguments.values and report.has_values)
-    else:
+    report, status = Report.load(arguments.report, rows=False), None
+    if arguments.policy is not None:
         report = Report.from_findings(report, Policy.load(arguments.policy))
-    return _gate(report if arguments.values else report.without_values(), arguments, status)
+    else:
+        with suppress(ShiftguardError):  # No history that can be read records it.
+            run, ledger = run_of(arguments.report, report)
+            status = status_of(
+                run, open_items(ledger), values=arguments.values and report.has_values
+            )
+    return _gate_on(report, arguments, status=status)
 
 
-def demo(arguments: Namespace) -> int:
+def demo(arguments: Namespace) -> None:
     from shiftguard._cli import demo as tour
 
     screen.write(tour.INTRODUCTION)
@@ -120,7 +113,6 @@ def demo(arguments: Namespace) -> int:
     screen.write(f"\n{'=' * 78}\n{tour.CLOSING}")
     if arguments.out is None:
         screen.write("For the HTML reports of these three:  shiftguard demo --out demo")
-    return HOLDS
 
 
 def replay(arguments: Namespace) -> int:
@@ -136,32 +128,24 @@ def replay(arguments: Namespace) -> int:
             progress=announce,
             **options,
         )
-    return _timeline(replayed, arguments)
+    return _gate_on_all(replayed, arguments)
 
 
 def history(arguments: Namespace) -> int:
-    from shiftguard._monitoring.gate_status import read_gate
-    from shiftguard._monitoring.replay import replay_of_runs
+    from shiftguard._monitoring.gate_status import read_whole_gate
+    from shiftguard._monitoring.replay import RecordedRuns
     from shiftguard._monitoring.site import copying
     from shiftguard._monitoring.timelines import GateTimeline
 
-    folder = answers.history_in(arguments.history) or arguments.history
-    gate = read_gate(folder, runs=0)
-    if gate.problems:
-        raise InputError(gate.problems[0])
-    if not (gate.runs or gate.between_runs):
-        raise SourceError(f"No run is recorded in {shown(folder)}.")
-    out, values = arguments.out, arguments.values
-    runs = GateTimeline(gate, values=values)
-    if out is not None:
-        link = copying(gate, out, {"Timeline": "timeline.html"}, "run", set(), values=values)
-        runs = GateTimeline(gate, link, values=values)
-    code = _timeline(replay_of_runs(gate.judged), arguments, runs)
+    gate = read_whole_gate(history_in(arguments.history) or arguments.history)
+    out, values, nav = arguments.out, arguments.values, {"Timeline": "timeline.html"}
+    link = out and copying(gate, out, nav, "run", set(), values=values)
+    code = _gate_on_all(RecordedRuns.of(GateTimeline(gate, link)), arguments)
     has_failed = any(item.state == "error" for item in gate.open)
     return FAILS if has_failed and arguments.fail_on is not None else code
 
 
-def overview(arguments: Namespace) -> int:
+def overview(arguments: Namespace) -> None:
     from shiftguard._monitoring.gate_status import read_gates
     from shiftguard._monitoring.overview import overview_dict, summarise_gates
     from shiftguard._monitoring.site import write_overview
@@ -180,10 +164,9 @@ def overview(arguments: Namespace) -> int:
         screen.write_summary(summary, as_markdown=arguments.markdown)
     if arguments.out is not None:
         screen.note(f"Overview: {write_overview(gates, arguments.out, values=values)}")
-    return HOLDS
 
 
-def prune(arguments: Namespace) -> int:
+def prune(arguments: Namespace) -> None:
     from shiftguard._monitoring import pruning
 
     verb, removed = "Would remove" if arguments.dry_run else "Removed", 0
@@ -192,30 +175,18 @@ def prune(arguments: Namespace) -> int:
         screen.write(printable(f"Kept {folder}: {why}" if why else f"{verb} {folder}"))
         removed += why is None
     screen.write(f"{verb} {counted(removed, 'report')}.")
-    return HOLDS
 
 
-def allow(arguments: Namespace) -> int:
-    answers.allow(arguments)
-    return HOLDS
-
-
-def reject(arguments: Namespace) -> int:
-    answers.reject(arguments)
-    return HOLDS
-
-
-def promote(arguments: Namespace) -> int:
+def promote(arguments: Namespace) -> None:
     done = sg.promote(
         arguments.batch,
         arguments.to,
         reason=arguments.reason,
         by=arguments.by,
         force=arguments.force,
-        history=arguments.history and (answers.history_in(arguments.history) or arguments.history),
+        history=arguments.history and (history_in(arguments.history) or arguments.history),
     )
     screen.write(printable(str(done)))
-    return HOLDS
 
 
 def checkpoint(arguments: Namespace) -> int:
@@ -287,16 +258,6 @@ def _compared(arguments: Namespace, time: datetime, announce: Callable[[str], No
     return report
 
 
-def _keep(report: Report, arguments: Namespace, time: datetime) -> None:
-    history, out, values = arguments.history, arguments.out, arguments.values
-    if history is not None:
-        run = {"run_id": report.metadata["run_id"], "time": time, "values": values}
-        findings = findings_of(report, arguments.fail_on, values=values)
-        record_verdict(history, report, folder=out, save=True, findings=findings, **run)
-    elif out is not None:
-        report.save(out, values=values)
-
-
 def _facts(arguments: Namespace, time: datetime) -> dict[str, Any]:
     """What the report's metadata says about the run."""
     from shiftguard._monitoring.promotion import last_promotion
@@ -318,40 +279,33 @@ def _absolute(folder: str) -> str:
     return (path if is_local(system) else folder).rstrip("/")
 
 
-def _gate(report: Report, arguments: Namespace, status: Any = None) -> int:
+def _gate_on(report: Report, arguments: Namespace, folder: Any = None, status: Any = None) -> int:
+    """Print a report, and say in which `folder` it was saved."""
+    report = report if arguments.values else report.without_values()
     if arguments.json:
         screen.write_json(report.to_dict())
     else:
         screen.write_summary(summarise(report, status=status), as_markdown=arguments.markdown)
+    if folder and not arguments.quiet:
+        screen.note(f"Full report: {shown(join(folder, PAGE))}")
     return HOLDS if report.holds(arguments.fail_on) else FAILS
 
 
-def _timeline(replayed: Any, arguments: Namespace, runs: Any = None) -> int:
-    """`runs` is a `GateTimeline`, where the periods are those of a gate's history."""
-    from shiftguard._report import timeline
-
-    values = arguments.values
+def _gate_on_all(replayed: sg.Replay, arguments: Namespace, name: str = "timeline") -> int:
+    """Print a replay, and write its page under this `name`."""
+    visible, fail_on = replayed._shown(arguments.values), arguments.fail_on
     if arguments.json:
-        content = timeline.timeline_dict(replayed, values=values)
-        screen.write_json(content | (runs.to_dict() if runs else {}))
+        screen.write_json(visible.to_dict())
     else:
-        summary = (
-            runs.summary(replayed) if runs else timeline.summarise_replay(replayed, values=values)
-        )
-        screen.write_summary(summary, as_markdown=arguments.markdown)
+        screen.write_summary(visible._summary(), as_markdown=arguments.markdown)
     if arguments.out is not None:
-        page = join(arguments.out, "timeline.html")
-        html = runs.html({}, replayed) if runs else timeline.timeline_html(replayed, values=values)
-        write_bytes(page, html.encode())
-        screen.note(f"Timeline: {shown(page)}")
-    if arguments.save_policy is not None:
+        page = join(arguments.out, f"{name}.html")
+        write_bytes(page, visible.to_html().encode())
+        screen.note(f"{name.title()}: {shown(page)}")
+    if vars(arguments).get("save_policy"):
         replayed.suggest_policy(exclude=arguments.exclude).save(arguments.save_policy)
         screen.note(f"Suggested policy: {shown(arguments.save_policy)}")
-    return _code_of_all(replayed.reports, arguments.fail_on)
-
-
-def _code_of_all(reports: Sequence[Report], fail_on: str | None) -> int:
-    holds = fail_on is None or all(report.holds(fail_on) for report in reports)
+    holds = fail_on is None or all(report.holds(fail_on) for report in replayed.reports)
     return HOLDS if holds else FAILS
 
 

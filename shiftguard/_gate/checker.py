@@ -1,256 +1,231 @@
-"""A gate in memory: check one period, after whatever in its window has not been judged as it is.
+"""One check in memory: of a period, after whatever in its window has not been judged as it is.
 
-It reads a table and a ledger, and writes nothing. `Gate` gives it a way to record each run.
+It reads a table and adds to a ledger, and writes nothing.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import replace
 from functools import cache, partial
 
-from shiftguard._compare.policy.policy import Policy
 from shiftguard._core.errors import InputError
-from shiftguard._core.options import LEAST_ROWS
+from shiftguard._core.phrases import counted, listed, quoted
 from shiftguard._core.results.faults import FEWEST_PERIODS
 from shiftguard._core.results.verdict import Action, Reason
-from shiftguard._gate import notes, watch, window_notes
-from shiftguard._gate.findings import Finding, findings_of, places_of, unanswered
-from shiftguard._gate.judge import Judge
-from shiftguard._gate.ledger import Change, Ledger, Standing, leaves_old_rows
+from shiftguard._gate import judge, training, watch, window_notes
+from shiftguard._gate.findings import places_of, unanswered
+from shiftguard._gate.ledger import Standing
+from shiftguard._gate.live import LivePeriod
 from shiftguard._gate.memory import Judgement, changed_columns
-from shiftguard._gate.notes import Notes
-from shiftguard._gate.sound import SoundRows
-from shiftguard._gate.table import Stretch, TableView
+from shiftguard._gate.notes import Notes, of_matured_labels
 from shiftguard._report.report import Report
 
-#: Keeps a period's report, with what it shows and what was judged on the way to it. The last
-#: argument says whether that changed how a period with findings stands. Gives the report as kept.
-Record = Callable[[int, Report, Sequence[Finding], Sequence[Judgement], bool], Report]
-Audited = Callable[[], dict[int, list[Reason]]]
+#: Gives what an audit finds in a period.
+Audit = Callable[[LivePeriod], list[Reason]]
+
+_REJECTED = Reason("rejected", "A person rejected this period, and it has not been mended since.")
+_AFTER_REJECTION = (
+    "Allow the period if it is sound. If it was rejected for a fault that a check had found, it "
+    "also returns once that is mended."
+)
+_AFTER_FAULT = (
+    "This period stays out of training until a new check of it holds, or you allow it. If the "
+    "change is here to stay, allow it as lasting."
+)
 
 
 class Checker:
-    def __init__(
-        self,
-        table: TableView,
-        ledger: Ledger,
-        policy: Policy,
-        *,
-        values: bool = True,
-        fail_on: str | None = None,
-        record: Record | None = None,
-    ) -> None:
-        self.table, self.schedule, self.ledger, self.policy = table, table.schedule, ledger, policy
-        self.sound = SoundRows(table, ledger, int(max(policy.min_rows, LEAST_ROWS)))
-        self.judge = Judge(self.sound, policy, values)
-        self._fail_on, self._record = fail_on, record
-        self._unrecorded: list[Judgement] = []
-        self._has_revised = False
+    def __init__(self, asked: LivePeriod) -> None:
+        self.asked, self.as_of = asked, asked.number
+        #: What the report of the period that was asked for will say of the others.
+        self.said = Notes()
 
-    def check(self, number: int) -> Report:
-        said, is_first = Notes(), not any(x.rows.judged for x in self.ledger.periods.values())
-        self.ledger.begin(number)
-        problems = watch.altered_columns(self.sound, number)
-        self.ledger.watch(self.ledger.figures, [x for each in problems for x in each.columns])
-        self._settle(number, said, problems)
-        if is_first and self._record:
-            said.warnings.insert(0, notes.FIRST_CHECK)
-        return self._run(number, number, said, problems)
+    def check(self) -> Report:
+        asked, ledger = self.asked, self.asked.ledger
+        ledger.begin(self.as_of)
+        self._altered = watch.altered_columns(asked)
+        ledger.watch(ledger.figures, [name for each in self._altered for name in each.columns])
+        self._settle_window()
+        report = self._judge_rows(asked, self.said)
+        if asked.matures(self.as_of):
+            self._judge_labels(asked, _audit_of([asked], asked))
+        window_notes.say_what_stays_out(asked, self.said)
+        training.say_mixed_units(asked, self.said)
+        return self._finish(asked, report, self.said)
 
-    def is_current(self, number: int) -> bool:
-        """Whether the period's latest run still covers all that would be trained on as of then."""
-        sound, period, run = self.sound, self.ledger[number], self.ledger[number].run
-        altered = {name for each in watch.altered_columns(sound, number) for name in each.columns}
-        if altered != self.ledger.altered or sound.changed(number) or self._due(number):
-            return False
-        if run is None or run.last_try.kind == "error":
-            return False
-        if sound.are_labels_due(number, number):
-            return False
-        # A run is also stopped by what lies in other periods, which may have changed since.
-        said = Notes()
-        window_notes.say_broken_labels(sound, number, said)
-        window_notes.say_held_back(sound, number, said)
-        standing, shown = {x.code for x in said.problems}, {x.code for x in run.findings}
-        stopping = {each.code for each in unanswered(run.findings, period.allowed)}
-        others = stopping - {each.code for each in period.faults}
-        is_blocked_by_others = run.last_try.action == Action.BLOCK and bool(others)
-        is_released = is_blocked_by_others and others.isdisjoint({*standing, "too_few_rows"})
-        return standing <= shown and not is_released
-
-    def training(self, number: int) -> list[Stretch]:
-        """The rows to train on as of a period that was checked. Raises if two units would mix."""
-        for change in self._mixed(number):
-            if change.answer.old_rows is None:
-                raise InputError(
-                    notes.mixed_units(change, self.schedule.name(change.period)).message
-                )
-        return [each for parts in self.sound.training(number, number).values() for each in parts]
-
-    def _due(self, number: int) -> list[int]:
-        sound = self.sound
-        window = sound.window(number)
-        return [each for each in window if sound.is_due(each) or sound.are_labels_due(each, number)]
-
-    def _settle(self, number: int, said: Notes, problems: Sequence[Reason]) -> None:
-        """Judge all that is due in the window, in time order. That may make older periods due."""
-        sound, holds, changed = self.sound, {}, []
-        # Every try of a run judges the labels that become final with it, to come to its action.
-        again = {each for each in sound.window(number) if self._matures(each, number)}
-        while due := sorted({*self._due(number), *again}):
-            # Periods with a known fault get a run, and would make it look ordinary in the audit.
-            known = [x for x in due if self.ledger[x].run and self._needs_run(x)]
-            audited = cache(partial(self.judge.audit, set(due).difference(known), number))
-            for each in due:
-                standing = self.ledger[each].rows
-                judged = standing.judged
-                if sound.is_due(each):
-                    if judged and changed_columns(judged.digests, sound.digests(each)):
-                        changed += (
-                            [self.schedule.name(each)] if judged.digests and judged.rows else []
-                        )
-                    if self._needs_run(each):
-                        holds[self.schedule.name(each)] = self._catch_up(each, number, problems)
-                    else:
-                        found = self.judge.audited_rows(each, number, audited()[each])
-                        self._learn_audit(_merged(standing, found, sound.changed(each)), said)
-                if sound.are_labels_due(each, number) or each in again:
-                    alone = partial(self.judge.audit, [each], number)
-                    self._judge_labels(each, number, said, alone if each in known else audited)
-            again.clear()
-        said.warnings += [notes.caught_up(holds)] if holds else []
-        said.warnings += [notes.judged_again(changed)] if changed else []
-
-    def _needs_run(self, number: int) -> bool:
-        """Whether it takes a whole comparison and a verdict of its own, and not just the audit."""
-        period = self.ledger[number]
-        if not self.sound.rows_in(number):
-            return False
-        if period.run is not None:
-            # Only a comparison can tell whether what a comparison found is still there.
-            found = [each for each in period.rows.findings if each.effect != "notice"]
-            return bool(places_of(found) & self.sound.changed(number))
-        window = range(self.schedule.first_in_window(number), number)
-        judged = sum(self.ledger[each].judged_rows > 0 for each in window)
-        was_skipped = self.ledger.first is not None and number >= self.ledger.first
-        return was_skipped and judged >= min(FEWEST_PERIODS, len(window))
-
-    def _catch_up(self, number: int, asked: int, problems: Sequence[Reason]) -> bool:
-        """Give an earlier period its run, and say whether that holds."""
-        name = self.schedule.name(number)
-        self.table.options.announce(f"Checking {name} first")
-        try:
-            return self._run(number, asked, Notes(), problems).holds()
-        except InputError as error:
-            raise InputError(
-                f"The earlier period {name} has unchecked rows, and its check failed: {error} "
-                "To leave that period out, reject it."
-            ) from None
-
-    def _matures(self, number: int, as_of: int) -> bool:
-        """Whether some of its labels become final with the period `as_of`."""
-        final_end = partial(self.schedule.final_end, number)
-        return self.sound.has_late_labels and final_end(as_of) > final_end(as_of - 1)
-
-    def _judge_labels(self, number: int, as_of: int, said: Notes, audited: Audited) -> None:
-        sound, standing = self.sound, self.ledger[number].labels
-        final = sound.final(number, as_of)
-        least = 1 if final == sound.whole(number) else sound.least_labels
-        if self.ledger[number].is_held or self.table.count([final]) < least:
-            return
-        # Labels that became final since the gate began, and were never looked at, stop this run.
-        seen = standing.judged.as_of if standing.judged else (self.ledger.first or as_of) - 1
-        is_new = final.end > self.schedule.final_end(number, min(seen, as_of - 1))
-        name = self.schedule.name(number)
-        if not is_new:
-            changed = sound.changed_labels(number, as_of)
-            # As for rows, it takes a comparison to tell whether what was found is still there.
-            if places_of(each for each in standing.findings if each.effect != "notice") & changed:
-                judged = self.judge.labels(number, as_of, said)[1]
-            else:
-                judged, _ = self.judge.judged_labels(number, as_of, audited()[number])
-            self._learn(replace(_merged(standing, judged, changed), is_audit=True))
-            return
-        self.table.options.announce(f"Judging the labels of {name}")
-        report, judged, reasons = self.judge.labels(number, as_of, said)
-        self._learn(judged)
-        is_broken = bool(unanswered(judged.findings))
-        updates = [x for x in report.verdict.reasons if x.action == Action.UPDATE and not is_broken]
-        said.problems += [notes.of_matured_labels(each, name) for each in updates]
-        action = "update" if updates else "pass" if report.performance else "not judged"
-        row = notes.matured_row(name, report, "block" if is_broken else action)
-        said.metadata.setdefault("matured_labels", []).append(row)
-        for reason, finding in zip(reasons, judged.findings, strict=False):
-            if unanswered([finding], self.ledger[number].allowed, finding.effect):
-                said.add(notes.of_matured_labels(reason, name), period=number)
-
-    def _run(self, number: int, asked: int, said: Notes, problems: Sequence[Reason]) -> Report:
-        """A period's own verdict, which may be needed on the way to that of the period `asked`."""
-        period, is_asked = self.ledger[number], number == asked
-        own, judged = self.judge.rows(number, said, problems)
-        self._learn(replace(judged, as_of=asked))
-        if unanswered(judged.findings):
-            worst = own.verdict.reasons[0]
-            said.next_steps[worst] = notes.held_next_step(own.verdict.next_step)
-            window_notes.say_since(self.sound, number, said)
-        elif period.is_rejected:
-            said.add(notes.REJECTED, next_step=notes.REJECTED_NEXT_STEP)
-        if any(each.code == "too_few_rows" for each in judged.findings):
-            undated = self.table.count_undated()
-            said.warnings += [notes.undated(undated, self.table.options.time)] if undated else []
-        if is_asked:
-            if self._matures(number, number):
-                self._judge_labels(
-                    number, number, said, partial(self.judge.audit, [number], number)
-                )
-            window_notes.say_broken_labels(self.sound, number, said)
-            window_notes.say_held_back(self.sound, number, said)
-            self._about_changes(number, said)
-        if is_asked and self._record:
-            watch.take_figures(self.sound, number)
-            said.metadata["training"] = window_notes.in_and_out(self.sound, number)
-        report = said.added_to(own, self.policy)
-        learned, has_revised = self._unrecorded, self._has_revised
-        self._unrecorded, self._has_revised = [], False
-        if self._record is None:
-            return report
-        shown = findings_of(report, self._fail_on, said.periods, values=self.judge.values)
-        return self._record(number, report, shown, learned, has_revised)
+    def _finish(self, period: LivePeriod, report: Report, said: Notes) -> Report:
+        """End a run: that of the period that was asked for, or of one on the way to it."""
+        return said.added_to(report, period.policy)
 
     def _learn(self, judged: Judgement) -> None:
-        period = self.ledger[judged.period]
-        self._has_revised |= bool(judged.findings or period.rows.findings or period.labels.findings)
-        self.ledger.learn(judged)
-        self._unrecorded.append(judged)
+        self.asked.ledger.learn(judged)
 
-    def _learn_audit(self, judged: Judgement, said: Notes) -> None:
-        """A notice that a rewritten period has gained is told with the run that saw it."""
-        standing, name = self.ledger[judged.period].rows, self.schedule.name(judged.period)
-        if standing.judged is not None and standing.judged.digests:
+    def _settle_window(self) -> None:
+        """Judge all that is due in the window, in time order. That may make older periods due."""
+        asked, as_of = self.asked, self.as_of
+        caught_up: dict[str, Report] = {}
+        rewritten = []
+        # Every try of a run judges the labels that become final with it, to come to its action.
+        maturing = {each for each in asked.window if each.matures(as_of)}
+        while due := sorted(maturing.union(due_in_window(asked))):
+            audit = _audit_of(due, asked)
+            for each in due:
+                if each.is_due:
+                    if _was_rewritten(each):
+                        rewritten.append(each.name)
+                    if _needs_run(each):
+                        caught_up[each.name] = self._catch_up(each)
+                    else:
+                        self._learn_audit(each, audit(each))
+                if each.are_labels_due(as_of) or each in maturing:
+                    self._judge_labels(each, audit)
+            maturing.clear()
+        if caught_up:
+            blocked = [name for name, report in caught_up.items() if not report.holds()]
+            self.said.warn(
+                f"{counted(len(caught_up), 'earlier period')} had unchecked rows, and got a check "
+                "first." + (f" Blocked: {listed(blocked, show=str)}." if blocked else "")
+            )
+        if rewritten:
+            self.said.warn(
+                f"{counted(len(rewritten), 'earlier period')} changed, and got a new judgement: "
+                f"{listed(rewritten, show=str)}."
+            )
+
+    def _catch_up(self, period: LivePeriod) -> Report:
+        """Give an earlier period a run of its own."""
+        period.table.options.announce(f"Checking {period.name} first")
+        said = Notes()
+        try:
+            return self._finish(period, self._judge_rows(period, said), said)
+        except InputError as error:
+            raise InputError(
+                f"The earlier period {period.name} has unchecked rows, and its check failed: "
+                f"{error} To leave that period out, reject it."
+            ) from None
+
+    def _judge_rows(self, period: LivePeriod, said: Notes) -> Report:
+        report, judged = judge.compared_rows(period, said, self._altered)
+        self._learn(replace(judged, as_of=self.as_of))
+        if unanswered(judged.findings):
+            # After its first sentence, a policy's advice is about a reference that a person renews.
+            advice = report.verdict.next_step.partition(". ")[0].removesuffix(".")
+            said.next_steps[report.verdict.reasons[0]] = f"{advice}. {_AFTER_FAULT}"
+            window_notes.say_since(period, said)
+        elif period.record.is_rejected:
+            said.add(_REJECTED, next_step=_AFTER_REJECTION)
+        is_short = any(each.code == "too_few_rows" for each in judged.findings)
+        undated = period.table.count_undated() if is_short else 0
+        if undated:
+            said.warn(
+                f"{counted(undated, 'row')} of the table have no time in "
+                f"{quoted(period.table.options.time)}, and are in no period."
+            )
+        return report
+
+    def _learn_audit(self, period: LivePeriod, reasons: list[Reason]) -> None:
+        standing = period.record.rows
+        judged = _merged(standing, judge.audited_rows(period, self.as_of, reasons), period.changed)
+        if standing.digests:  # A notice that a rewritten period has gained is told with this run.
             for each in unanswered(judged.findings, standing.findings, "notice"):
-                said.add(notes.of_changed_period(each, name), judged.period)
+                notice = each.as_reason(f"In {period.name}, as it is now: ")
+                self.said.add(replace(notice, action=Action.PASS), period.number)
         self._learn(judged)
 
-    def _mixed(self, number: int) -> list[Change]:
-        changes = [
-            x for x in self.ledger.changes if x.period <= number and leaves_old_rows(x.finding)
-        ]
-        return [
-            x for x in changes if x.answer.old_rows != "drop" and self.judge.is_mixed(x, number)
-        ]
+    def _judge_labels(self, period: LivePeriod, audit: Audit) -> None:
+        as_of, standing = self.as_of, period.record.labels
+        if not period.has_labels_to_judge(as_of):
+            return
+        # Labels that became final since the gate began, and were never looked at, stop this run.
+        first = as_of if period.ledger.first is None else period.ledger.first
+        seen = standing.judged.as_of if standing.judged else first - 1
+        if period.final(as_of) != period.final(min(seen, as_of - 1)):
+            self._judge_new_labels(period)
+            return
+        changed = period.changed_labels(as_of)
+        if _needs_comparison(standing, changed):
+            judged = judge.compared_labels(period, as_of, self.said)[1]
+        else:
+            judged = judge.judged_labels(period, as_of, audit(period))[0]
+        self._learn(_merged(standing, judged, changed))
 
-    def _about_changes(self, number: int, said: Notes) -> None:
-        for change in self._mixed(number):
-            name = self.schedule.name(change.period)
-            if change.answer.old_rows is None or change.answer.details:
-                said.add(notes.mixed_units(change, name), change.period)
-            else:
-                said.warnings.append(notes.old_rows_kept(change, name))
+    def _judge_new_labels(self, period: LivePeriod) -> None:
+        said, name = self.said, period.name
+        period.table.options.announce(f"Judging the labels of {name}")
+        report, judged, reasons = judge.compared_labels(period, self.as_of, said)
+        self._learn(judged)
+        updates = [each for each in report.verdict.reasons if each.action == Action.UPDATE]
+        action = "pass" if report.performance else "not judged"
+        if unanswered(judged.findings):
+            action = "block"
+        elif updates:
+            action = "update"
+            said.problems += [of_matured_labels(each, name) for each in updates]
+        said.add_matured(name, report, action)
+        for reason, finding in zip(reasons, judged.findings, strict=False):
+            if unanswered([finding], period.record.allowed, finding.effect):
+                said.add(of_matured_labels(reason, name), period.number)
+
+
+def is_current(period: LivePeriod) -> bool:
+    """Whether the period's latest run still covers all that would be trained on as of then."""
+    record, run = period.record, period.record.run
+    altered = {name for each in watch.altered_columns(period) for name in each.columns}
+    if run is None or run.last_try.kind == "error" or altered != period.ledger.altered:
+        return False
+    if period.changed or period.are_labels_due(period.number) or due_in_window(period):
+        return False
+    # A run is also stopped by what lies in other periods, which may have changed since.
+    said = Notes()
+    window_notes.say_what_stays_out(period, said)
+    stopping_now = {each.code for each in said.problems}
+    if not stopping_now <= {each.code for each in run.findings}:
+        return False
+    stopped_by = {each.code for each in unanswered(run.findings, record.allowed)}
+    stopped_by -= {each.code for each in record.faults}
+    is_blocked_by_others = run.last_try.action == Action.BLOCK and bool(stopped_by)
+    # A reference that was too small is as it was, since nothing in the window is due.
+    return not is_blocked_by_others or bool(stopped_by & {*stopping_now, "too_few_rows"})
+
+
+def due_in_window(asked: LivePeriod) -> list[LivePeriod]:
+    return [each for each in asked.window if each.is_due or each.are_labels_due(asked.number)]
+
+
+def _audit_of(due: list[LivePeriod], asked: LivePeriod) -> Audit:
+    """One audit serves all these periods, and runs only once it is asked for."""
+    # Periods with a known fault get a run, and would make that fault look ordinary in the others.
+    others = [each for each in due if not (each.record.run and _needs_run(each))]
+    together = cache(partial(judge.audit_together, others, asked))
+    return lambda x: together()[x] if x in others else judge.audit_alone(x, asked.number)
+
+
+def _needs_run(period: LivePeriod) -> bool:
+    """Whether it takes a whole comparison and a verdict of its own, and not just the audit."""
+    if not period.rows:
+        return False
+    if period.record.run is not None:
+        return _needs_comparison(period.record.rows, period.changed)
+    judged = sum(each.record.judged_rows > 0 for each in period.usual_window)
+    has_a_past = judged >= min(FEWEST_PERIODS, len(period.usual_window))
+    return has_a_past and not period.ledger.is_before_first(period.number)
+
+
+def _needs_comparison(standing: Standing, changed: set[str]) -> bool:
+    """Only a comparison can tell whether what a comparison found is still there."""
+    return bool(changed & places_of(x for x in standing.findings if x.effect != "notice"))
+
+
+def _was_rewritten(period: LivePeriod) -> bool:
+    """Whether it had rows, and they are no longer those that were judged."""
+    before = period.record.rows.digests
+    return bool(before and period.record.judged_rows and changed_columns(before, period.digests))
 
 
 def _merged(standing: Standing, judged: Judgement, changed: set[str]) -> Judgement:
     """An audit speaks only of the columns that changed. In the others, what was found stands."""
+    judged = replace(judged, is_audit=True)
     if standing.judged is None:
         return judged
     kept = [each for each in standing.findings if not each.places & changed]

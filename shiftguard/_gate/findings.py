@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, TypeVar
 
-from shiftguard._core.phrases import listed
-from shiftguard._core.results.verdict import Reason
+from shiftguard._core.phrases import listed, sentence
+from shiftguard._core.results.verdict import Action, Reason
 from shiftguard._report.report import Report
 
 #: A finding stopped its run, or had its rows set aside, or was only told of.
@@ -22,6 +22,7 @@ WHOLE_ROW = ""
 _GROWTH, _ROWS_MORE = 1.25, 3
 #: In a smaller batch, those rows would be too large a share.
 _FEWEST_ROWS = 100
+_Case = TypeVar("_Case")
 
 
 @dataclass(frozen=True)
@@ -58,6 +59,10 @@ class Finding:
         what = self.code.replace("_", " ")
         return f"{what} in {listed(self.columns)}" if self.columns else what
 
+    def as_reason(self, opening: str = "") -> Reason:
+        message = self.message or sentence(self.summary)
+        return Reason(self.code, opening + message, self.size, columns=self.columns)
+
     def covers(self, found: Finding) -> bool:
         """Whether a person who allowed this has allowed `found` too. Nothing else decides that."""
         if (found.code, found.period) != (self.code, self.period):
@@ -76,7 +81,6 @@ def findings_of(
     report: Report,
     fail_on: str | None = None,
     periods: Mapping[Reason, int] | None = None,
-    *,
     values: bool = True,
 ) -> tuple[Finding, ...]:
     """All that a report shows. `periods` has the period at fault, for reasons that name one."""
@@ -106,6 +110,29 @@ def unanswered(
 
 def places_of(findings: Iterable[Finding]) -> set[str]:
     return {place for each in findings for place in each.places}
+
+
+def blocking(reasons: Iterable[Reason]) -> list[Reason]:
+    return [each for each in reasons if each.action == Action.BLOCK]
+
+
+def subjects_of(found: Iterable[Finding | Reason]) -> set[str]:
+    """What they are about: their columns, or else their codes."""
+    return {subject for each in found for subject in each.columns or (f"({each.code})",)}
+
+
+def in_a_row(cases: Iterable[_Case], subjects: Callable[[_Case], set[str]]) -> list[list[_Case]]:
+    """The cases of each fault. It goes on while they all have a subject in common."""
+    faults: list[list[_Case]] = []
+    shared: set[str] = set()
+    for case in cases:
+        own = subjects(case)
+        if shared & own:
+            faults[-1].append(case)
+        elif own:
+            faults.append([case])
+        shared = shared & own or own
+    return faults
 
 
 def short_hash(value: object) -> str:

@@ -1,12 +1,11 @@
-"""`Gate`: a checker on a user's table, with a folder that holds its log and its reports."""
+"""`Gate`: checks on a user's table, with a folder that holds their log and their reports."""
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, nullcontext
+from collections.abc import Hashable, Iterable, Iterator, Mapping
+from contextlib import closing, contextmanager, nullcontext
 from dataclasses import replace
 from datetime import date, datetime, timedelta
-from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -21,24 +20,23 @@ from shiftguard._core.options import ARGUMENTS, Options
 from shiftguard._core.phrases import listed
 from shiftguard._core.results.findings import Findings
 from shiftguard._core.results.verdict import Reason
-from shiftguard._gate import markers, recording, saved_runs
+from shiftguard._gate import judge, markers, recording, saved_runs
 from shiftguard._gate.calendar import Calendar, parse_length, parse_start, zone_of
-from shiftguard._gate.checker import Checker
-from shiftguard._gate.findings import Finding
-from shiftguard._gate.folders import run_folder
-from shiftguard._gate.ledger import CAUGHT_UP, Ledger, Run
+from shiftguard._gate.checker import is_current
+from shiftguard._gate.choosing import newest_period
+from shiftguard._gate.ledger import Ledger
+from shiftguard._gate.live import LivePeriod
 from shiftguard._gate.log import OldRows
-from shiftguard._gate.memory import Judgement, Memory
-from shiftguard._gate.newest import newest_ended
 from shiftguard._gate.notes import Notes
+from shiftguard._gate.recorded import SCHEDULED as SCHEDULED
+from shiftguard._gate.recorded import RecordedChecker
 from shiftguard._gate.sampled import SparkView, view_of
 from shiftguard._gate.schedule import Schedule, parse_label_delay
-from shiftguard._gate.store import RowStore
+from shiftguard._gate.training import rows_to_train_on
 from shiftguard._gate.weights import needs_function, training_weights, with_training_weight
 from shiftguard._report.privacy import errors_without_values
 from shiftguard._report.report import Report
 from shiftguard._sources.base import Source
-from shiftguard._sources.frames import PandasSource
 from shiftguard._sources.opening import opened
 from shiftguard._table.reading.time_range import newest_times
 from shiftguard._table.time.periods import MAX_PERIODS
@@ -48,8 +46,6 @@ if TYPE_CHECKING:
 
 Start = str | date | np.datetime64
 
-#: Among a report's metadata, false for a run that a scheduler did not begin by the clock.
-SCHEDULED = "is_scheduled"
 #: What a check adds to its report's metadata, and a later check of the same run works out anew.
 _OWN_METADATA = ("matured_labels", "fault_since", "training")
 
@@ -112,6 +108,7 @@ class Gate:
             )
         self._delay = parse_label_delay(label_delay, self._window, self._options)
         self._policy, self._values = as_policy(policy), values
+        self._hiding_values: Any = nullcontext if values else errors_without_values
 
     def check(
         self,
@@ -141,8 +138,7 @@ class Gate:
             InputError: The call is wrong, or does not fit the gate's first check.
             SourceError: The table or the folder could not be reached.
         """
-        moment = None if start is None else parse_start(start)
-        return self._check(table, moment, run_id, dict(metadata or {}))
+        return self._check(table, _moment(start), run_id, dict(metadata or {}))
 
     def rehearse(
         self,
@@ -182,15 +178,11 @@ class Gate:
         """
         from shiftguard._monitoring.rehearsal.run import rehearse  # A replay is built on the gate.
 
-        moment = None if start is None else parse_start(start)
-        with self._hiding_values(), opened(table) as source:
-            ledger = self._ledger().answers_alone()
-            calendar = ledger.calendar = ledger.calendar or self._calendar(source, moment)
-            last = (
-                self._newest(source, ledger) if moment is None else calendar.period_starting(moment)
-            )
-            with self._checker(source, ledger, last) as checker:
-                return rehearse(checker, last, periods, columns, values=self._values)
+        with (
+            self._hiding_values(),
+            self._period(table, self._ledger().answers_alone(), _moment(start)) as last,
+        ):
+            return rehearse(last, periods, columns)
 
     def allow(
         self,
@@ -217,24 +209,15 @@ class Gate:
         Returns:
             The period's report, which now holds. None for a period that has no run of its own.
         """
-        answer: dict[str, Any] = {"reason": reason, "by": by, "start": parse_start(start)}
-        is_damaged = bool(self._ledger().damage)
-        ledger = recording.record_answer(
-            self._history, "allowed", lasting=lasting, old_rows=old_rows, **answer
-        )
-        if is_damaged:
-            return None
-        run = ledger[self._calendar_of(ledger).period_starting(answer["start"])].run
-        return saved_runs.whole_report(run) if run else None
+        run = self._answer("allowed", start, reason, by=by, lasting=lasting, old_rows=old_rows)
+        return run and saved_runs.whole_report(run)
 
     def reject(self, start: Start, reason: str, *, by: str | None = None) -> None:
         """Say that a period is broken. It stays out, and needs no further look.
 
         It returns if it is allowed. One that was blocked also returns once that fault is mended.
         """
-        self._ledger()
-        answer: dict[str, Any] = {"reason": reason, "by": by, "start": parse_start(start)}
-        recording.record_answer(self._history, "rejected", **answer)
+        self._answer("rejected", start, reason, by=by)
 
     def training_rows(
         self, table: Any, start: Start | None = None
@@ -252,13 +235,11 @@ class Gate:
                 would mix two units.
             SourceError: The table or the folder could not be reached.
         """
-        with self._training(table, start) as (checker, period, report):
-            rows = checker.table.training_frame(checker.training(period))
-            if rows.empty:
-                raise _no_rows(checker.schedule.name(period))
+        with self._holding(table, start) as (period, report):
+            rows = period.table.training_frame(rows_to_train_on(period))
             if not rows.index.is_unique and not isinstance(table, pd.DataFrame):
                 rows = rows.reset_index(drop=True)  # Each read of a file numbers its rows from 0.
-            return rows, training_weights(report, rows, checker.table.options.sample_weight)
+            return rows, training_weights(report, rows, period.table.options.sample_weight)
 
     def training_table(self, frame: Any, start: Start | None = None) -> Any:
         """`training_rows` for Spark: a lazy frame of those rows, with a `training_weight` column.
@@ -279,40 +260,39 @@ class Gate:
         """
         if not hasattr(type(frame), "mapInArrow"):
             raise InputError("training_table takes a Spark frame. For others, use training_rows.")
-        with self._training(frame, start) as (checker, period, report):
-            table, stretches = checker.table, checker.training(period)
-            assert isinstance(table, SparkView)
-            if not table.count(stretches, labelled=True):
-                raise _no_rows(checker.schedule.name(period))
-            rows = table.training_table(stretches)
-            return with_training_weight(report, rows, table.options.sample_weight)
+        with self._holding(frame, start) as (period, report):
+            assert isinstance(period.table, SparkView)
+            rows = period.table.training_table(rows_to_train_on(period))
+            return with_training_weight(report, rows, period.table.options.sample_weight)
 
     def __repr__(self) -> str:
         return f"<Gate at {shown(self._folder)}>"
 
+    def _answer(self, kind: recording.Decision, start: Start, reason: str, **more: Any) -> Any:
+        """Gives the period's run, if it has one."""
+        self._ledger()  # Refuses a folder that was begun with other arguments.
+        moment = parse_start(start)
+        return recording.record_answer(self._history, kind, start=moment, reason=reason, **more)
+
     @contextmanager
-    def _training(self, table: Any, start: Start | None) -> Iterator[tuple[Checker, int, Report]]:
-        """A checker that is up to date with the table, its period, and a report that holds."""
+    def _holding(self, table: Any, start: Start | None) -> Iterator[tuple[LivePeriod, Report]]:
+        """A period whose check is up to date with the table, and its report, which holds."""
         ledger = self._ledger()
         if ledger.damage:
             raise InputError(" ".join(recording.damage_in(ledger)))
-        calendar = self._calendar_of(ledger)
-        period = _latest(ledger) if start is None else calendar.period_starting(parse_start(start))
-        name = calendar.name(period)
-        if (run := ledger[period].run) is None:
+        calendar = recording.calendar_of(ledger, self._history)
+        number = _latest(ledger) if start is None else calendar.period_starting(parse_start(start))
+        name, run = calendar.name(number), ledger[number].run
+        if run is None:
             raise InputError(f"The period {name} has no verdict. Check it first.")
         facts = {k: v for k, v in run.report.metadata.items() if k not in _OWN_METADATA}
-        with (
-            self._hiding_values(),
-            opened(table) as source,
-            self._checker(source, ledger, period, {}, facts) as checker,
-        ):
-            if checker.is_current(period):
+        with self._hiding_values(), self._period(table, ledger, calendar.start(number)) as period:
+            if is_current(period):
                 report = saved_runs.whole_report(run)
             else:
-                with self._recording_errors(recording.period_run(ledger, period), facts):
-                    report = checker.check(period)
-            if ledger[period].is_rejected:
+                with self._recording_errors(facts, **recording.period_run(ledger, number)):
+                    report = RecordedChecker(period, self._folder, facts, {}).check()
+            if period.record.is_rejected:
                 raise InputError(
                     f"The period {name} was rejected, so there are no rows as of then."
                 )
@@ -322,9 +302,9 @@ class Gate:
                     f"{report.verdict.reasons[0].message} {report.verdict.next_step}"
                 )
             if needs_function(report) and report.weights and report.weights.function is None:
-                weights = checker.judge.compare(period, period, Notes()).weights
-                report = replace(report, weights=weights)
-            yield checker, period, report
+                # It was pruned, or was never saved since it quotes the data.
+                report = replace(report, weights=judge.compare(period, Notes()).weights)
+            yield period, report
 
     def _check(
         self,
@@ -335,33 +315,29 @@ class Gate:
         *,
         unless_current: bool = False,
     ) -> Report:
-        run: dict[str, Any] = {"run_id": run_id, "time": None}
-        with self._hiding_values(), self._recording_errors(run, facts):
+        # An error is recorded with the period's run as soon as that is known.
+        with self._hiding_values(), self._recording_errors(facts, run_id=run_id) as run:
             ledger = self._ledger()
             if ledger.damage:
                 return self._damaged(ledger, facts)
-            if start is not None and facts.get(SCHEDULED) and _is_off(ledger, start):
-                ledger.forget_periods()
-            if ledger.calendar is not None and start is not None and not _is_future(start):
-                run |= recording.period_run(ledger, ledger.calendar.period_starting(start), run_id)
-            with opened(table) as source:
-                calendar = ledger.calendar = ledger.calendar or self._calendar(source, start)
-                if start is None:
-                    period = self._newest(source, ledger)
-                else:
-                    period = calendar.period_starting(start)
-                with self._checker(source, ledger, period, {period: run_id}, facts) as checker:
-                    if _is_future(calendar.start(period)) and not checker.sound.rows_in(period):
-                        raise InputError(
-                            f"The period {calendar.name(period)} has not begun, and has no rows. "
-                            "Is its start mistyped?"
-                        )
-                    run |= recording.period_run(ledger, period, run_id)
-                    earlier = ledger.by_id.get(run["run_id"])
-                    is_latest = earlier is not None and earlier is ledger[period].run
-                    if earlier and is_latest and unless_current and checker.is_current(period):
-                        return saved_runs.whole_report(earlier)
-                    return checker.check(period)
+            if start is not None and ledger.calendar is not None:
+                is_chosen_anew = ledger.is_provisional and facts.get(SCHEDULED)
+                if is_chosen_anew and not ledger.calendar.is_start(start):
+                    ledger.forget_periods()
+                elif not _is_future(start):
+                    number = ledger.calendar.period_starting(start)
+                    run |= recording.period_run(ledger, number, run_id)
+            with self._period(table, ledger, start) as period:
+                number, latest = period.number, period.record.run
+                if _is_future(period.schedule.moment(number)) and not period.rows:
+                    raise InputError(
+                        f"The period {period.name} has not begun, and has no rows. "
+                        "Is its start mistyped?"
+                    )
+                run |= recording.period_run(ledger, number, run_id)
+                if unless_current and latest and latest.run_id == run_id and is_current(period):
+                    return saved_runs.whole_report(latest)
+                return RecordedChecker(period, self._folder, facts, {number: run_id}).check()
 
     def _start_for(
         self, start: datetime | None, moment: datetime, *, has_ended: bool, is_scheduled: bool
@@ -377,10 +353,9 @@ class Gate:
             if calendar is not None and calendar.is_start(wanted):
                 return wanted
             # A manual run's interval may begin at any second. Only a whole hour is worth following.
-            is_first = calendar is None and wanted == wanted.replace(
-                minute=0, second=0, microsecond=0
-            )
-            if is_first or (is_scheduled and (calendar is None or ledger.is_provisional)):
+            is_whole_hour = wanted == wanted.replace(minute=0, second=0, microsecond=0)
+            is_free = calendar is None or ledger.is_provisional
+            if (calendar is None and is_whole_hour) or (is_scheduled and is_free):
                 return wanted
         if calendar is not None:
             return calendar.start(calendar.period_at(when) - has_ended)
@@ -404,117 +379,35 @@ class Gate:
             "Its memory would not fit: go back to that, or give this gate a new folder."
         )
 
-    def _calendar_of(self, ledger: Ledger) -> Calendar:
-        if ledger.calendar is None:
-            raise InputError(
-                f"The gate in {shown(self._folder)} has checked no period yet. Run a check first."
-            )
-        return ledger.calendar
+    @contextmanager
+    def _period(
+        self, table: Any, ledger: Ledger, start: pd.Timestamp | None
+    ) -> Iterator[LivePeriod]:
+        """The period that begins at `start`, or the newest. No later one can be read from it."""
+        time = ledger.time = str(self._options.time)
+        with opened(table) as source:
+            calendar = ledger.calendar = ledger.calendar or self._calendar(source, time, start)
+            if start is None:
+                number = newest_period(source, time, calendar, ledger.runs)
+            else:
+                number = calendar.period_starting(start)
+            schedule = Schedule(calendar, self._window, self._delay)
+            with closing(view_of(source, schedule, self._options, number)) as view:
+                yield LivePeriod(number, view, ledger, self._policy, self._values)
 
-    def _calendar(self, source: Source, start: pd.Timestamp | None) -> Calendar:
+    def _calendar(self, source: Source, time: str, start: pd.Timestamp | None) -> Calendar:
         """For the first check. The table's own zone shows in any one of its times."""
-        time, length = str(self._options.time), timedelta(seconds=seconds_in(self._step))
+        length = timedelta(seconds=seconds_in(self._step))
         times = newest_times(source, time, 1, before=None if start is None else start + length)
         if times.empty:
             times = newest_times(source, time, 1)
         return Calendar.of(self._step, start, zone_of(times))
 
-    def _newest(self, source: Source, ledger: Ledger) -> int:
-        calendar, now = self._calendar_of(ledger), pd.Timestamp.now("UTC")
-        period = newest_ended(source, str(self._options.time), calendar, now)
-        # A feed that has stopped must not pass each week on its last good period.
-        tries = [x for run in ledger.runs if run.period == period for x in run.events if x.action]
-        checked = min((each.recorded for each in tries), default=now)
-        is_stalled = (now - checked).total_seconds() > seconds_in(self._step) / 2
-        return min(period + is_stalled, calendar.period_at(now) - 1)
-
-    def _hiding_values(self) -> Any:
-        return nullcontext() if self._values else errors_without_values()
-
-    @contextmanager
-    def _recording_errors(self, run: dict[str, Any], facts: Mapping[str, Any]) -> Iterator[None]:
-        """`run` is filled in as soon as the period is known."""
-        try:
-            yield
-        except Exception:
-            link = facts.get("links", {}).get("Task") or facts.get("url")
-            about = {"about": facts, "link": link, "values": self._values}
-            with recording.recording_errors(self._history, **run, **about):
-                raise
-
-    @contextmanager
-    def _checker(
-        self,
-        source: Source,
-        ledger: Ledger,
-        last: int,
-        run_ids: Mapping[int, str | None] | None = None,
-        facts: Mapping[str, Any] | None = None,
-    ) -> Iterator[Checker]:
-        """On the periods up to `last`. Without `facts` for its reports, it writes nothing."""
-        schedule = Schedule(self._calendar_of(ledger), self._window, self._delay)
-        record, fail_on = None, None
-        if facts is not None:
-            record = partial(self._record, ledger, schedule, run_ids or {}, facts)
-            fail_on = facts.get("fail_on")
-        with RowStore() as store:
-            table = view_of(source, store, schedule, self._options, last)
-            yield Checker(
-                table, ledger, self._policy, values=self._values, fail_on=fail_on, record=record
-            )
-
-    def _record(
-        self,
-        ledger: Ledger,
-        schedule: Schedule,
-        run_ids: Mapping[int, str | None],
-        facts: Mapping[str, Any],
-        period: int,
-        report: Report,
-        findings: Sequence[Finding],
-        learned: Sequence[Judgement],
-        has_revised: bool,
-    ) -> Report:
-        """Save a period's report, and add its verdict to the history in one atomic write."""
-        calendar, run = schedule.calendar, recording.period_run(ledger, period, run_ids.get(period))
-        folder = run_folder(self._folder, run["run_id"])
-        own = {
-            "run_id": run["run_id"],
-            "period_start": calendar.start(period).isoformat(),
-            "period_end": calendar.start(period + 1).isoformat(),
-            "window": in_words(self._window),
-            "report_folder": shown(folder),
-        }
-        # The comparison was given stored rows, and could not see that they came from a frame.
-        tables = {
-            role: replace(table, name=None) if table.name == PandasSource.name else table
-            for role, table in report.tables.items()
-        }
-        name = files.filesystem(self._folder)[1].rstrip("/").rpartition("/")[2]
-        report = replace(report, tables=tables).with_metadata(**{"gate": name, **facts, **own})
-        subject = Run(run["run_id"], ledger[period])
-        report = replace(report, override=recording.standing_override(subject, findings))
-        if not self._values:  # A key may be an e-mail address, and the gate joins nothing by it.
-            report = replace(report, reference_keys=None, incoming_keys=None).without_values()
-        memory = Memory(
-            time=str(self._options.time),
-            step=calendar.grid.step,
-            origin=calendar.grid.start(0).isoformat(),
-            zone=calendar.zone,
-            column_zone=calendar.column_zone,
-            is_provisional=not facts.get(SCHEDULED, True),
-            oldest=schedule.first_in_window(period),
-            judgements=tuple(learned),
-            figures=ledger.figures,
-            altered=tuple(sorted(ledger.altered)),
+    def _recording_errors(self, facts: Mapping[str, Any], **run: Any) -> Any:
+        link = facts.get("links", {}).get("Task") or facts.get("url")
+        return recording.recording_errors(
+            self._history, about=facts, link=link, values=self._values, **run
         )
-        fields: dict[str, Any] = {"period": period, "memory": memory, "findings": findings}
-        fields["details"] = {} if period in run_ids else {CAUGHT_UP: True}
-        if has_revised and not findings:
-            fields["flag"] = "revised"
-        recording.record_verdict(self._history, report, folder=folder, save=True, **run, **fields)
-        markers.mark(self._history, ledger)
-        return report
 
     def _damaged(self, ledger: Ledger, facts: Mapping[str, Any]) -> Report:
         """Nothing is compared, since the damaged record may be the one that holds a period back."""
@@ -528,34 +421,21 @@ class Gate:
         return replace(report, verdict=verdict).with_metadata(**facts)
 
 
-def _no_rows(period: str) -> InputError:
-    return InputError(
-        f"As of {period} no row is sound and has a final label. Wait for labels to mature, or "
-        "allow the periods that are held back."
-    )
+def _moment(start: Start | None) -> pd.Timestamp | None:
+    return None if start is None else parse_start(start)
 
 
 def _latest(ledger: Ledger) -> int:
     """The latest period that was checked. Rejecting an empty one undoes a mistyped start."""
-
-    def counts(number: int) -> bool:
-        return not ledger[number].is_rejected or ledger[number].judged_rows > 0
-
-    checked = [number for number, period in ledger.periods.items() if period.run]
-    return max(checked, key=lambda number: (counts(number), number))
-
-
-def _is_off(ledger: Ledger, start: pd.Timestamp) -> bool:
-    """Whether a schedule's period does not fit a calendar that only manual runs have used."""
-    calendar = ledger.calendar
-    return calendar is not None and ledger.is_provisional and not calendar.is_start(start)
+    checked = {number: each for number, each in ledger.periods.items() if each.run}
+    meant = [number for number, each in checked.items() if each.judged_rows or not each.is_rejected]
+    return max(meant or checked)
 
 
 def _is_future(start: pd.Timestamp) -> bool:
     """In every time zone, where it has none."""
-    return start.tz_localize(None) > pd.Timestamp.now("UTC").tz_localize(None) + pd.Timedelta(
-        days=1
-    )
+    tomorrow = pd.Timestamp.now("UTC") + timedelta(days=1)
+    return start.tz_localize(None) > tomorrow.tz_localize(None)
 
 
 def _in_one_unit(step: Step) -> Step:

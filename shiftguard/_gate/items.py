@@ -2,19 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from functools import cached_property
+from typing import Any
 
-from shiftguard._gate.findings import Effect, Finding, unanswered
-from shiftguard._gate.ledger import Ledger, Run, leaves_old_rows, that_can_last
+from shiftguard._gate.findings import Effect, Finding, in_a_row, subjects_of, unanswered
+from shiftguard._gate.ledger import Ledger, Run
 from shiftguard._gate.log import Event, as_utc
 from shiftguard._report.privacy import bare_sentence
 
 #: A notice is listed while it is in one of this many latest runs, and a quarantine while it is in
 #: two. So one in every other run counts, and one that ended leaves within a month of weekly runs.
 RECENT_RUNS = 4
+#: The states of items that stop no pipeline, the gravest first.
+QUIET = ("held back", "quarantine", "notice")
 
 
 @dataclass(frozen=True)
@@ -25,92 +27,68 @@ class Case:
     time: datetime
     findings: Sequence[Finding]
     is_open: bool
-    #: The try that found it, and that try's run.
+    #: The try that found it, and that try's run. An error may come before its run is known.
     event: Event
-    run: Run | None
+    run: Run | None = None
     #: The period at fault, in a gate on one table.
-    period: int | None
+    period: int | None = None
     #: What `--period` takes to answer it: that period's start, or else the run's id.
-    name: str | None
-
-
-@dataclass(frozen=True)
-class OpenItem:
-    """Runs or periods in a row that have one fault, of which some are unanswered."""
-
-    #: Oldest first, answered or not.
-    cases: tuple[Case, ...]
-
-    @cached_property
-    def open(self) -> list[Case]:
-        return [each for each in self.cases if each.is_open]
-
-    @cached_property
-    def state(self) -> str:
-        """ "error", "waiting", "timed out", or the action that stopped a pipeline.
-
-        Or, where nothing need have stopped: "broken labels", "held back", "quarantine", "notice".
-        """
-        return "waiting" if self.waiting else self.open[-1].state
-
-    @property
-    def since(self) -> datetime:
-        return self.cases[0].time
-
-    @property
-    def event(self) -> Event:
-        return self.open[-1].event
-
-    @property
-    def run(self) -> Run | None:
-        """None for an error that came before its run was known."""
-        return self.open[-1].run
-
-    @property
-    def waiting(self) -> list[Run]:
-        return [each.run for each in self.open if each.run and each.state == "waiting"]
-
-    @property
-    def answers(self) -> list[str]:
-        """Those that close it. A "lasting" one, with "old_rows" if named, is for its first case."""
-        first = self.open[0]
-        if first.state == "error":
-            return ["reject"]
-        if any(each.code == "mixed_units" for each in first.findings):
-            return ["lasting", "old_rows"]
-        lasting = [] if first.period is None else that_can_last(first.findings, first.period)
-        needs_old_rows = any(map(leaves_old_rows, lasting))
-        return ["allow", "reject", *["lasting"] * bool(lasting), *["old_rows"] * needs_old_rows]
+    name: str | None = None
 
     def cause(self, *, values: bool) -> str:
-        case = self.open[-1]
-        if case.state == "error" or not case.findings:
-            return case.event.reason if values else case.event.reason_without_values or ""
-        first = case.findings[0]
+        if self.state == "error" or not self.findings:
+            return self.event.why(values=values)
+        first = self.findings[0]
         return (values and first.message) or bare_sentence(first.code, first.columns)
 
 
+class OpenItem:
+    """Runs or periods in a row that have one fault, of which some are unanswered."""
+
+    def __init__(self, cases: Sequence[Case]) -> None:
+        #: Oldest first, answered or not.
+        self.cases = cases
+        self.open = [each for each in cases if each.is_open]
+        self.latest = self.open[-1]
+        self.waiting = [each.run for each in self.open if each.run and each.state == "waiting"]
+        #: "error", "waiting", "timed out", "broken labels", the action that stopped a pipeline,
+        #: or one of `QUIET`.
+        self.state = "waiting" if self.waiting else self.latest.state
+
+
 def open_items(ledger: Ledger) -> list[OpenItem]:
-    """The latest first."""
+    """The gravest first, and among those the latest."""
     runs = ledger.runs
     # A run that fails with an error says nothing of a fault in the data, and so does not end it.
-    judged = [run for run in runs if run.last_try.kind == "verdict"]
-    standing = [run for run in judged if run.subject.run in (run, None) or run.status == "waiting"]
-    failures = [Case("error", x.time, (), True, x, None, None, None) for x in ledger.failures]
-    items = [
-        *([OpenItem(tuple(failures))] if failures else []),
-        *_in_a_row([_error(ledger, run) for run in runs]),
-        *_in_a_row([_stop(ledger, run) for run in standing]),
-        *_in_a_row(_held_back(ledger, of_labels=False)),
-        *_in_a_row(_held_back(ledger, of_labels=True)),
-        *_recurring(ledger, standing, "aside", least=2),
-        *_recurring(ledger, standing, "notice", least=1),
+    judged = [run for run in runs if run.last_try is run.verdict]
+    standing = [run for run in judged if not run.is_superseded or run.status == "waiting"]
+    periods = sorted(ledger.periods)
+    faults = [
+        [Case("error", each.time, (), True, each) for each in ledger.failures],
+        *_in_a_row(_error(ledger, run) for run in runs),
+        *_in_a_row(_stop(ledger, run) for run in standing),
+        *_in_a_row(_held_back(ledger, each, of_labels=False) for each in periods),
+        *_in_a_row(_held_back(ledger, each, of_labels=True) for each in periods),
+        *_recurring(ledger, standing, "aside", "quarantine", least=2),
+        *_recurring(ledger, standing, "notice", "notice", least=1),
     ]
-    return sorted(items, key=lambda item: item.open[-1].time, reverse=True)
+    items = [OpenItem(cases) for cases in faults if any(each.is_open for each in cases)]
+    items.sort(key=lambda item: item.latest.time, reverse=True)
+    return sorted(items, key=lambda item: QUIET.index(item.state) if item.state in QUIET else -1)
+
+
+def _in_a_row(cases: Iterable[Any]) -> list[list[Case]]:
+    """Among the cases, None stands for a run or a period without such a fault."""
+
+    def subjects(case: Case | None) -> set[str]:
+        # A run may still wait though nothing is found in it now. It is an item by itself.
+        return subjects_of(case.findings) or {f"(run {case.name})"} if case else set()
+
+    return in_a_row(cases, subjects)
 
 
 def _case(ledger: Ledger, run: Run, state: str, found: Sequence[Finding], is_open: bool) -> Case:
-    period = next((each.period for each in found[:1] if each.period is not None), run.period)
+    period = found[0].period if found and found[0].period is not None else run.period
     name = run.run_id
     if ledger.calendar is not None and period is not None and state != "error":
         name = ledger.calendar.name(period)
@@ -121,9 +99,8 @@ def _error(ledger: Ledger, run: Run) -> Case | None:
     if run.last_try.kind != "error":
         return None
     # In a gate on one table, a later verdict on the period closes a run of any id.
-    calendar, error = ledger.calendar, run.last_try
-    later = calendar and ledger[calendar.period_at(error.time)].run
-    is_replaced = later and later.verdict and later.verdict.recorded > error.recorded
+    later = ledger.calendar and ledger[ledger.calendar.period_at(run.time)].run
+    is_replaced = later and later.verdict and later.verdict.recorded > run.last_try.recorded
     return _case(ledger, run, "error", run.findings, run.is_open and not is_replaced)
 
 
@@ -131,90 +108,76 @@ def _stop(ledger: Ledger, run: Run) -> Case | None:
     if run.last_try.flag != "stopped" and not run.is_open:
         return None
     found = unanswered(run.findings)
-    if run.status == "waiting":
-        return _case(ledger, run, "waiting", found, True)
-    # Late labels are an item of their own period, and a lasting answer releases later periods.
-    own = [x for x in found if x.period is None and not x.places & run.subject.rows.outdated]
-    return _case(ledger, run, run.status, own, run.is_open) if own else None
+    if run.status != "waiting":
+        # Late labels are an item of their own period, and a lasting answer releases later periods.
+        found = [x for x in found if x.period is None and not x.places & run.subject.rows.outdated]
+    return _case(ledger, run, run.status, found, run.is_open)
 
 
-def _held_back(ledger: Ledger, *, of_labels: bool) -> list[Case | None]:
-    """The periods whose late labels are broken, or that failed with no run of their own."""
-    cases: list[Case | None] = []
-    for number, period in sorted(ledger.periods.items()):
-        standing = period.labels if of_labels else period.rows
-        found = [each for each in standing.findings if not each.places & standing.outdated]
-        faults, found_by, event = unanswered(found), standing.found, standing.event
-        notices = unanswered(found, effect="notice") if of_labels else []
-        if not (faults or notices) or not (found_by and event and ledger.calendar):
-            cases.append(None)
-            continue
-        answered = [*period.allowed, *period.skipped]
-        is_open = bool(unanswered(faults, answered) or unanswered(notices, answered, "notice"))
-        has_stopped = bool(faults) and not found_by.is_audit
-        # Only what stopped a run stays open after its period has left the window.
-        is_open &= of_labels if has_stopped else number >= (ledger.oldest or number)
-        is_open &= not period.is_rejected
-        state = "notice" if not faults else "broken labels" if of_labels else "held back"
-        time, run = as_utc(ledger.calendar.start(number)), ledger.by_id[str(event.run_id)]
-        where = (event, run, number, ledger.calendar.name(number))
-        cases.append(Case(state, time, faults or notices, is_open, *where))
-    return cases
-
-
-def _in_a_row(cases: Sequence[Case | None]) -> list[OpenItem]:
-    """The cases, cut at each gap and wherever one has nothing in common with all before it."""
-    faults: list[list[Case]] = []
-    shared: set[str] = set()
-    for case in cases:
-        subjects = _subjects(case.findings) if case else set()
-        if case and shared & subjects:
-            faults[-1].append(case)
-            subjects &= shared
-        elif case:
-            faults.append([case])
-        shared = subjects
-    return [item for item in (OpenItem(tuple(each)) for each in faults) if item.open]
+def _held_back(ledger: Ledger, number: int, *, of_labels: bool) -> Case | None:
+    """A period whose late labels have a finding, or whose rows failed with no run of their own."""
+    period = ledger[number]
+    standing = period.standing(of_labels)
+    current = [each for each in standing.findings if not each.places & standing.outdated]
+    faults = unanswered(current)
+    notices = unanswered(current, effect="notice") if of_labels else []
+    if not ((faults or notices) and standing.found and standing.event and ledger.calendar):
+        return None
+    answered = period.allowed + period.skipped
+    is_open = bool(unanswered(faults, answered) or unanswered(notices, answered, "notice"))
+    if faults and not standing.found.is_audit:
+        # It stopped a run, and stays open however old. Faulty rows are listed with that run.
+        is_listed = of_labels
+    else:
+        is_listed = number >= (ledger.oldest or number)
+    state = "broken labels" if of_labels else "held back"
+    return Case(
+        state=state if faults else "notice",
+        time=as_utc(ledger.calendar.start(number)),
+        findings=faults or notices,
+        is_open=is_open and is_listed and not period.is_rejected,
+        event=standing.event,
+        run=ledger.by_id[str(standing.event.run_id)],
+        period=number,
+        name=ledger.calendar.name(number),
+    )
 
 
 def _recurring(
-    ledger: Ledger, runs: Sequence[Run], effect: Effect, least: int
-) -> Iterator[OpenItem]:
+    ledger: Ledger, runs: Sequence[Run], effect: Effect, state: str, least: int
+) -> Iterator[list[Case]]:
     """What the latest runs keep setting aside, or telling of. An answer starts a new count."""
-    found = {
-        run: [each for each in run.findings if each.effect == effect and _is_own(ledger, each)]
-        for run in runs
-    }
-    for run in runs[:-1]:  # Each run tells anew whether the old rows are still there.
-        found[run] = [each for each in found[run] if each.code != "mixed_units"]
+
+    def found_in(run: Run) -> list[Finding]:
+        found = unanswered(run.findings, effect=effect)
+        return [each for each in found if _is_listed(ledger, each, is_latest=run is runs[-1])]
+
     listed: set[str] = set()
-    for finding in [each for run in reversed(runs[-RECENT_RUNS:]) for each in found[run]]:
-        subjects, state = _subjects([finding]), "quarantine" if effect == "aside" else "notice"
+    for finding in [each for run in reversed(runs[-RECENT_RUNS:]) for each in found_in(run)]:
+        subjects = subjects_of([finding])
         if subjects & listed:
             continue
         listed |= subjects
         cases: list[Case] = []
-        gap = 0
+        runs_without = 0
         for run in reversed(runs):
-            same = [each for each in found[run] if _subjects([each]) & subjects]
-            gap = 0 if same else gap + 1
-            is_answered = run.subject.is_rejected or not unanswered(
-                same, run.subject.allowed, effect
-            )
-            if gap > RECENT_RUNS - least or (same and is_answered):
+            same = [each for each in found_in(run) if subjects_of([each]) & subjects]
+            if not same:
+                runs_without += 1
+                if runs_without > RECENT_RUNS - least:
+                    break
+            elif run.subject.is_rejected or not unanswered(same, run.subject.allowed, effect):
                 break
-            cases += [_case(ledger, run, state, same, True)] if same else []
+            else:
+                runs_without = 0
+                cases.insert(0, _case(ledger, run, state, same, True))
         if len(cases) >= least:
-            yield OpenItem(tuple(reversed(cases)))
+            yield cases
 
 
-def _is_own(ledger: Ledger, finding: Finding) -> bool:
+def _is_listed(ledger: Ledger, finding: Finding, *, is_latest: bool) -> bool:
     """Whether it is listed with its run. Most findings on another period are listed with that."""
     if finding.code != "mixed_units":
         return finding.period is None
-    answers = [each.answer for each in ledger.changes if each.period == finding.period]
-    return any(each.old_rows is None or each.details for each in answers)
-
-
-def _subjects(findings: Sequence[Finding]) -> set[str]:
-    return {subject for each in findings for subject in each.columns or (f"({each.code})",)}
+    # Each run tells anew whether the old rows are still there.
+    return is_latest and any(x.is_undecided for x in ledger.changes if x.period == finding.period)

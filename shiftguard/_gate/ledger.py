@@ -8,7 +8,7 @@ events say, so any process that reads the same log comes to the same ledger.
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import TYPE_CHECKING
@@ -26,7 +26,8 @@ from shiftguard._gate.log import (
     read_events,
     run_key,
 )
-from shiftguard._gate.memory import Figures, Judgement, changed_columns
+from shiftguard._gate.memory import Digests, Figures, Judgement, changed_columns
+from shiftguard._gate.migration import ASSUMED
 from shiftguard._report.data import Override
 from shiftguard._report.report import Report
 from shiftguard._report.store.attachments import PAGE
@@ -72,6 +73,15 @@ class Standing:
     def findings(self) -> tuple[Finding, ...]:
         return self.judged.findings if self.judged else ()
 
+    @property
+    def digests(self) -> Digests:
+        """Empty if it was never judged, or was judged by a release that kept none."""
+        return self.judged.digests if self.judged else {}
+
+    def unjudged(self, now: Digests) -> set[str]:
+        """The columns in which content with these digests has not been judged."""
+        return changed_columns(self.digests, now) | self.outdated
+
 
 @dataclass
 class Period:
@@ -90,6 +100,13 @@ class Period:
     #: The judgement that was rejected, if it had found a fault that could be mended.
     rejected_for: Judgement | None = None
 
+    def standing(self, of_labels: bool) -> Standing:
+        return self.labels if of_labels else self.rows
+
+    @property
+    def findings(self) -> tuple[Finding, ...]:
+        return self.rows.findings + self.labels.findings
+
     @property
     def faults(self) -> list[Finding]:
         return unanswered(self.rows.findings, self.allowed)
@@ -106,6 +123,15 @@ class Period:
     def is_held(self) -> bool:
         return self.is_rejected or bool(self.faults)
 
+    @property
+    def is_usable(self) -> bool:
+        return self.judged_rows > 0 and not self.is_held
+
+    def override_of(self, findings: Sequence[Finding]) -> Override | None:
+        """Who allowed it, if their answer covers all of these findings that stop a run."""
+        is_covered = unanswered(findings) and not unanswered(findings, self.allowed)
+        return _as_override(self.decisions[-1]) if is_covered else None
+
 
 @dataclass
 class Change:
@@ -116,6 +142,11 @@ class Change:
     answer: Event
     #: Whether its columns have been rewritten in an earlier period since, as by a conversion.
     is_touched: bool = False
+
+    @property
+    def is_undecided(self) -> bool:
+        """Whether no person has said what becomes of the rows before it."""
+        return self.answer.old_rows is None or ASSUMED in self.answer.details
 
 
 @dataclass(eq=False)
@@ -148,17 +179,19 @@ class Run:
     @property
     def answer(self) -> Event | None:
         """The decision that stands for its last try, or else its wait for one."""
-        subject, happened = self.subject, self.happened
-        if self.last_try.kind == "error" or not subject.decisions:
+        period, happened = self.subject, self.happened
+        if self.last_try.kind == "error" or not period.decisions:
             return happened
-        decision, is_new = subject.decisions[-1], len(subject.decisions) > self.decided_before
-        if happened is not None and (happened.kind == "rejected" or not is_new):
+        decision = period.decisions[-1]
+        came_after_try = len(period.decisions) > self.decided_before
+        if happened and (happened.kind == "rejected" or not came_after_try):
             return happened
         if decision.kind == "rejected":
-            stands = is_new or (subject.is_rejected and self.period is not None)
+            # Against a fixed reference, a new try is a new batch. A table's period stays rejected.
+            stands = came_after_try or (period.is_rejected and self.period is not None)
         else:
-            is_needed = is_new or self.last_try.flag == "stopped"
-            stands = is_needed and not unanswered(self.findings, subject.allowed)
+            is_needed = came_after_try or self.last_try.flag == "stopped"
+            stands = is_needed and not unanswered(self.findings, period.allowed)
         return decision if stands else happened
 
     @property
@@ -173,19 +206,21 @@ class Run:
         return is_stopped and self.status not in DECISIONS
 
     @property
-    def report(self) -> Report:
-        """The report of its latest verdict, with the override of whoever allowed that."""
-        return self._with_override(lambda verdict: verdict.report)
+    def is_superseded(self) -> bool:
+        """Whether a later run has judged its period again."""
+        return self.subject.run not in (self, None)
 
     @property
-    def brief(self) -> Report:
-        """What a timeline draws of that report."""
-        return self._with_override(lambda verdict: verdict.brief)
+    def report(self) -> Report:
+        """The report of its latest verdict, with the override of whoever allowed that."""
+        if self.verdict is None:
+            raise InputError(f"The run {self.run_id} has no report: {self.last_try.reason}")
+        return replace(self.verdict.report, override=self.override)
 
     @property
     def override(self) -> Override | None:
         answer = self.answer
-        return as_override(answer) if answer and answer.kind == "allowed" else None
+        return _as_override(answer) if answer and answer.kind == "allowed" else None
 
     @property
     def folder(self) -> str | None:
@@ -198,11 +233,6 @@ class Run:
         later = self.events[self.events.index(verdict) + 1 :]
         is_replaced = any(each.saved_in == verdict.saved_in for each in later)
         return kept_page(verdict) if is_replaced else PAGE
-
-    def _with_override(self, report_of: Callable[[Event], Report]) -> Report:
-        if self.verdict is None:
-            raise InputError(f"The run {self.run_id} has no report: {self.last_try.reason}")
-        return replace(report_of(self.verdict), override=self.override)
 
 
 @dataclass(eq=False)
@@ -235,6 +265,13 @@ class Ledger:
         """Oldest first."""
         return sorted(self.by_id.values(), key=lambda run: (run.time, run.run_id))
 
+    def changes_until(self, number: int) -> list[Change]:
+        return [each for each in self.changes if each.period <= number]
+
+    def is_before_first(self, number: int) -> bool:
+        """Whether the period lies before all that the gate was asked to check."""
+        return self.first is not None and number < self.first
+
     def add(self, event: Event) -> None:
         run = self.by_id.get(event.run_id or "")
         if event.kind in TRIES and event.run_id is not None:
@@ -242,12 +279,15 @@ class Ledger:
         (run.events if run else self.others).append(event)
         if event.kind == "verdict" or (event.kind == "rejected" and event.run_id is None):
             self.failures.clear()
-        if LOST in event.details:
-            self._start_again(event.details[LOST])
+        if LOST in event.details:  # Part of the log is gone for good, so nothing counts as judged.
+            self.lost.update(event.details[LOST])
+            self.failures.clear()
+            self._doubt(self.periods)
         elif event.kind in DECISIONS:
             self._decide(event, run)
         elif run is None:
-            self.failures += [event] if event.kind == "error" else []
+            if event.kind == "error":
+                self.failures.append(event)
         elif event.kind in TRIES:
             self._try(event, run)
         elif event.kind != "promoted" and run.status != "rejected":
@@ -259,7 +299,7 @@ class Ledger:
         """What an answer to a period is about or, with no period, an answer to just that run."""
         found = list(run.verdict.findings or ()) if run and run.verdict else []
         period = Period() if number is None else self[number]
-        found += [*period.rows.findings, *period.labels.findings]
+        found += period.findings
         # An answer is about what stopped something. Only if nothing did is it about a quarantine.
         if not lasting and (period.is_rejected or unanswered(found)):
             return [each for each in found if each.effect != "aside"]
@@ -279,35 +319,37 @@ class Ledger:
 
     def begin(self, number: int) -> None:
         """A backfill gives the periods that were only audited a past, so they are judged again."""
-        if self.first is not None and number < self.first:
-            self._doubt(period for each, period in self.periods.items() if each < self.first)
+        if self.is_before_first(number):
+            self._doubt(filter(self.is_before_first, self.periods))
         self.first = number if self.first is None else min(self.first, number)
 
     def watch(self, figures: Mapping[str, Figures], altered: Iterable[str]) -> None:
         """Once a rewritten column is mended or allowed, all that was held against it is void."""
         ended = self.altered.difference(altered)
         self.figures, self.altered = dict(figures), set(altered)
-        if ended:
-            self._outdate(ended)
+        self._outdate(ended)
 
     def learn(self, judged: Judgement, event: Event | None = None) -> None:
         period = self[judged.period]
-        standing = period.labels if judged.of_labels else period.rows
-        if (earlier := standing.judged) is not None and not earlier.digests:
-            _carry_answers(period, earlier, judged)
-        elif earlier is not None:
+        standing = period.standing(judged.of_labels)
+        earlier = standing.judged
+        is_news = bool(unanswered(judged.findings, standing.findings))
+        if earlier and earlier.digests:
             self._compare_judgements(earlier, judged)
-        # An earlier release kept no sizes, so the same fault is known there by its columns.
-        is_news = earlier is None or bool(earlier.digests) or not unanswered(earlier.findings)
-        if not judged.is_audit or (is_news and unanswered(judged.findings, standing.findings)):
+        elif earlier:  # An earlier release kept no sizes, so what it found is taken to be this.
+            _carry_answers(period, earlier, judged)
+            is_news &= not unanswered(earlier.findings)
+        if is_news or not judged.is_audit:
             standing.found, standing.event = judged, event
         standing.judged, standing.outdated = judged, set()
-        if period.rejected_for is not None and not judged.of_labels:
-            _end_rejection_if_mended(period, judged)
+        if period.rejected_for and not judged.of_labels:
+            _end_rejection_if_mended(period, period.rejected_for, judged)
 
     def _try(self, event: Event, run: Run) -> None:
-        is_waiting = bool(run.happened) and run.status == "waiting" and CAUGHT_UP in event.details
-        run.last_try, run.happened = event, run.happened if is_waiting else None
+        # A task goes on waiting for its answer while a later run judges its period again.
+        if not (run.happened and run.status == "waiting" and CAUGHT_UP in event.details):
+            run.happened = None
+        run.last_try = event
         if event.kind == "verdict":
             run.verdict = event
             self._remember(event, run)
@@ -334,33 +376,33 @@ class Ledger:
         run.subject, self[number].run = self[number], run
 
     def _decide(self, event: Event, run: Run | None) -> None:
-        number: int | None
-        if event.period is not None:
-            number, period = event.period, self[event.period]
-            run = period.run
+        """An answer names a period of a table, or else a run."""
+        number = event.period
+        if number is not None:
+            period, run = self[number], self[number].run
         elif run is not None:
-            number, period = run.period, run.subject
+            period, number = run.subject, run.period
         else:
             return
         findings = event.findings
-        if findings is None:
+        if findings is None:  # An earlier release did not record what an answer was shown.
             findings = tuple(self.shown_by(event.period, run, lasting=event.lasting))
-        others = [each for each in findings if each.period not in (None, number)]
-        for each in others:
+        elsewhere = [each for each in findings if each.period not in (None, number)]
+        for each in elsewhere:
             self[each.period or 0].skipped.append(each)
         self.is_provisional = False  # An answer is about a period of this calendar.
         if run is not None:
             run.happened = None
         if event.kind == "allowed":
             self._allow(number, period, event, findings)
-        elif event.period is None and run and (run.last_try.kind == "error" or others):
-            # Its own rows were not at fault, or not only they, so this closes just the run.
+            return
+        if run and event.period is None and (elsewhere or run.last_try.kind == "error"):
+            # The run was stopped by more than its rows. They are rejected only if at fault too.
             run.happened = event
-            period.allowed = [each for each in period.allowed if each not in others]
-            if run.last_try.kind == "verdict" and period.faults:
-                self._reject(number, period, event)
-        else:
-            self._reject(number, period, event)
+            period.allowed = [each for each in period.allowed if each not in elsewhere]
+            if run.last_try.kind == "error" or not period.faults:
+                return
+        self._reject(number, period, event)
 
     def _allow(
         self, number: int | None, period: Period, event: Event, findings: Sequence[Finding]
@@ -368,15 +410,13 @@ class Ledger:
         period.decisions.append(event)
         period.allowed += findings
         period.is_rejected, period.rejected_for = False, None
-        for each in findings:
-            if each.code in _OF_THE_TABLE:
-                self.figures = {c: x for c, x in self.figures.items() if c not in each.columns}
+        for name in places_of(each for each in findings if each.code in _OF_THE_TABLE):
+            self.figures.pop(name, None)
         if not event.lasting or number is None:
             return
-        earlier = [each.finding for each in self.changes if each.period == number]
+        touched = [each.finding for each in self.changes if each.is_touched]
+        earlier = self._withdraw_changes(number)
         lasting = dict.fromkeys([*earlier, *that_can_last(findings, number)])
-        touched = {each.finding for each in self.changes if each.is_touched}
-        self.changes = [each for each in self.changes if each.period != number]
         self.changes += [Change(number, each, event, each in touched) for each in lasting]
         self.changes.sort(key=lambda change: change.period)
         changed = places_of(lasting) - places_of(earlier)
@@ -388,20 +428,19 @@ class Ledger:
         period.decisions.append(event)
         period.allowed, period.is_rejected = [], True
         period.rejected_for = period.rows.judged if period.faults else None
+        self._outdate(places_of(self._withdraw_changes(number)), after=number)
+
+    def _withdraw_changes(self, number: int | None) -> list[Finding]:
+        """Take back a period's lasting answer, and give what it had made normal."""
         withdrawn = [each.finding for each in self.changes if each.period == number]
         self.changes = [each for each in self.changes if each.period != number]
-        self._outdate(places_of(withdrawn), after=number)
+        return withdrawn
 
-    def _start_again(self, lost: Iterable[str]) -> None:
-        """Part of the log is gone for good, so no period is taken as judged."""
-        self.lost.update(lost)
-        self.failures.clear()
-        self._doubt(self.periods.values())
-
-    def _doubt(self, periods: Iterable[Period]) -> None:
-        for period in periods:
-            for standing in (period.rows, period.labels):
-                standing.outdated.update(standing.judged.digests if standing.judged else ())
+    def _doubt(self, numbers: Iterable[int]) -> None:
+        """Have these periods judged again in every column."""
+        for number in numbers:
+            for standing in (self[number].rows, self[number].labels):
+                standing.outdated.update(standing.digests)
 
     def _compare_judgements(self, earlier: Judgement, judged: Judgement) -> None:
         changed = changed_columns(earlier.digests, judged.digests)
@@ -456,7 +495,7 @@ def leaves_old_rows(finding: Finding) -> bool:
     return finding.code in _NEW_UNIT or is_in_most_rows
 
 
-def as_override(allowed: Event) -> Override:
+def _as_override(allowed: Event) -> Override:
     return Override(allowed.reason, allowed.by, allowed.recorded.isoformat(timespec="seconds"))
 
 
@@ -475,9 +514,7 @@ def _carry_answers(period: Period, earlier: Judgement, judged: Judgement) -> Non
         period.allowed += [each for each in judged.findings if each.places & places_of(answered)]
 
 
-def _end_rejection_if_mended(period: Period, judged: Judgement) -> None:
-    rejected = period.rejected_for
-    assert rejected is not None
+def _end_rejection_if_mended(period: Period, rejected: Judgement, judged: Judgement) -> None:
     if not rejected.digests:  # An earlier release kept none, so these are the rejected rows.
         period.rejected_for = replace(rejected, digests=judged.digests)
         return

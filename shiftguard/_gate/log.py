@@ -12,7 +12,7 @@ import hashlib
 import json
 import re
 import zlib
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
@@ -41,13 +41,8 @@ _EVENT = re.compile(
 )
 _RUN_RECORD = re.compile(r"run-(?:(\d{8}T\d{6}Z)--)?.*-([0-9a-f]{16})\.json")
 #: The first release left the time out of the name. It stands within a record's first bytes.
-_TIME_IN_HEAD = re.compile(rb'\n "time": "([^"]+)"')
+_TIME_IN_HEAD = re.compile(rb'\n "time": "([-+:.TZ0-9]+)"')
 _HEAD_BYTES = 1_024
-#: The parts of a report that a timeline draws, beside a little of `shift` and `ordinary`.
-_BRIEF = frozenset(
-    {"format_version", "verdict", "policy", "override", "metadata", "has_values", "tables"}
-    | {"reference_rows", "incoming_rows", "support", "performance", "quarantine", "faulty_rows"}
-)
 
 
 class Listed(NamedTuple):
@@ -63,15 +58,6 @@ class Listed(NamedTuple):
     kind: str
     flag: str | None = None
 
-    @property
-    def time(self) -> datetime | None:
-        with suppress(ValueError):
-            return datetime.fromisoformat(self.stamp)
-        return None
-
-    def is_of(self, run_id: str | None) -> bool:
-        return self.run_key == run_key(run_id)
-
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Event:
@@ -81,7 +67,7 @@ class Event:
     #: The run's place on the timeline.
     time: datetime
     #: When the event happened.
-    recorded: datetime
+    recorded: datetime = field(default_factory=lambda: as_utc(None))
     by: str | None = None
     #: The person's reason, the error's message, or a verdict's cause in a line.
     reason: str = ""
@@ -126,27 +112,23 @@ class Event:
         """False for a verdict of the first format, which did not note when it was recorded."""
         return not self.name.startswith("run-")
 
+    def why(self, *, values: bool) -> str:
+        return self.reason if values else self.reason_without_values or ""
+
     @cached_property
     def report(self) -> Report:
         """A verdict's report: every column's measures, but no plots, rows or texts."""
-        return self._decode(lambda report: report)
-
-    @cached_property
-    def brief(self) -> Report:
-        """Only what a timeline draws of that report, which is several times quicker to decode."""
-        return self._decode(_brief)
+        try:
+            return Report.from_dict(json.loads(self.stored)["report"])
+        except InputError as error:
+            raise InputError(
+                f"Cannot read {shown(join(self.history, self.name))}. {error}"
+            ) from None
 
     @cached_property
     def folder(self) -> Location | None:
         """Where a verdict's whole report was saved. A later try may have been saved over it."""
         return None if self.saved_in is None else files.follow(self.history, self.saved_in)
-
-    def _decode(self, part: Callable[[Any], Any]) -> Report:
-        location = join(self.history, self.name)
-        try:
-            return Report.from_dict(part(files.parse_json(self.stored, location)["report"]))
-        except InputError as error:
-            raise InputError(f"Cannot read {shown(location)}. {error}") from None
 
 
 _NOT_IN_HEAD = ("history", "name", "stored")
@@ -244,33 +226,26 @@ def _checksum(data: bytes) -> str:
 def _dated(history: Location, listed: list[Listed]) -> list[Listed]:
     """With the time of each record whose name lacks it, if that can be read."""
     dated = [each for each in listed if each.stamp]
-    if not (undated := [each for each in listed if not each.stamp]):
-        return dated
+    undated = [each for each in listed if not each.stamp]
     heads = files.read_many(history, [each.name for each in undated], _HEAD_BYTES)
     for each, head in zip(undated, heads, strict=True):
         time = ""
         with suppress(InputError):
             if isinstance(head, bytes) and (found := _TIME_IN_HEAD.search(head)):
-                time = stamp(as_utc(found[1].decode(errors="replace")))
-            elif events := read_events(history, [each])[0]:
-                time = stamp(events[0].time)
+                time = stamp(as_utc(found[1].decode()))
         dated.append(each._replace(stamp=time))
     return dated
 
 
 def _heads(name: str, stored: bytes, location: Location) -> list[dict[str, Any]]:
     """The fields of a file's events, in today's format."""
-
-    def brief() -> Report:
-        return Report.from_dict(_brief(files.parse_json(stored, location)["report"]))
-
     if name.startswith("run-"):
-        return migration.from_run_record(files.parse_json(stored, location), brief)
+        return migration.from_run_record(files.parse_json(stored, location))
     if not name.endswith(f".{_checksum(stored)}.json"):
         raise ValueError(name)
     head = files.parse_json(stored[: stored.find(b",\n")] + b"}", location)
     if head["format_version"] == 2:
-        return [migration.from_second_format(head, brief)]
+        return [migration.from_second_format(head, stored)]
     require_version(head, FORMAT_VERSION, "event")
     return [head]
 
@@ -280,16 +255,3 @@ def _adapter() -> Any:
     from pydantic import TypeAdapter
 
     return TypeAdapter(Event)
-
-
-def _brief(report: Any) -> Any:
-    with suppress(TypeError, AttributeError, KeyError):  # Decoding the whole names the damage.
-        brief = {name: value for name, value in report.items() if name in _BRIEF}
-        if ordinary := report.get("ordinary"):
-            brief["ordinary"] = {name: ordinary[name] for name in ("periods", "every", "limits")}
-        if shift := report["shift"]:
-            named = report["verdict"]["reasons"][0]["columns"]
-            columns = [column for column in shift["columns"] if column["name"] in named]
-            brief["shift"] = {**shift, "importances": {}, "columns": columns}
-        return brief
-    return report

@@ -6,8 +6,8 @@ what an answer was shown, so the ledger takes what stood at its place in the log
 
 from __future__ import annotations
 
+import json
 import re
-from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -23,10 +23,10 @@ Fields = dict[str, Any]
 ASSUMED = "old_rows_assumed"
 
 
-def from_run_record(content: Any, brief: Callable[[], Report]) -> list[Fields]:
+def from_run_record(content: Any) -> list[Fields]:
     """The first format kept one record for each run: its last verdict, and who allowed it."""
     require_version(content, 1, "run record")
-    report = brief()
+    report = Report.from_dict(content["report"])
     run = {"run_id": str(content["run_id"]), "time": _zoned(content["time"])}
     way = content.get("folder")
     if "folder" not in content and "dag_id" in report.metadata:
@@ -52,7 +52,7 @@ def with_old_blocks_closed(events: list[Any]) -> list[Any]:
     ]
 
 
-def from_second_format(head: Fields, brief: Callable[[], Report]) -> Fields:
+def from_second_format(head: Fields, stored: bytes) -> Fields:
     """The second format had events, with a gate's memory among their details."""
     details, codes = dict(head["details"]), head["findings"]
     memory = details.pop("memory", None)
@@ -62,7 +62,7 @@ def from_second_format(head: Fields, brief: Callable[[], Report]) -> Fields:
     elif head["flag"]:
         # The command line's `--fail-on` was not recorded, but the reasons that reached it were.
         stopping = {code.partition(" ")[0] for code in codes if head["flag"] == "stopped"}
-        found = _findings(brief(), "reweight")
+        found = _findings(Report.from_dict(json.loads(stored)["report"]), "reweight")
         head["findings"] = [x for x in found if x.effect != "stop" or x.code in stopping]
     if head["lasting"]:
         head["old_rows"], details[ASSUMED] = "keep", True

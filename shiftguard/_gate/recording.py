@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from datetime import datetime
-from typing import Any, Literal, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
 from shiftguard._compare.policy.freshness import as_of_run
 from shiftguard._core import files
@@ -17,14 +17,17 @@ from shiftguard._core.phrases import without_cells
 from shiftguard._core.results.findings import Segment
 from shiftguard._core.results.verdict import Reason
 from shiftguard._gate import markers, saved_runs
-from shiftguard._gate.findings import Finding, findings_of, unanswered
-from shiftguard._gate.ledger import LOST, Ledger, Run, as_override, read_ledger, read_run
-from shiftguard._gate.log import Event, Kind, OldRows, append, as_utc, list_events, stamp
+from shiftguard._gate.findings import Finding, findings_of
+from shiftguard._gate.ledger import LOST, Ledger, Run, read_ledger, read_run
+from shiftguard._gate.log import Event, Kind, OldRows, append, as_utc, list_events, run_key, stamp
 from shiftguard._gate.status import DAMAGED
 from shiftguard._gate.verdicts import about_gate, describe_verdict
 from shiftguard._report.report import Report
 from shiftguard._report.reruns import is_after_own_promotion
 from shiftguard._report.signing import signed
+
+if TYPE_CHECKING:
+    from shiftguard._gate.calendar import Calendar
 
 Decision = Literal["allowed", "rejected"]
 
@@ -84,38 +87,39 @@ def record_verdict(
     """
     if not isinstance(run_id, str) or not run_id:
         raise InputError(f"run_id={run_id!r} must be text that names this run.")
-    run: dict[str, Any] = {"run_id": run_id, "time": as_utc(time)}
-    earlier = read_run(history, run_id)
-    if findings is None:
-        findings = findings_of(report, values=values)
+    time, earlier = as_utc(time), read_run(history, run_id)
+    last = earlier and earlier.verdict
+    # A gate on one table promotes nothing, and takes its overrides from the history alone.
+    has_fixed_reference = "memory" not in fields
+    findings = tuple(findings_of(report, values=values) if findings is None else findings)
     report = report if values else report.without_values()
     if folder is not None:
-        saved_runs.keep_earlier_page(earlier, folder, values=report.has_values)
+        fields["saved_in"] = files.way_to(folder, history)
+        if last:
+            saved_runs.keep_earlier_page(last, folder, values=report.has_values)
         if save:
             report.save(folder)
-    if earlier and earlier.verdict and "memory" not in fields:
-        with suppress(InputError):
-            if is_after_own_promotion(earlier.verdict.report, report):
-                return earlier.verdict
-    described = describe_verdict(report, findings)
-    event = Event(
-        recorded=as_utc(None),
-        saved_in=None if folder is None else files.way_to(folder, history),
-        reference=_way_to_reference(history, report),
-        **run | described | fields,
-    )
+    with suppress(InputError):  # The earlier report may be unreadable.
+        if last and has_fixed_reference and is_after_own_promotion(last.report, report):
+            return last
+    fields = describe_verdict(report, findings) | fields
+    event = Event(run_id=run_id, time=time, reference=_way_to_reference(history, report), **fields)
     event = append(history, event, _without_rows(report))
-    override = report.override
-    if override and "memory" not in fields and override != standing_override(earlier, findings):
-        signature: dict[str, Any] = {
-            "recorded": as_utc(override.time),
-            "by": override.by,
-            "reason": override.reason,
-        }
-        append(history, Event(kind="allowed", findings=tuple(findings), **run, **signature))
+    override, known = report.override, earlier and earlier.subject.override_of(findings)
+    if override and override != known and has_fixed_reference:
+        allowed = Event(
+            kind="allowed",
+            run_id=run_id,
+            time=time,
+            recorded=as_utc(override.time),
+            by=override.by,
+            reason=override.reason,
+            findings=findings,
+        )
+        append(history, allowed)
     if folder is not None:
         saved_runs.note_history(folder, report, history, run_id)
-        saved_runs.refresh_pages(history, event)
+        saved_runs.refresh_pages(event)
     return event
 
 
@@ -134,16 +138,9 @@ def among_runs(
     repeat = previous.report.batch_fingerprint if previous else None
     findings = as_of_run(report, interval=interval, previous_fingerprint=repeat)
     report = Report.from_findings(findings, report.policy)
-    override = standing_override(read_run(history, run_id), findings_of(report, fail_on))
-    report = replace(report, override=override)
+    if earlier := read_run(history, run_id):
+        report = replace(report, override=earlier.subject.override_of(findings_of(report, fail_on)))
     return report if folder is None else saved_runs.keep_override(report, folder, fail_on)
-
-
-def standing_override(run: Run | None, findings: Sequence[Finding]) -> Any:
-    """Who allowed the run, if their answer covers all that now stops it."""
-    if run is None or not unanswered(findings) or unanswered(findings, run.subject.allowed):
-        return None
-    return as_override(run.subject.decisions[-1])
 
 
 def record_answer(
@@ -157,41 +154,45 @@ def record_answer(
     lasting: bool = False,
     old_rows: OldRows | None = None,
     findings: Sequence[Finding] | None = None,
-) -> Ledger:
+) -> Run | None:
     """Record a person's answer to a run, or to the period of a table that begins at `start`.
 
     It is about `findings`, by default those that the ledger shows there now. If the log is
     damaged, an `allowed` answers only that: the gate goes on without what was lost.
+
+    Returns:
+        The run that was answered, if there is one.
     """
     reason, by, _ = signed(reason, by)
     if old_rows not in (None, "keep", "drop") or (old_rows and not lasting):
         raise InputError(f"old_rows={old_rows!r} must be 'keep' or 'drop', in a lasting answer.")
     ledger = markers.read_whole_ledger(history)
-    answer: dict[str, Any] = {"kind": kind, "reason": reason, "by": by, "recorded": as_utc(None)}
-    if is_blind(ledger) and kind == "allowed" and findings is None:
-        answer |= {"run_id": None, "time": as_utc(None), "details": {LOST: sorted(ledger.damage)}}
-        run = None
-    else:
-        if is_blind(ledger):
-            raise InputError(" ".join(damage_in(ledger)))
-        run, named = _addressed(history, ledger, kind, run_id, start)
-        if lasting and ledger.calendar is None:
+    answer: dict[str, Any]
+    if not is_blind(ledger):
+        run, answer = _addressed(history, ledger, kind, run_id, start)
+        if findings is None:
+            findings = ledger.shown_by(answer.get("period"), run, lasting=lasting)
+        if ledger.calendar is None and lasting:
             raise InputError(
                 "--lasting is for a gate on one table, as `shiftguard check` makes. This run was "
                 "compared with a fixed reference: to make its change normal, `promote` its batch."
             )
-        if findings is None:
-            findings = ledger.shown_by(named.get("period"), run, lasting=lasting)
-        if kind == "allowed" and run and run.status == "pass" and not (findings or ledger.calendar):
+        is_plain_pass = ledger.calendar is None and run and run.status == "pass" and not findings
+        if is_plain_pass and kind == "allowed":
             raise InputError("That run is a pass: there is nothing to allow.")
-        answer |= named | {"lasting": lasting, "old_rows": old_rows, "findings": tuple(findings)}
-    event = append(history, Event(**answer))
+        answer.update(lasting=lasting, old_rows=old_rows, findings=tuple(findings))
+    elif kind == "allowed" and findings is None:
+        run = None
+        answer = {"run_id": None, "time": as_utc(None), "details": {LOST: sorted(ledger.damage)}}
+    else:
+        raise InputError(" ".join(damage_in(ledger)))
+    event = append(history, Event(kind=kind, reason=reason, by=by, **answer))
     ledger.add(event)
     markers.mark(history, ledger)
     if run is not None:
         saved_runs.show_answer(run)
-    saved_runs.refresh_pages(history, event)
-    return ledger
+    saved_runs.refresh_pages(event)
+    return run
 
 
 def is_blind(ledger: Ledger) -> bool:
@@ -211,13 +212,19 @@ def damage_in(ledger: Ledger) -> tuple[str, str]:
     )
 
 
+def calendar_of(ledger: Ledger, history: Location) -> Calendar:
+    if ledger.calendar is None:
+        raise InputError(f"{shown(history)} has checked no period yet. Run a check first.")
+    return ledger.calendar
+
+
 def period_run(ledger: Ledger, number: int, run_id: str | None = None) -> dict[str, Any]:
     """The id of a period's run, by default its latest or else its start, and that run's time."""
     calendar, latest = ledger.calendar, ledger[number].run
     assert calendar is not None
     own = calendar.name(number).replace(" ", "T").replace(":", "")
     run_id = run_id or (latest.run_id if latest else own)
-    return {"run_id": run_id, "time": as_utc(calendar.start(number).to_pydatetime())}
+    return {"run_id": run_id, "time": as_utc(calendar.start(number))}
 
 
 def record_event(
@@ -228,11 +235,12 @@ def record_event(
     time: datetime | str | None = None,
     **fields: Any,
 ) -> Event:
-    """Record anything but a try, as it is given. `time` is the run's, and defaults to its own."""
+    """Record an event as it is given. `time` is the run's, and defaults to its own."""
     if time is None and run_id is not None and (run := read_run(history, run_id)):
         time = run.time
-    event = Event(kind=kind, run_id=run_id, time=as_utc(time), recorded=as_utc(None), **fields)
-    return _append_and_show(history, event)
+    event = append(history, Event(kind=kind, run_id=run_id, time=as_utc(time), **fields))
+    saved_runs.refresh_pages(event)
+    return event
 
 
 def record_error(
@@ -255,11 +263,11 @@ def record_error(
         name = type(error).__name__
         message, bare = f"{name}: {error}", f"{name} (its message may quote the data)"
     message, bare = (files.redact(text)[:_MESSAGE_CHARACTERS] for text in (message, bare))
-    event = Event(
-        kind="error",
+    return record_event(
+        history,
+        "error",
         run_id=run_id,
         time=as_utc(time),
-        recorded=as_utc(None),
         reason=message if values else bare,
         reason_without_values=bare,
         flag="stopped",
@@ -268,14 +276,16 @@ def record_error(
         about=about_gate(about or {}),
         link=link,
     )
-    return _append_and_show(history, event)
 
 
 @contextmanager
-def recording_errors(history: Location, **facts: Any) -> Iterator[None]:
-    """Record any error that ends the block, and raise it. Takes `record_error`'s arguments."""
+def recording_errors(history: Location, **facts: Any) -> Iterator[dict[str, Any]]:
+    """Record any error that ends the block, and raise it.
+
+    It takes `record_error`'s arguments, and gives them to the block, which may add to them.
+    """
     try:
-        yield
+        yield facts
     except Exception as error:
         try:
             record_error(history, error, **facts)
@@ -284,26 +294,20 @@ def recording_errors(history: Location, **facts: Any) -> Iterator[None]:
         raise
 
 
-def _append_and_show(history: Location, event: Event) -> Event:
-    event = append(history, event)
-    saved_runs.refresh_pages(history, event)
-    return event
-
-
 def _addressed(
     history: Location, ledger: Ledger, kind: Decision, run_id: str | None, start: Any
 ) -> tuple[Run | None, dict[str, Any]]:
     """The run that an answer is for, if it has one, and the fields of the event that name it."""
     if start is not None:
-        if ledger.calendar is None:
-            raise InputError(f"{shown(history)} has checked no period yet. Run a check first.")
-        number = ledger.calendar.period_starting(start)
+        calendar = calendar_of(ledger, history)
+        number = calendar.period_starting(start)
         period = ledger[number]
         if kind == "allowed" and not (period.run or period.rows.judged or period.is_rejected):
-            name = ledger.calendar.name(number)
+            name = calendar.name(number)
             raise InputError(f"The period {name} has no verdict to allow. Check it first.")
         return period.run, period_run(ledger, number) | {"period": number}
-    if (run := ledger.by_id.get(run_id or "")) is None:
+    run = ledger.by_id.get(run_id or "")
+    if run is None:
         raise InputError(f"No run {run_id!r} is recorded in {shown(history)}.")
     if kind == "allowed" and run.last_try.kind == "error":
         raise InputError(
@@ -315,8 +319,8 @@ def _addressed(
 
 def previous_run(history: Location, run_id: str, before: datetime) -> Run | None:
     """The latest run but this one that is no later than `before`, and has a readable verdict."""
-    moment = as_utc(before)
-    verdicts = [x for x in list_events(history) if x.kind == "verdict" and not x.is_of(run_id)]
+    moment, own = as_utc(before), run_key(run_id)
+    verdicts = [x for x in list_events(history) if x.kind == "verdict" and x.run_key != own]
     stamps = {each.run_key: each.stamp for each in verdicts}
     latest = max((each for each in stamps.values() if each <= stamp(moment)), default=None)
     # A name gives only the second, so each run of the last one is read.

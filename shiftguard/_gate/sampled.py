@@ -9,6 +9,7 @@ from __future__ import annotations
 from abc import abstractmethod
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Sequence
+from contextlib import closing
 from dataclasses import replace
 from functools import partial
 from itertools import pairwise
@@ -24,7 +25,7 @@ from shiftguard._core.options import Options
 from shiftguard._gate.findings import WHOLE_ROW
 from shiftguard._gate.memory import SetAside
 from shiftguard._gate.schedule import Schedule
-from shiftguard._gate.store import Numbers, RowStore, Selection
+from shiftguard._gate.store import Numbers, Selection
 from shiftguard._gate.table import (
     LABELLED_ROW,
     LABELS,
@@ -56,29 +57,22 @@ Placed = Callable[[pa.RecordBatch], tuple[pd.DataFrame, Any]]
 _CHANGED = "The table has changed since its rows were judged. Ask the gate for them again."
 
 
-def view_of(
-    source: Source, store: RowStore, schedule: Schedule, options: Options, last: int
-) -> SourceView:
+def view_of(source: Source, schedule: Schedule, options: Options, last: int) -> SourceView:
     """Of the periods up to `last`."""
     kind: type[SourceView] = SparkView if isinstance(source, SparkSource) else SourceView
     if isinstance(source, SqlSource) and source.is_sampled and can_tally(source, str(options.time)):
         kind = SqlView
-    return kind(source, store, schedule, options, last)
+    return kind(source, schedule, options, last)
 
 
 class SampledView(SourceView):
     """Holds up to `max_rows` rows of the last period, and as many of its window."""
 
-    def __init__(
-        self, source: Source, store: RowStore, schedule: Schedule, options: Options, last: int
-    ) -> None:
-        super().__init__(source, store, schedule, options, last)
-        self._last = last
-        #: The cuts of each read.
-        self._tallied: list[list[int]] = []
-        #: For each row that is held: the share of its stretch that was drawn, the share from
-        #: which it is drawn, and how many rows and how many labelled rows it stands for.
-        self._draws = np.zeros((4, 0))
+    #: The cuts of each read.
+    _tallied: tuple[list[int], ...] = ()
+    #: For each row that is held: the share of its stretch that was drawn, the share from which
+    #: it is drawn, and how many rows and how many labelled rows it stands for.
+    _draws = np.zeros((4, 0))
 
     @abstractmethod
     def _tally(self, cuts: list[int]) -> Sums:
@@ -122,35 +116,31 @@ class SampledView(SourceView):
         draws.append(is_labelled * labels[places] / np.maximum(labelled, 1))
         self._draws = np.hstack([self._draws, draws])
         self._origin, self._oldest_read = self._source, first
-        self._tallied.append(cuts)
+        self._tallied += (cuts,)
 
     def count(self, stretches: Iterable[Stretch], *, labelled: bool = False) -> int:
         """Exact from cut to cut. How many rows a quarantine leaves is told from the sample."""
-        return round(self._draws[2 + labelled, self._rows(stretches)].sum())
+        return round(self._draws[2 + labelled, self._rows(stretches, labelled)].sum())
 
     def training_frame(self, stretches: Sequence[Stretch]) -> pd.DataFrame:
         """Every such row, and no sample."""
-        with RowStore() as store:
-            whole = SourceView(self._source, store, self.schedule, self.options, self._last)
+        with closing(SourceView(self._source, self.schedule, self.options, self._last)) as whole:
             whole.prepare(self._oldest_read)
             rows = whole.training_frame(stretches)
-        before, after = (merged(each) for each in ([self._sums], map(self._tally, self._tallied)))
-        stretches = [Stretch(*ends) for cuts in self._tallied for ends in pairwise(cuts)]
-        if any(
-            whole.count([each]) != before[each.start][ROWS]
-            or (before[each.start][LABELLED_ROW] - after[each.start][LABELLED_ROW]) % 2**32
-            for each in stretches
-        ):
-            raise SourceError(_CHANGED)
+        for cuts in self._tallied:
+            now = self._tally(cuts)
+            for start, end in pairwise(cuts):
+                judged = self._sums[start]
+                has_other_cells = (judged[LABELLED_ROW] - now[start][LABELLED_ROW]) % 2**32
+                if has_other_cells or whole.count([Stretch(start, end)]) != judged[ROWS]:
+                    raise SourceError(_CHANGED)
         return rows
 
-    def _selection(
-        self, stretches: Sequence[Stretch], head: pd.DataFrame, rows: Numbers | None = None
-    ) -> Selection:
+    def select(self, stretches: Sequence[Stretch], rows: Numbers | None = None) -> Selection:
         """Thinned to one share of all the stretches, so that it is a uniform sample of them."""
         rows = self._rows(stretches) if rows is None else rows
         shares, drawn_from = self._draws[:2, rows]
-        selection = super()._selection(stretches, head, rows[drawn_from < shares.min(initial=1)])
+        selection = super().select(stretches, rows[drawn_from < shares.min(initial=1)])
         selection.population = self.count(stretches)
         return selection
 
@@ -271,10 +261,8 @@ def _sound_rows(
     stretches: Sequence[Stretch],
     options: Options,
 ) -> pa.RecordBatch:
-    is_kept, columns = (
-        np.zeros(len(rows), bool),
-        dict(zip(rows.columns, batch.columns, strict=True)),
-    )
+    is_kept = np.zeros(len(rows), bool)
+    columns = dict(zip(rows.columns, batch.columns, strict=True))
     for each in stretches:
         inside = (each.start <= positions) & (positions < each.end)
         for aside in each.without:

@@ -9,12 +9,12 @@ from dataclasses import replace
 
 from shiftguard._core import files
 from shiftguard._core.errors import InputError, ShiftguardError
-from shiftguard._core.files import Location, join
+from shiftguard._core.files import Location, join, shown
 from shiftguard._gate.findings import findings_of, unanswered
 from shiftguard._gate.items import OpenItem, open_items
 from shiftguard._gate.ledger import Ledger, Run, kept_page, ledger_of, read_ledger
 from shiftguard._gate.log import Event, list_events, read_events, stamp
-from shiftguard._gate.status import gravest_first, status_of
+from shiftguard._gate.status import status_of
 from shiftguard._report.forms.page import report_html, with_navigation
 from shiftguard._report.report import Report
 from shiftguard._report.reruns import earlier_try, findings_digest
@@ -29,10 +29,9 @@ KEPT_PAGE = re.compile(r"report-try-[0-9a-f]{8}\.html")
 
 def note_history(folder: Location, report: Report, history: Location, run_id: str) -> None:
     """Leave a note beside a saved report, unless it already leads to its run."""
-    if not is_saved(folder):
-        return
     known = history_of(folder, report)
-    if known is None or known[1] != run_id or not files.is_same_place(known[0], history):
+    is_known = known and known[1] == run_id and files.is_same_place(known[0], history)
+    if not is_known and is_saved(folder):
         way = files.way_to(history, folder)
         files.write_json(join(folder, NOTE), {"history": way, "run_id": run_id})
 
@@ -50,94 +49,40 @@ def history_of(folder: Location, report: Report) -> tuple[Location, str] | None:
     return (facts["history"], run_id) if isinstance(facts.get("history"), str) else None
 
 
-def keep_earlier_page(run: Run | None, folder: Location, *, values: bool) -> None:
-    """Keep the page of a run's latest try, in the folder that its next try is saved to."""
-    if run is None or (verdict := run.verdict) is None or verdict.folder is None:
-        return
-    kept = join(folder, kept_page(verdict))
-    if not (files.is_same_place(folder, verdict.folder) and is_saved(folder)) or files.exists(kept):
-        return
-    with suppress(ShiftguardError):  # Losing an old page must not fail the new try.
-        report = _saved_report(verdict, rows=False) or verdict.report
-        files.write_bytes(kept, _superseded_page(run, report, None, values).encode())
+def run_of(folder: Location, report: Report) -> tuple[Run, Ledger]:
+    """The run whose last verdict a saved report is, and the ledger of its history."""
+    recorded_in = history_of(folder, report)
+    if recorded_in is None:
+        raise InputError(
+            f"The report in {shown(folder)} is in no history, so nothing lists it as open. "
+            "If it was recorded in one, give that folder and --run."
+        )
+    history, run_id = recorded_in
+    ledger = read_ledger(history)
+    run = ledger.by_id.get(run_id)
+    if not (run and run.verdict and is_report_of(run.verdict, report)):
+        raise InputError(
+            f"The report in {shown(folder)} is not the last try of a run in {shown(history)}."
+        )
+    return run, ledger
 
 
-def refresh_pages(history: Location, event: Event) -> None:
-    """Rewrite the page of each saved report whose status this new event has changed."""
-    with suppress(ShiftguardError):  # The history is the record, and a page only shows it.
-        listed = list_events(history)
-        is_only_try = sum(each.stamp == stamp(event.time) for each in listed) == 1
-        if event.kind == "verdict" and event.flag is None and is_only_try:
-            return
-        events = read_events(history, listed)[0]
-        before = _statuses(ledger_of(each for each in events if each.name != event.name))
-        ledger = ledger_of(events)
-        items = gravest_first(open_items(ledger))
-        for verdict, status in _statuses(ledger).items():
-            run = ledger.by_id[str(verdict.run_id)]
-            if verdict.folder is not None and status != before.get(verdict, RunStatus()):
-                page = _current_page(run, items, None, values=True)
-                if page is not None:
-                    files.write_bytes(join(verdict.folder, PAGE), page.encode())
+def is_report_of(verdict: Event, report: Report) -> bool:
+    """Whether a saved report is that try's, and not one that was saved over it."""
+    is_same_run = report.metadata.get("run_id") == verdict.report.metadata.get("run_id")
+    return is_same_run and findings_digest(report) == findings_digest(verdict.report)
 
 
-def page_of(
-    run: Run, verdict: Event, items: Sequence[OpenItem], nav: Links, *, values: bool
-) -> str | None:
-    """A try's page as it stands now, with these links. None if its report is gone."""
-    if verdict.folder is None:
-        return None
-    name = run.page(verdict)
-    is_plain = not verdict.flag and status_of(run, items, values=False) == RunStatus()
-    if verdict is run.verdict and not (values and is_plain):
-        return _current_page(run, items, nav, values=values)
-    [stored] = files.read_many(verdict.folder, [name])
-    if isinstance(stored, Exception):
-        return None
-    if verdict is not run.verdict and (name == PAGE or not values):
-        report = _saved_report(verdict, rows=False) or verdict.report
-        return _superseded_page(run, report, nav, values)
-    return with_navigation(stored.decode(), nav)
-
-
-def status_in(folder: Location, report: Report, *, values: bool) -> RunStatus | None:
-    """What has become of a saved report. None if no history that can be read records it."""
-    with suppress(ShiftguardError):
-        if recorded_in := history_of(folder, report):
-            ledger = read_ledger(recorded_in[0])
-            run = ledger.by_id.get(recorded_in[1])
-            if run and run.verdict and is_report_of(run.verdict, report):
-                return status_of(run, gravest_first(open_items(ledger)), values=values)
-    return None
-
-
-def _statuses(ledger: Ledger) -> dict[Event, RunStatus]:
-    items = gravest_first(open_items(ledger))
-    return {run.verdict: status_of(run, items, values=True) for run in ledger.runs if run.verdict}
-
-
-def _current_page(
-    run: Run, items: Sequence[OpenItem], nav: Links | None, *, values: bool
-) -> str | None:
-    report = _saved_report(run.verdict, rows=False) if run.verdict else None
-    if report is None:
-        return None
-    status = status_of(run, items, values=values and report.has_values)
-    return report_html(report if values else report.without_values(), nav=nav, status=status)
-
-
-def _superseded_page(run: Run, report: Report, nav: Links | None, values: bool) -> str:
-    status = RunStatus("superseded", f"The run {run.run_id} was tried again.")
-    return report_html(report if values else report.without_values(), nav=nav, status=status)
+def whole_report(run: Run) -> Report:
+    """The run's report, with its rows and its weight function if its files are still there."""
+    return replace(_saved_report(run.verdict, rows=True) or run.report, override=run.override)
 
 
 def show_answer(run: Run) -> None:
     """Put an override on the run's saved report, or take it off after a rejection."""
-    if run.verdict is None or run.verdict.folder is None:
-        return
     saved = _saved_report(run.verdict, rows=True)
-    if saved is not None and saved.override != run.override:
-        replace(saved, override=run.override).save(run.verdict.folder)
+    if saved and saved.override != run.override:
+        replace(saved, override=run.override).save(run.verdict.folder)  # type: ignore[union-attr,arg-type]
 
 
 def keep_override(report: Report, folder: Location, fail_on: str = "block") -> Report:
@@ -153,22 +98,73 @@ def keep_override(report: Report, folder: Location, fail_on: str = "block") -> R
     return replace(report, override=saved.override) if is_covered else report
 
 
-def whole_report(run: Run) -> Report:
-    """The run's report, with its rows and its weight function if its files are still there."""
-    saved = _saved_report(run.verdict, rows=True) if run.verdict else None
-    return run.report if saved is None else replace(saved, override=run.override)
+def keep_earlier_page(verdict: Event, folder: Location, *, values: bool) -> None:
+    """Keep the page of a try, if the next try of its run is about to be saved over it."""
+    kept = join(folder, kept_page(verdict))
+    is_in_the_way = verdict.folder and files.is_same_place(folder, verdict.folder)
+    if is_in_the_way and is_saved(folder) and not files.exists(kept):
+        with suppress(ShiftguardError):  # Losing an old page must not fail the new try.
+            files.write_bytes(kept, _superseded_page(verdict, None, values).encode())
 
 
-def is_report_of(verdict: Event, report: Report) -> bool:
-    """Whether a saved report is that try's, and not one that was saved over it."""
-    is_same_run = report.metadata.get("run_id") == verdict.report.metadata.get("run_id")
-    return is_same_run and findings_digest(report) == findings_digest(verdict.report)
+def refresh_pages(event: Event) -> None:
+    """Rewrite the page of each saved report whose status this new event has changed."""
+    with suppress(ShiftguardError):  # The history is the record, and a page only shows it.
+        listed = list_events(event.history)
+        is_only_try = sum(each.stamp == stamp(event.time) for each in listed) == 1
+        if event.kind == "verdict" and event.flag is None and is_only_try:
+            return
+        events = read_events(event.history, listed)[0]
+        earlier = ledger_of(each for each in events if each.name != event.name)
+        items = open_items(earlier)
+        before = {run.verdict: status_of(run, items, values=True) for run in earlier.runs}
+        ledger = ledger_of(events)
+        items = open_items(ledger)
+        for run in ledger.runs:
+            status, verdict = status_of(run, items, values=True), run.verdict
+            if verdict and verdict.folder and status != before.get(verdict, RunStatus()):
+                page = _current_page(run, items, None, values=True)
+                if page is not None:
+                    files.write_bytes(join(verdict.folder, PAGE), page.encode())
 
 
-def _saved_report(verdict: Event, *, rows: bool) -> Report | None:
-    """None if it was pruned, replaced or damaged."""
+def page_of(
+    run: Run, verdict: Event, items: Sequence[OpenItem], nav: Links, *, values: bool
+) -> str | None:
+    """A try's page as it stands now, with these links. None if its report is gone."""
+    is_latest, name = verdict is run.verdict, run.page(verdict)
+    is_plain = not verdict.flag and status_of(run, items, values=False) == RunStatus()
+    if is_latest and not (is_plain and values):
+        return _current_page(run, items, nav, values=values)
+    # A plain pass is shown as it was stored, which is many times quicker than writing it anew.
+    stored = verdict.folder and files.read_many(verdict.folder, [name])[0]
+    if not isinstance(stored, bytes):
+        return None
+    if not is_latest and (name == PAGE or not values):
+        return _superseded_page(verdict, nav, values)
+    return with_navigation(stored.decode(), nav)
+
+
+def _current_page(
+    run: Run, items: Sequence[OpenItem], nav: Links | None, *, values: bool
+) -> str | None:
+    report = _saved_report(run.verdict)
+    if report is None:
+        return None
+    status = status_of(run, items, values=values and report.has_values)
+    return report_html(report if values else report.without_values(), nav=nav, status=status)
+
+
+def _superseded_page(verdict: Event, nav: Links | None, values: bool) -> str:
+    status = RunStatus("superseded", f"The run {verdict.run_id} was tried again.")
+    report = _saved_report(verdict) or verdict.report
+    return report_html(report if values else report.without_values(), nav=nav, status=status)
+
+
+def _saved_report(verdict: Event | None, *, rows: bool = False) -> Report | None:
+    """None if it was never saved, or was pruned, replaced or damaged."""
     with suppress(ShiftguardError):
-        if verdict.folder is not None:
+        if verdict and verdict.folder:
             report = Report.load(verdict.folder, rows=rows)
             return report if is_report_of(verdict, report) else None
     return None

@@ -42,10 +42,6 @@ class Schedule:
             return self.start(period + 1)
         return self.position(earlier_by(self.moment(period + 1), self.label_delay))
 
-    def final_end(self, period: int, as_of: int) -> int:
-        """Where the period's rows end whose labels are final when the period `as_of` ends."""
-        return max(self.start(period), min(self.start(period + 1), self.final_until(as_of)))
-
     def first_in_window(self, period: int) -> int:
         return min(self.period_at(self.window_start(period)), period)
 

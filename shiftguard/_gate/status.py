@@ -11,14 +11,12 @@ from collections.abc import Iterator, Sequence
 from shiftguard._core import files
 from shiftguard._core.files import shown
 from shiftguard._core.phrases import counted, sentence, without_cells
-from shiftguard._gate.items import Case, OpenItem
-from shiftguard._gate.ledger import Run
+from shiftguard._gate.items import QUIET, Case, OpenItem
+from shiftguard._gate.ledger import Run, leaves_old_rows, that_can_last
 from shiftguard._gate.log import TRIES, Event
-from shiftguard._report.wording.outline import Card, Choice, Links, RunStatus
+from shiftguard._report.wording.outline import Card, Choice, RunStatus
 
 DAMAGED = "The gate's memory is damaged"
-#: The states of items that stop no pipeline, the gravest first.
-QUIET = ("held back", "quarantine", "notice")
 #: A longer command would not be read before it is run.
 _NAMED_IN_A_COMMAND = 30
 _HAPPENED = {
@@ -55,16 +53,12 @@ _OLD_ROWS = {
 def told(event: Event, *, values: bool) -> str:
     """The event in a sentence or two. A pass needs none."""
     if event.kind in TRIES:
-        return event.reason if values else event.reason_without_values or ""
+        return event.why(values=values)
     by, lasting = f" by {event.by}" if event.by else "", " from now on" * event.lasting
     happened = _HAPPENED[event.kind].format(by=by, lasting=lasting)
     reason = f": {event.reason}" if event.reason else ""
     text = sentence(f"{happened} {event.recorded:%Y-%m-%d %H:%M} UTC{reason}")
     return text if values else without_cells(text)
-
-
-def gravest_first(items: Sequence[OpenItem]) -> list[OpenItem]:
-    return sorted(items, key=lambda item: QUIET.index(item.state) if item.state in QUIET else -1)
 
 
 def state_of(run: Run, items: Sequence[OpenItem]) -> str:
@@ -75,9 +69,9 @@ def state_of(run: Run, items: Sequence[OpenItem]) -> str:
     status = run.status
     if status in ("waiting", "error") or (run.period is None and not run.last_try.flag):
         return status
-    related = [case for item in items for case in _cases_of(run, item)]
-    if run.subject.run not in (run, None):
+    if run.is_superseded:
         return "superseded"
+    related = [case for item in items for case in _cases_of(run, item)]
     for case in related:
         hides_more = case.state in ("notice", "quarantine") and status != "pass"
         if case.period == run.period and case.state != "waiting" and not hides_more:
@@ -91,41 +85,25 @@ def status_of(run: Run, items: Sequence[OpenItem], *, values: bool) -> RunStatus
     if run.last_try is not run.verdict:
         return RunStatus("superseded", f"A later try failed: {told(run.last_try, values=values)}")
     state = state_of(run, items)
-    cards = [
-        card_of(item, cases, values=values)
-        for item in items
-        for cases in [_cases_of(run, item)]
-        if cases
-    ]
+    related = ((item, _cases_of(run, item)) for item in items)
+    cards = [card_of(item, cases, values=values) for item, cases in related if cases]
     text = told(run.answer, values=values) if run.answer else ""
     is_news = state not in (run.last_try.action, "notice", "quarantine")
     return RunStatus(state if is_news else "", text, tuple(cards))
 
 
-def card_of(
-    item: OpenItem,
-    cases: Sequence[Case],
-    *,
-    values: bool,
-    gate: str = "",
-    links: Links | None = None,
-) -> Card:
+def card_of(item: OpenItem, cases: Sequence[Case], *, values: bool) -> Card:
     """The item with the answers to these of its open cases."""
-    names = [case.name if case.period is not None else f"{case.time:%Y-%m-%d}" for case in cases]
-    title = " to ".join(dict.fromkeys(map(str, (names[0], names[-1]))))
+    names = [f"{case.time:%Y-%m-%d}" if case.period is None else str(case.name) for case in cases]
+    title = " to ".join(dict.fromkeys((names[0], names[-1])))
     if len(cases) > 1:
         title += f", {counted(len(cases), 'run' if cases[0].period is None else 'period')}"
-    links = dict(links or {})
-    waits = [case.run.answer for case in cases if case.run and case.state == "waiting"]
-    for wait in filter(None, waits):
-        links["Answer" + f" {wait.time:%Y-%m-%d}" * (len(waits) > 1)] = wait.link
-    last = cases[-1].run
-    answer = told(last.answer, values=values) if last and last.is_open and last.answer else ""
-    cause = OpenItem(tuple(cases)).cause(values=values) or _NOW_SOUND
-    choices = list(_choices(item, cases))
-    return Card(
-        item.state, f"{gate} {title}".lstrip(), f"{cause} {answer}".rstrip(), choices, links
-    )
+    waits = [x.run.answer for x in cases if x.run and x.run.answer and x.state == "waiting"]
+    links = {"Answer" + f" {x.time:%Y-%m-%d}" * (len(waits) > 1): x.link for x in waits}
+    cause, run = cases[-1].cause(values=values) or _NOW_SOUND, cases[-1].run
+    if run and run.is_open and run.answer:
+        cause += f" {told(run.answer, values=values)}"
+    return Card(item.state, title, cause, list(_choices(item, cases)), links)
 
 
 def _cases_of(run: Run, item: OpenItem) -> list[Case]:
@@ -135,7 +113,7 @@ def _cases_of(run: Run, item: OpenItem) -> list[Case]:
 
 
 def _choices(item: OpenItem, cases: Sequence[Case]) -> Iterator[Choice]:
-    first, answers = item.open[0], item.answers
+    first = item.open[0]
     folder = _folder(first.event) if first.event.name else ""  # Else only Airflow knows of it.
 
     def choice(label: str, effect: str, reason: str, named: Sequence[Case], *flags: str) -> Choice:
@@ -165,16 +143,19 @@ def _choices(item: OpenItem, cases: Sequence[Case]) -> Iterator[Choice]:
         yield Choice("Reject", _OF_A_RUN[1])
         yield Choice("Allow", "The run goes on to training, without that period's labels.")
         return
-    allowing, rejecting = _EFFECTS.get(item.state, usual)
-    if "allow" in answers:
+    # Such a period has been allowed already, and only its old rows are in question.
+    is_mixed = any(each.code == "mixed_units" for each in first.findings)
+    if not is_mixed:
+        allowing, rejecting = _EFFECTS.get(item.state, usual)
         yield choice("Reject", rejecting, "The rows are broken", cases)
         yield choice("Allow", allowing, "The rows are sound", cases)
+    can_last = [] if first.period is None else that_can_last(first.findings, first.period)
     lasting = ("The change is here to stay", [first], "--lasting")
-    if "old_rows" in answers:
+    if is_mixed or any(map(leaves_old_rows, can_last)):
         for way, effect in _OLD_ROWS.items():
             label = f"Allow from now on, {way} old rows"
             yield choice(label, f"{_LASTING} {effect}", *lasting, "--old-rows", way)
-    elif "lasting" in answers:
+    elif can_last:
         yield choice("Allow from now on", _LASTING, *lasting)
 
 

@@ -6,9 +6,9 @@ in a small budget of memory goes to a spool, which ends with the store.
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Self
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -25,17 +25,20 @@ Numbers = Places
 _BYTES_IN_MEMORY = 64 << 20
 #: A chunk's size is estimated from this many of its rows.
 _ROWS_MEASURED = 100
+_OF_THE_ORIGIN = (
+    *("name", "version", "notes", "dialect"),
+    *("is_untyped", "is_text_file", "is_ordered", "untyped_columns"),
+)
 
 
-@dataclass(frozen=True, eq=False)
-class _Piece:
+class _Piece(NamedTuple):
     #: The rows themselves, or their number in the spool.
     content: pd.DataFrame | int
     rows: Numbers
 
 
 class RowStore:
-    """Rows are numbered in the order in which they are added. Use it in a `with` block."""
+    """Rows are numbered in the order in which they are added. Close it after use."""
 
     def __init__(self) -> None:
         self._spool = Spool("the table")
@@ -43,11 +46,9 @@ class RowStore:
         self._bytes = 0.0
         self.rows = 0
 
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *error: object) -> None:
+    def close(self) -> None:
         self._spool.close()
+        self._pieces = []
 
     def add(self, chunk: pd.DataFrame) -> Numbers:
         rows = self.rows + np.arange(len(chunk))
@@ -57,88 +58,67 @@ class RowStore:
         self._pieces.append(_Piece(chunk if is_in_memory else self._spool.add(chunk), rows))
         return rows
 
-    def pieces(self) -> Iterator[tuple[pd.DataFrame, Numbers]]:
-        """Each chunk as it was added, with the numbers of its rows."""
-        return ((self._read(piece), piece.rows) for piece in self._pieces)
+    def mask(self, rows: Numbers) -> Mask:
+        is_chosen = np.zeros(self.rows, dtype=bool)
+        is_chosen[rows] = True
+        return is_chosen
+
+    def pieces(self, is_chosen: Mask) -> Iterator[tuple[pd.DataFrame, Numbers]]:
+        """The chosen rows, in the chunks in which they are kept, and with their numbers."""
+        for content, numbers in self._pieces:
+            chosen = is_chosen[numbers]
+            if chosen.any():
+                yield self._read(content)[chosen], numbers[chosen]
 
     def regroup(self, groups: NDArray[np.int64], since: int = 0) -> None:
         """Store each group apart from row `since` on, so that one can be read alone."""
         pieces = []
-        for piece in self._pieces:
-            is_on_disk = isinstance(piece.content, int) and (piece.rows >= since).all()
-            members = (
-                pd.Series(piece.rows).groupby(groups[piece.rows]).indices if is_on_disk else {}
-            )
-            if len(members) <= 1:
-                pieces.append(piece)
+        for content, rows in self._pieces:
+            is_new_on_disk = isinstance(content, int) and (rows >= since).all()
+            if not is_new_on_disk or len(np.unique(groups[rows])) <= 1:
+                pieces.append(_Piece(content, rows))
                 continue
-            frame = self._read(piece)
-            pieces += [
-                _Piece(self._spool.add(frame.iloc[x]), piece.rows[x]) for x in members.values()
-            ]
+            frame = self._read(content)
+            for members in pd.Series(rows).groupby(groups[rows]).indices.values():
+                pieces.append(_Piece(self._spool.add(frame.iloc[members]), rows[members]))
         self._pieces = pieces
 
-    def select(
-        self, rows: Numbers, like: pd.DataFrame, blanks: Mapping[str, Numbers] | None = None
-    ) -> Selection:
-        """These rows in the store's own order, with the columns of `like`.
-
-        `blanks` gives, for some columns, the rows in which they are to be null.
-        """
-        is_chosen = np.zeros(self.rows, dtype=bool)
-        is_chosen[rows] = True
-        parts = [(piece, is_chosen[piece.rows]) for piece in self._pieces]
-        return Selection(
-            self, [part for part in parts if part[1].any()], like.head(0), blanks or {}
-        )
-
-    def _read(self, piece: _Piece) -> pd.DataFrame:
-        return self._spool.read(piece.content) if isinstance(piece.content, int) else piece.content
+    def _read(self, content: pd.DataFrame | int) -> pd.DataFrame:
+        return self._spool.read(content) if isinstance(content, int) else content
 
 
 @dataclass(eq=False, repr=False)
 class Selection(Source):
-    """Some of a store's rows, as a table that `compare` can stream."""
+    """Some of a store's rows, in the store's own order, as a table that `compare` can stream."""
 
     name = "the replayed rows"
 
     store: RowStore
-    parts: Sequence[tuple[_Piece, Mask]]
+    rows: Numbers
+    #: A frame with no rows, which has the columns.
     empty: pd.DataFrame
+    #: For some columns, the rows in which they are to be null.
     blanks: Mapping[str, Numbers]
-    _untyped: dict[str, list[str]] = field(default_factory=dict)
+    #: The source that the rows came from, whose way of reading cells holds here too.
+    origin: Source | None
 
-    @property
-    def rows(self) -> Numbers:
-        """The number of each row, in the order in which they come."""
-        return np.concatenate([np.zeros(0, np.intp), *(p.rows[chosen] for p, chosen in self.parts)])
-
-    def read_as(self, origin: Source) -> Self:
-        """Have the cells read as those of the source that they came from."""
-        self.name, self.version, self.notes = origin.name, origin.version, origin.notes
-        self.dialect = origin.dialect
-        self.is_untyped, self.is_text_file = origin.is_untyped, origin.is_text_file
-        self.is_ordered, self._untyped = origin.is_ordered, origin.untyped_columns()
-        return self
-
-    def untyped_columns(self) -> dict[str, list[str]]:
-        return self._untyped
+    def __post_init__(self) -> None:
+        for name in _OF_THE_ORIGIN if self.origin else ():
+            setattr(self, name, getattr(self.origin, name))
 
     def chunks(self) -> Chunks:
-        return coalesced(self._frames() if self.parts else [self.empty])
+        return coalesced(self._frames() if len(self.rows) else [self.empty])
 
     def whole(self) -> pd.DataFrame:
         return joined(list(self.chunks()))
 
     def _frames(self) -> Iterator[pd.DataFrame]:
-        is_blank = {name: np.zeros(self.store.rows, dtype=bool) for name in self.blanks}
-        for name, rows in self.blanks.items():
-            is_blank[name][rows] = True
-        for piece, chosen in self.parts:
-            frame = self.store._read(piece)[chosen].reindex(columns=self.empty.columns)
-            for name in is_blank.keys() & set(frame.columns):
-                if (hidden := is_blank[name][piece.rows[chosen]]).any():
-                    frame[name] = frame[name].mask(hidden).infer_objects()
+        blanks = {name: self.store.mask(rows) for name, rows in self.blanks.items()}
+        for piece, numbers in self.store.pieces(self.store.mask(self.rows)):
+            frame = piece.reindex(columns=self.empty.columns)
+            for name, is_blank in blanks.items():
+                if name in frame.columns and is_blank[numbers].any():
+                    frame[name] = frame[name].mask(is_blank[numbers]).infer_objects()
             yield frame
 
 

@@ -9,9 +9,10 @@ from __future__ import annotations
 import re
 from bisect import bisect_left
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence, Set
 from dataclasses import dataclass
 from datetime import date
+from functools import cache
 
 import numpy as np
 import pandas as pd
@@ -54,13 +55,13 @@ class Stretch:
     #: Quarantined rows, which are left out.
     without: tuple[SetAside, ...] = ()
     #: The columns that are shown as null.
-    blank: frozenset[str] = frozenset()
+    blank: Set[str] = frozenset()
 
 
 class TableView:
     """Rows that were read once and are held in a store, so that every step sees the same."""
 
-    def __init__(self, store: RowStore, schedule: Schedule, options: Options) -> None:
+    def __init__(self, schedule: Schedule, options: Options, store: RowStore) -> None:
         #: They name the columns as the table spells them.
         self.options = options
         self.schedule, self._store = schedule, store
@@ -73,20 +74,29 @@ class TableView:
         self._has_label = np.zeros(0, bool)
         #: The rows in the order of their positions, and those positions.
         self._order, self._sorted = np.zeros(0, np.intp), self._positions
-        self._sums: Sums = {}
+        self._sums = merged([])
         self._cuts: list[int] = []
-        self._set_aside: dict[tuple[int, int, SetAside], Numbers] = {}
+        self._set_aside = cache(self._find_set_aside)
 
     @property
     def columns(self) -> list[str]:
         return list(self.head.columns)
 
+    @property
+    def target(self) -> str:
+        return str(self.options.target)
+
+    def close(self) -> None:
+        self._store.close()
+
     def prepare(self, first: int) -> None:
         """Say that the periods from `first` on will be needed, so that one read can get them."""
 
     def count(self, stretches: Iterable[Stretch], *, labelled: bool = False) -> int:
-        rows = self._rows(stretches)
-        return int(self._has_label[rows].sum()) if labelled else len(rows)
+        return len(self._rows(stretches, labelled))
+
+    def showing_labels(self, stretches: Iterable[Stretch]) -> list[Stretch]:
+        return [each for each in stretches if self.options.target not in each.blank]
 
     def count_undated(self) -> int:
         """The rows of the whole table that have no time. It may take a pass over them all."""
@@ -97,36 +107,45 @@ class TableView:
 
         The order of the rows changes nothing. Any change in their number changes every digest.
         """
-        cuts = self._cuts[bisect_left(self._cuts, stretch.start) :]
+        first, end = (bisect_left(self._cuts, each) for each in (stretch.start, stretch.end))
         sums = Counter({WHOLE_ROW: 0})
-        for cut in cuts[: bisect_left(cuts, stretch.end)]:
+        for cut in self._cuts[first:end]:
             sums.update(self._sums[cut])
         labelled_rows, rows, _ = (sums.pop(name, 0) for name in (LABELLED_ROW, ROWS, LABELS))
         if with_labels:
             sums[WHOLE_ROW] = labelled_rows
         else:
-            del sums[str(self.options.target)]
-        return {name: f"{(total + rows) % 2**32:08x}" for name, total in sums.items()}
+            del sums[self.target]
+        digests = {name: f"{(total + rows) % 2**32:08x}" for name, total in sums.items()}
+        # A column that is given another role, such as the target's, takes other checks.
+        for role, columns in self.options.columns_by_option.items():
+            for name in digests.keys() & columns:
+                digests[name] += f" {role}"
+        return digests
 
-    def select(self, stretches: Sequence[Stretch]) -> Selection:
-        """These rows as a reference, or as a table to audit."""
-        return self._selection(stretches, self.head)
+    def select(self, stretches: Sequence[Stretch], rows: Numbers | None = None) -> Selection:
+        """These stretches, or just some of their rows, as a reference or as a table to audit."""
+        names = {name for each in stretches for name in each.blank}
+        blanks = {n: self._rows(each for each in stretches if n in each.blank) for n in names}
+        rows = self._rows(stretches) if rows is None else rows
+        return Selection(self._store, rows, self.head, blanks, self._origin)
 
     def batch(self, stretch: Stretch, hidden: Collection[str] = ()) -> Selection:
         """These rows as an incoming batch, without some columns."""
+        batch = self.select([stretch])
         head = self.head if self.batch_head is None else self.batch_head
-        return self._selection([stretch], head.drop(columns=list(hidden), errors="ignore"))
+        batch.empty = head.drop(columns=list(hidden), errors="ignore")
+        return batch
 
     def sample(self, stretches: Sequence[Stretch], most: int) -> pd.DataFrame:
         """Up to so many rows from all over these stretches, and the same ones every time."""
         rows = self._rows(stretches)
-        rows = rows[np.linspace(0, len(rows) - 1, min(most, len(rows))).astype(int)]
-        return read_frame(self._selection(stretches, self.head, rows))
+        places = np.linspace(0, len(rows) - 1, min(most, len(rows))).astype(int)
+        return read_frame(self.select(stretches, rows[places]))
 
     def training_frame(self, stretches: Sequence[Stretch]) -> pd.DataFrame:
         """Those of the rows that have a label."""
-        rows = self._rows(stretches)
-        return read_frame(self._selection(stretches, self.head, rows[self._has_label[rows]]))
+        return read_frame(self.select(stretches, self._rows(stretches, labelled=True)))
 
     def set_aside(self, batch: Stretch, report: Report, *, values: bool) -> SetAside:
         """A way to find again the rows that a report on this batch has quarantined.
@@ -152,58 +171,44 @@ class TableView:
     ) -> None:
         """Take in the store's next rows, with their positions. A sample brings its table's sums."""
         known, positions, labels = len(self._positions), [self._positions], [self._has_label]
-        found = merged([sums or {}])
+        merged([sums or {}], into=self._sums)
         for chunk, places in chunks:
             PandasSource(chunk).require_unicode(self.options.ignore)
             positions.append(places)
             labels.append(has_label(chunk, self.options))
-            for cut, more in (
-                hash_sums(chunk, places, cuts, self.options).items() if sums is None else ()
-            ):
-                found[cut].update(more)
-        self._sums = merged([self._sums, found])
+            if sums is None:
+                merged([hash_sums(chunk, places, cuts, self.options)], into=self._sums)
         self._positions, self._has_label = np.concatenate(positions), np.concatenate(labels)
         self._order = np.argsort(self._positions, kind="stable")
         self._sorted, self._cuts = self._positions[self._order], sorted(self._sums)
         self._store.regroup(np.searchsorted(cuts, self._positions, "right"), since=known)
 
     def _faulty_rows(self, batch: Stretch, report: Report) -> pd.DataFrame:
-        rows = read_frame(self._selection([Stretch(batch.start, batch.end)], self.head))
-        return rows[np.asarray(report.faulty, dtype=bool)]
+        return read_frame(self.select([batch]))[np.asarray(report.faulty, dtype=bool)]
 
-    def _rows(self, stretches: Iterable[Stretch]) -> Numbers:
+    def _rows(self, stretches: Iterable[Stretch], labelled: bool = False) -> Numbers:
         parts = [np.zeros(0, np.intp)]
-        for each in stretches:
+        for each in self.showing_labels(stretches) if labelled else stretches:
             first, last = np.searchsorted(self._sorted, (each.start, each.end))
             rows = self._order[first:last]
             for aside in each.without:
-                if (key := (each.start, each.end, aside)) not in self._set_aside:
-                    whole = self._selection([Stretch(each.start, each.end)], self.head)
-                    is_aside = are_set_aside(aside, read_frame(whole), self.options)
-                    self._set_aside[key] = whole.rows[is_aside]
-                rows = rows[~np.isin(rows, self._set_aside[key])]
-            parts.append(rows)
+                rows = rows[~np.isin(rows, self._set_aside(each.start, each.end, aside))]
+            parts.append(rows[self._has_label[rows]] if labelled else rows)
         return np.concatenate(parts)
 
-    def _selection(
-        self, stretches: Sequence[Stretch], head: pd.DataFrame, rows: Numbers | None = None
-    ) -> Selection:
-        names = {name for each in stretches for name in each.blank}
-        blanks = {n: self._rows(each for each in stretches if n in each.blank) for n in names}
-        selection = self._store.select(
-            self._rows(stretches) if rows is None else rows, head, blanks
-        )
-        return selection if self._origin is None else selection.read_as(self._origin)
+    def _find_set_aside(self, start: int, end: int, aside: SetAside) -> Numbers:
+        whole = self.select([Stretch(start, end)])
+        pieces = self._store.pieces(self._store.mask(whole.rows))
+        numbers = np.concatenate([whole.rows[:0], *(each for _, each in pieces)])
+        return numbers[are_set_aside(aside, read_frame(whole), self.options)]
 
 
 class SourceView(TableView):
     """A source's periods up to `last`, read from the newest back and only as far as is asked."""
 
-    def __init__(
-        self, source: Source, store: RowStore, schedule: Schedule, options: Options, last: int
-    ) -> None:
-        super().__init__(store, schedule, options)
-        self._source, self._oldest_read = source, last + 1
+    def __init__(self, source: Source, schedule: Schedule, options: Options, last: int) -> None:
+        super().__init__(schedule, options, RowStore())
+        self._source, self._last, self._oldest_read = source, last, last + 1
 
     def prepare(self, first: int) -> None:
         if first >= self._oldest_read:
@@ -279,8 +284,8 @@ def hash_sums(
     }
 
 
-def merged(parts: Iterable[Sums]) -> Sums:
-    total: Sums = defaultdict(Counter)
+def merged(parts: Iterable[Sums], into: Sums | None = None) -> Sums:
+    total: Sums = defaultdict(Counter) if into is None else into
     for part in parts:
         for cut, sums in part.items():
             total[cut].update(sums)

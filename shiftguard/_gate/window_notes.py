@@ -2,95 +2,100 @@
 
 from __future__ import annotations
 
-from typing import Any
+from shiftguard._core.results.verdict import Action, Reason
+from shiftguard._gate.findings import in_a_row, places_of, subjects_of, unanswered
+from shiftguard._gate.live import LivePeriod
+from shiftguard._gate.notes import Notes, of_matured_labels
 
-from shiftguard._gate import notes
-from shiftguard._gate.findings import Finding, places_of, unanswered
-from shiftguard._gate.ledger import Ledger
-from shiftguard._gate.notes import Notes
-from shiftguard._gate.sound import SoundRows
+_AFTER_WINDOW = (
+    "Look at the periods that the notices name. Mend them, reject them, or allow them, as lasting "
+    "where a change is here to stay. Then run this check again."
+)
+_OF_THE_OLDEST = (
+    " No earlier period is sound, so the later ones were taken as right. If it is they that are "
+    "wrong, mend or reject them."
+)
 
-#: A report lists this many of the latest periods, and as many earlier ones that are out.
-_LISTED_PERIODS = 60
 
-
-def say_since(sound: SoundRows, number: int, said: Notes, *, of_labels: bool = False) -> None:
+def say_since(period: LivePeriod, said: Notes, *, of_labels: bool = False) -> None:
     """Say when the fault began, if the periods before this one were held back for it too."""
 
-    def places(each: int) -> set[str]:
-        period = sound.ledger[each]
-        return places_of(unanswered((period.labels if of_labels else period.rows).findings))
+    def places(number: int) -> set[str]:
+        return places_of(unanswered(period.ledger[number].standing(of_labels).findings))
 
-    shared, first = places(number), number
+    first = period.number
+    shared = places(first)
     while shared & places(first - 1):
         first -= 1
         shared &= places(first)
-    if first < number:
-        said.metadata["fault_since"] = since = sound.schedule.name(first)
-        said.warnings.append(notes.lasted(since, number - first + 1, labels=of_labels))
+    if first < period.number:
+        said.metadata["fault_since"] = since = period.at(first).name
+        fault = "The fault in the labels" if of_labels else "This fault"
+        count = period.number - first + 1
+        said.warn(f"{fault} has been there since {since}: {count} periods in a row.")
 
 
-def say_broken_labels(sound: SoundRows, number: int, said: Notes) -> None:
-    """Block for the labels that this run found broken. By the ledger, so that a retry does too."""
-    periods = (*sound.window(number), number)
-    broken = [each for each in periods if _were_found_by(sound.ledger, each, number)]
-    for each in broken:
-        name, faults = sound.schedule.name(each), sound.ledger[each].label_faults
-        told = [reason for reason, period in said.periods.items() if period == each]
-        for reason in told or [notes.of_matured_labels(notes.as_reason(x), name) for x in faults]:
-            said.add(reason, each, notes.labels_next_step(name, is_own=each == number))
-    for each in broken[-1:]:
-        say_since(sound, each, said, of_labels=True)
+def say_what_stays_out(asked: LivePeriod, said: Notes) -> None:
+    """All of it is read from the ledger, so that a retry says the same."""
+    _say_broken_labels(asked, said)
+    window = asked.window
+    if window != asked.usual_window:
+        said.warn(
+            "Too few periods of the window are sound, so the reference reaches back to "
+            f"{window[0].name}."
+        )
+    _say_held_back(window, said)
 
 
-def say_held_back(sound: SoundRows, number: int, said: Notes) -> None:
-    """Tell of the periods that are held back and stopped no run. Too many of them block."""
-    window, name = sound.window(number), sound.schedule.name
-    if window and window[0] < sound.schedule.first_in_window(number):
-        said.warnings.append(notes.reached_back(name(window[0])))
-    held: dict[int, Finding] = {}
-    audited = 0
-    for each in window:
-        period = sound.ledger[each]
-        found = (period.rows if period.faults else period.labels).found
-        faults = period.faults or period.label_faults
-        if not faults or found is None or period.is_rejected:
+def _say_broken_labels(asked: LivePeriod, said: Notes) -> None:
+    """Block for the labels that this run found broken."""
+    broken = []
+    for each in asked.with_window:
+        record, found = each.record, each.record.labels.found
+        was_found_now = found and found.as_of == asked.number and not found.is_audit
+        if not was_found_now or not record.label_faults or record.is_rejected:
             continue
-        audited += found.is_audit
-        if found.is_audit or (period.faults and found.as_of != each):
-            held[each] = faults[0]
-    for first, last in _in_a_row(held):
-        said.add(notes.held_back(name(first), name(last), last - first + 1, held[first]), first)
-    filled = sum(sound.rows_in(each) > 0 for each in window) if audited else 0
-    if audited > filled / 2:
-        said.add(notes.window_held_back(audited, filled), next_step=notes.WINDOW_NEXT_STEP)
+        broken.append(each)
+        step = (
+            f"The labels of {each.name} stay out of training. Mend them upstream, or allow that "
+            "period if they are right, or reject it. Then run this check again."
+        )
+        if each is not asked:
+            step += " To go on without them, allow this run."
+        told = [reason for reason, number in said.periods.items() if number == each.number]
+        for reason in told or [
+            of_matured_labels(fault.as_reason(), each.name) for fault in record.label_faults
+        ]:
+            said.add(reason, each.number, step)
+    if broken:
+        say_since(broken[-1], said, of_labels=True)
 
 
-def in_and_out(sound: SoundRows, number: int) -> list[dict[str, Any]]:
-    """For each period: its rows, those of them that are trained on, and why others are not."""
-    training, schedule, listed = sound.training(number, number), sound.schedule, []
-    for each in (*sound.window(number), number):
-        rows, why = sound.rows_in(each), ""
-        kept = sound.table.count(training.get(each, ()), labelled=True)
-        if kept < rows:
-            is_final = sound.final(each, number) == sound.whole(each)
-            is_cut = schedule.start(each) < schedule.window_start(number)
-            why = notes.why_out(sound.ledger[each], each in training, is_final, is_cut)
-        listed.append({"period": schedule.name(each), "rows": rows, "kept": kept, "why": why})
-    earlier = [each for each in listed[:-_LISTED_PERIODS] if each["why"]]
-    return earlier[-_LISTED_PERIODS:] + listed[-_LISTED_PERIODS:]
-
-
-def _were_found_by(ledger: Ledger, number: int, run: int) -> bool:
-    period, found = ledger[number], ledger[number].labels.found
-    is_ours = found is not None and found.as_of == run and not found.is_audit
-    return is_ours and bool(period.label_faults) and not period.is_rejected
-
-
-def _in_a_row(held: dict[int, Finding]) -> list[tuple[int, int]]:
-    """The first and the last of each run of periods whose faults are in the same columns."""
-    runs: list[tuple[int, int]] = []
-    for each, finding in held.items():
-        continues = each - 1 in held and finding.places & held[each - 1].places
-        runs.append((runs.pop()[0] if continues else each, each))
-    return runs
+def _say_held_back(window: list[LivePeriod], said: Notes) -> None:
+    """Tell of the periods that are held back and stopped no run. Too many of them block."""
+    held, audited = {}, 0
+    for each in window:
+        record = each.record
+        faults = record.faults or record.label_faults
+        found = record.standing(of_labels=not record.faults).found
+        if faults and found and not record.is_rejected:
+            audited += found.is_audit
+            was_caught_up = record.faults and found.as_of != each.number
+            if found.is_audit or was_caught_up:
+                held[each] = faults
+    for periods in in_a_row(window, lambda each: subjects_of(held.get(each, ()))):
+        first, fault, count = periods[0], held[periods[0]][0], len(periods)
+        what = "rows" if fault.period is None else "labels"
+        which = f"{count} periods {first.name} to" if count > 1 else "period"
+        message = fault.as_reason(
+            f"The {what} of the {which} {periods[-1].name} stay out of training until they are "
+            "mended, allowed or rejected. "
+        ).message
+        if not any(x.rows.judged for n, x in first.ledger.periods.items() if n < first.number):
+            message += _OF_THE_OLDEST
+        notice = Reason("held_back", message, count, action=Action.PASS, columns=fault.columns)
+        said.add(notice, first.number)
+    filled = sum(each.rows > 0 for each in window)
+    if audited and audited > filled / 2:
+        message = f"{audited} of the window's {filled} periods look faulty, so none can be trusted."
+        said.add(Reason("window_held_back", message, audited / filled), next_step=_AFTER_WINDOW)

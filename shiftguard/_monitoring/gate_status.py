@@ -10,17 +10,16 @@ from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from itertools import pairwise
 from statistics import median
-from typing import Any
 
 from shiftguard._core import files
-from shiftguard._core.errors import ShiftguardError
+from shiftguard._core.errors import InputError, ShiftguardError, SourceError
 from shiftguard._core.files import Location, shown
 from shiftguard._gate.items import RECENT_RUNS as _RUNS_FOR_ITEMS
 from shiftguard._gate.items import OpenItem, open_items
 from shiftguard._gate.ledger import Ledger, Run, read_ledger
 from shiftguard._gate.log import TRIES, Event, Listed, as_utc, list_events, parse_name, run_key
 from shiftguard._gate.markers import FOLDER
-from shiftguard._gate.status import gravest_first, state_of
+from shiftguard._gate.status import state_of
 from shiftguard._monitoring import folders
 from shiftguard._monitoring.versions import promotion_since
 
@@ -74,7 +73,7 @@ class GateStatus:
     def state(self) -> str:
         """The worst that is true of it, among `STATES`. An action is that of its last run."""
         holds = {
-            "error": any(item.run is None for item in self.open),
+            "error": any(item.latest.run is None for item in self.open),
             "waiting": any(item.waiting for item in self.open),
             "unreadable": bool(self.problems),
             "silent": self.is_silent,
@@ -155,7 +154,7 @@ def read_gate(
         for each in ledger.others
         if not is_cut or each.time >= recent[0].time or each in ledger.failures
     ]
-    times = [time for each in last_tries[-_RUNS_FOR_RHYTHM:] if (time := each.time)]
+    times = [as_utc(each.stamp) for each in last_tries[-_RUNS_FOR_RHYTHM:] if each.stamp]
     return GateStatus(
         path=path,
         history=history,
@@ -163,10 +162,20 @@ def read_gate(
         recorded=len(last_tries),
         is_silent=bool(times) and as_utc(now) - times[-1] > _longest_quiet(times),
         problems=tuple(ledger.damage.values()),
-        open=tuple(gravest_first(open_items(ledger))),
+        open=tuple(open_items(ledger)),
         between_runs=(*between, *_unrecorded_promotion(recent, between)),
         ledger=ledger,
     )
+
+
+def read_whole_gate(history: Location) -> GateStatus:
+    """With all its runs. A history that is empty, damaged or out of reach is an error."""
+    gate = read_gate(history, runs=0)
+    if gate.problems:
+        raise (InputError if gate.ledger.damage else SourceError)(gate.problems[0])
+    if not (gate.runs or gate.between_runs):
+        raise SourceError(f"No run is recorded in {shown(history)}.")
+    return gate
 
 
 def _eventful(listed: list[Listed], last_tries: list[Listed], runs: int) -> list[Listed]:
@@ -193,8 +202,11 @@ def _unrecorded_promotion(runs: Sequence[Run], between: Sequence[Event]) -> list
     if done is None or any(e.kind == "promoted" and e.reason == done.reason for e in known):
         return []
     time = max(as_utc(done.time), verdict.recorded)
-    facts: dict[str, Any] = {"time": time, "recorded": time, "by": done.by, "reason": done.reason}
-    return [Event(kind="promoted", run_id=None, **facts)]
+    return [
+        Event(
+            kind="promoted", run_id=None, time=time, recorded=time, by=done.by, reason=done.reason
+        )
+    ]
 
 
 def _longest_quiet(times: Sequence[datetime]) -> timedelta:
@@ -205,5 +217,5 @@ def _longest_quiet(times: Sequence[datetime]) -> timedelta:
     # A long gap that recurs, such as a weekend, is ordinary. Two usual gaps are added, because a
     # run's time may be the start of its interval, and one late run is not yet silence.
     recurring = gaps[len(gaps) * 9 // 10]
-    usual = timedelta(seconds=median(gap.total_seconds() for gap in gaps))
+    usual = median(gaps)  # type: ignore[type-var]
     return max(recurring + 2 * usual, _LEAST_SILENCE)

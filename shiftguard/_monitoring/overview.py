@@ -33,7 +33,7 @@ def summarise_gates(timelines: Sequence[GateTimeline]) -> Summary:
     counts = Counter(gate.standing for gate in gates)
     urgent = sum(gate.needs_a_look for gate in gates)
     verb = "needs" if urgent == 1 else "need"
-    cards = [card for each in timelines for card in each.cards(quoted(each.gate.name, 200) + ",")]
+    cards = [card for each in timelines for card in each.cards(quoted(each.gate.name, 200) + ", ")]
     more = sum(len(gate.open) for gate in gates) - len(cards)
     steps = [step for state, step in _NEXT_STEPS.items() if state in counts]
     steps += [f"{more:,} more are open, and `shiftguard overview --json` lists all."] * bool(more)
@@ -118,9 +118,11 @@ def _why(timeline: GateTimeline, *, is_alone: bool = False) -> str:
     """Unless it stands alone, it repeats no cause that an open item gives."""
     gate, parts = timeline.gate, timeline.troubles()
     last = gate.runs[-1:]
-    is_told = any(item.run is run or run.status == "pass" for item in gate.open for run in last)
+    is_told = any(
+        item.latest.run is run or run.status == "pass" for item in gate.open for run in last
+    )
     if is_alone:
-        parts += [item.cause(values=timeline.values) for item in gate.open if item.run is None]
+        parts += [x.latest.cause(values=timeline.values) for x in gate.open if not x.latest.run]
     if is_alone or not is_told:
         parts += [run.text for run in timeline.runs[-1:]]
     promoted = [each for each in gate.between_runs if each.kind == "promoted"]
@@ -138,10 +140,10 @@ def _item_dict(item: OpenItem, values: bool) -> dict[str, Any]:
     card = card_of(item, item.open, values=values)
     return {
         "state": item.state,
-        "since": item.since.isoformat(),
+        "since": item.cases[0].time.isoformat(),
         "runs": len(item.cases),
         "unanswered": len(item.open),
-        "run_id": item.event.run_id,
+        "run_id": item.latest.event.run_id,
         "cause": card.cause,
         "commands": {each.label: each.command for each in card.choices if each.command},
     }

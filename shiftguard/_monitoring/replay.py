@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import json
 import os
+import re
 import warnings
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from contextlib import closing
 from dataclasses import dataclass, field, replace
 from datetime import timedelta
-from typing import Any
+from typing import Any, Self
 
 import pandas as pd
 
@@ -19,20 +22,32 @@ from shiftguard._core.options import ARGUMENTS, Options
 from shiftguard._core.phrases import listed
 from shiftguard._core.results.backtest import Backtest
 from shiftguard._gate.checker import Checker
-from shiftguard._gate.ledger import Ledger, Run, read_ledger
+from shiftguard._gate.ledger import Ledger, Run
+from shiftguard._gate.live import LivePeriod
 from shiftguard._gate.schedule import parse_label_delay
 from shiftguard._gate.store import RowStore
 from shiftguard._monitoring import suggestion
-from shiftguard._monitoring.gate_status import GateStatus, read_gate
+from shiftguard._monitoring.gate_status import read_whole_gate
 from shiftguard._monitoring.replayed import parse_window, read_table
-from shiftguard._monitoring.run_names import labels
-from shiftguard._monitoring.timelines import GateTimeline
+from shiftguard._monitoring.timelines import GateTimeline, labels
 from shiftguard._monitoring.trend import FEWEST_PERIODS, Trend, find_trend
 from shiftguard._report.forms.plain_text import plain_text
 from shiftguard._report.report import Report
-from shiftguard._report.timeline import timeline_html, timeline_text
+from shiftguard._report.store.encoding import plain
+from shiftguard._report.timeline.page import timeline_page
+from shiftguard._report.timeline.replay import entries_of, summarise_replay
 from shiftguard._report.wording.about import promotions
+from shiftguard._report.wording.outline import Summary
 from shiftguard._sources.opening import opened
+
+FORMAT_VERSION = 1
+
+#: Among a report's metadata, the facts in which a gate names periods.
+_DATED_FACTS = {
+    *("fault_since", "matured_labels", "training"),
+    *("period_start", "period_end", "run_id", "report_folder"),
+}
+_DATE = re.compile(r"\d{4}-\d\d-\d\d(?:[T ]\d\d[\d:]*\d(?:[+-]\d\d:\d\d)?)?")
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,23 +71,17 @@ class Replay:
     backtest: Backtest | None = None
     #: The length of a rolling reference, in words. None for a fixed one.
     window: str | None = None
-    #: The gate's name, where the periods are the runs of a history.
-    gate: str | None = None
-    #: How that gate stands, which its timeline then shows.
-    _status: GateStatus | None = field(default=None, repr=False)
 
     @classmethod
     def from_history(cls, folder: str | os.PathLike[str]) -> Replay:
         """The runs that a pipeline recorded in a history folder, each as one period."""
-        gate = read_gate(folder, runs=0)
-        if gate.judged and not gate.problems:
-            return replace(replay_of_runs(gate.judged), _status=gate)
-        ledger = read_ledger(folder)
-        if ledger.damage:
-            raise InputError(next(iter(ledger.damage.values())))
-        failed = [each.reason for each in (*ledger.failures, *(x.last_try for x in ledger.runs))]
-        ending = f" with a verdict. The last try failed: {failed[-1]}" if failed else "."
-        raise SourceError(f"No run is recorded in {shown(folder)}{ending}")
+        gate = read_whole_gate(folder)
+        if not gate.judged:
+            failed = "".join(
+                f" The last try failed: {x.latest.event.reason}" for x in gate.open[:1]
+            )
+            raise SourceError(f"No run is recorded in {shown(folder)} with a verdict.{failed}")
+        return RecordedRuns.of(GateTimeline(gate))
 
     def to_frame(self) -> pd.DataFrame:
         """One row per period. A measure that a period lacks is NaN."""
@@ -94,11 +103,13 @@ class Replay:
                 f"exclude names {listed(sorted(map(str, unknown)))}, which `periods` does not. "
                 f"The periods are {listed(self.periods)}."
             )
-        pairs = zip(self.periods, self.reports, strict=True)
-        kept = [None if period in excluded else report for period, report in pairs]
-        ordinary = _full_periods([report for report in kept if report], compared=True)
-        if since := _since_promotion(self.reports):
-            recent = _full_periods([report for report in kept[since:] if report], compared=True)
+        pairs = list(zip(self.periods, self.reports, strict=True))
+        ordinary, since = (
+            _compared(x for x in pairs if x[0] not in excluded),
+            _latest_reference(self),
+        )
+        if since:
+            recent = _compared(x for x in pairs[since:] if x[0] not in excluded)
             if len(recent) >= suggestion.FEWEST_PERIODS:
                 ordinary, how = recent, f"come from the {len(recent)} periods since"
             else:
@@ -121,19 +132,78 @@ class Replay:
 
     def to_html(self, *, values: bool = True) -> str:
         """The timeline as one self-contained page. `values=False` leaves out all raw values."""
-        if self._status:
-            return GateTimeline(self._status, values=values).html({}, self)
-        return timeline_html(self, values=values)
+        return self._shown(values)._page()
+
+    def to_dict(self, *, values: bool = True) -> dict[str, Any]:
+        """As JSON values. `values=False` leaves out all raw values."""
+        return self._shown(values)._as_dict()
 
     def _repr_html_(self) -> str:
-        if self._status:
-            return GateTimeline(self._status).html({}, self, notebook=True)
-        return timeline_html(self, notebook=True)
+        return self._page(notebook=True)
 
     def __str__(self) -> str:
-        if self._status:
-            return plain_text(GateTimeline(self._status).summary(self))
-        return timeline_text(self)
+        return plain_text(self._summary())
+
+    def _summary(self, *, is_page: bool = False) -> Summary:
+        return summarise_replay(self, is_page=is_page)
+
+    def _page(self, **context: Any) -> str:
+        return timeline_page(self._summary(is_page=True), entries_of(self), **context)
+
+    def _as_dict(self) -> dict[str, Any]:
+        backtest = self.backtest and plain(self.backtest) | {"totals": plain(self.backtest.totals)}
+        return {
+            "format_version": FORMAT_VERSION,
+            "trend": plain(self.trend),
+            "skipped": plain(self.skipped),
+            "promotions": [self.periods[place] for place in promotions(self.reports)],
+            "backtest": backtest,
+            "periods": [
+                {"period": period, "report": report.to_dict()}
+                for period, report in zip(self.periods, self.reports, strict=True)
+            ],
+        }
+
+    def _shown(self, values: bool) -> Self:
+        return self if values else self._without_values()
+
+    def _without_values(self) -> Self:
+        """A period's date is a value of the time column, so it is numbered wherever it stands."""
+        names = {period: f"period {place}" for place, period in enumerate(self.periods, 1)}
+        periods, trend = tuple(names.values()), self.trend
+        if trend and trend.period:
+            name = names[trend.period]
+            trend = replace(trend, period=name, evidence=trend.evidence.replace(trend.period, name))
+        return replace(
+            self,
+            periods=periods,
+            reports=tuple(_undated(each.without_values(), names) for each in self.reports),
+            trend=trend,
+            backtest=self.backtest and replace(self.backtest, periods=periods),
+        )
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class RecordedRuns(Replay):
+    """A `Replay` of a history, which also shows how its gate stands."""
+
+    _timeline: GateTimeline = field(repr=False)
+
+    @classmethod
+    def of(cls, timeline: GateTimeline) -> RecordedRuns:
+        return cls(**vars(replay_of_runs(timeline.gate.judged)), _timeline=timeline)
+
+    def _summary(self, *, is_page: bool = False) -> Summary:
+        return self._timeline.summary(self)
+
+    def _page(self, **context: Any) -> str:
+        return self._timeline.html({}, self, **context)
+
+    def _as_dict(self) -> dict[str, Any]:
+        return super()._as_dict() | self._timeline.to_dict()
+
+    def _without_values(self) -> Self:
+        return replace(super()._without_values(), _timeline=replace(self._timeline, values=False))
 
 
 def replay(
@@ -187,88 +257,93 @@ def replay(
         settings = with_model_task(settings)
     length = None if window is None else parse_window(window)
     delay = parse_label_delay(label_delay, length, settings)
-    with RowStore() as store:
+    with closing(RowStore()) as store:
         with opened(reference) as old, opened(history) as new:
             table, names, skipped = read_table(store, (old, new), settings, every, length, delay)
-        return run_through(Checker(table, Ledger(), as_policy(policy)), names, skipped, progress)
+        origin = LivePeriod(0, table, Ledger(), as_policy(policy))
+        return run_through(list(map(origin.at, names)), skipped, progress)
 
 
 def run_through(
-    checker: Checker,
-    names: Mapping[int, str],
+    periods: Sequence[LivePeriod],
     skipped: dict[str, str],
     progress: Callable[[str], None] | None = None,
 ) -> Replay:
     """Have a gate in memory check these periods in their order, and backtest its model on them."""
-    numbers, window, backtester = list(names), checker.schedule.window, None
-    if checker.table.options.model is not None:
+    length, backtester = periods[0].schedule.window, None
+    window = length and in_words(length)
+    if periods[0].table.options.model is not None:
         from shiftguard._monitoring.backtest import Backtester
 
-        backtester = Backtester(checker.sound, numbers[0])
+        backtester = Backtester(periods[0])
     reports = []
-    for place, number in enumerate(numbers, 1):
+    for place, period in enumerate(periods, 1):
         if progress is not None:
-            progress(f"period {place} of {len(numbers)}: {names[number]}")
-        report = checker.check(number)
+            progress(f"period {place} of {len(periods)}: {period.name}")
+        report = Checker(period).check()
         if backtester is not None:
-            backtester.score(number)
-            if place < len(numbers):
-                backtester.retrain(number, numbers[place], report)
-        if window is not None:  # A weight for every row of every window would outgrow the history.
+            backtester.score(period)
+            if place < len(periods):
+                backtester.retrain(period, periods[place], report)
+        if window:  # A weight for every row of every window would outgrow the history.
             bare = report.weights and replace(
                 report.weights, sample_weight=None, training_weight=None
             )
             report = replace(report, weights=bare, reference_keys=None)
-            report = report.with_metadata(window=in_words(window))  # So none counts as promoted.
+            report = report.with_metadata(window=window)  # So none counts as promoted.
         reports.append(report)
-    periods, blocks = list(names.values()), sum(not report.holds() for report in reports)
-    result = _summarise(
-        periods, reports, skipped, backtester.result(periods, blocks) if backtester else None
-    )
-    return replace(result, window=window and in_words(window))
+    names, blocks = tuple(each.name for each in periods), sum(not x.holds() for x in reports)
+    backtest = backtester.result(names, blocks) if backtester else None
+    return _with_trend(Replay(names, tuple(reports), None, skipped, backtest, window))
 
 
 def replay_of_runs(runs: Sequence[Run]) -> Replay:
-    result = _summarise(labels(runs), [run.report for run in runs], {})
-    facts = runs[-1].report.metadata if runs else {}
-    return replace(result, gate=str(facts.get("gate", "")), window=facts.get("window"))
+    reports = tuple(run.report for run in runs)
+    window = reports[-1].metadata.get("window") if reports else None
+    return _with_trend(Replay(tuple(labels(runs)), reports, None, {}, window=window))
 
 
-def _summarise(
-    periods: Sequence[str],
-    reports: list[Report],
-    skipped: dict[str, str],
-    backtest: Backtest | None = None,
-) -> Replay:
-    # A new reference is itself a step in every measure.
-    if since := _since_promotion(reports):
+def _with_trend(replay: Replay) -> Replay:
+    """And with a note on what its periods are too few for."""
+    pairs, skipped = list(zip(replay.periods, replay.reports, strict=True)), replay.skipped
+    since = _latest_reference(replay)
+    if since:  # A new reference is itself a step in every measure.
         skipped["periods before the last promotion"] = (
             "They were measured against another reference, so the trend leaves them out."
         )
-    full = _full_periods(reports[since:])
-    period_of = {id(report): period for period, report in zip(periods, reports, strict=True)}
-    trend = find_trend([period_of[id(report)] for report in full], full)
+    full = _full(pairs[since:])
+    trend = find_trend(list(full), list(full.values()))
     if trend is None:
-        compared = sum(report.shift is not None for report in full)
-        skipped["trend"] = _too_few("Telling a break from drift", FEWEST_PERIODS, compared)
-    if (compared := len(_full_periods(reports, compared=True))) < suggestion.FEWEST_PERIODS:
-        skipped["policy"] = _too_few("Suggesting limits", suggestion.FEWEST_PERIODS, compared)
-    return Replay(tuple(periods), tuple(reports), trend, skipped, backtest)
+        count = len(_compared(pairs[since:]))
+        skipped["trend"] = _too_few("Telling a break from drift", FEWEST_PERIODS, count)
+    count = len(_compared(pairs))
+    if count < suggestion.FEWEST_PERIODS:
+        skipped["policy"] = _too_few("Suggesting limits", suggestion.FEWEST_PERIODS, count)
+    return replace(replay, trend=trend)
 
 
-def _since_promotion(reports: Sequence[Report]) -> int:
+def _latest_reference(replay: Replay) -> int:
     """The position of the first report on the latest reference."""
-    return (promotions(reports) or [0])[-1]
+    return max(promotions(replay.reports), default=0)
 
 
-def _full_periods(reports: list[Report], *, compared: bool = False) -> list[Report]:
+def _full(periods: Iterable[tuple[str, Report]]) -> dict[str, Report]:
     """Those with at least half the usual rows: a short one differs more by chance alone."""
-    least = pd.Series([report.incoming_rows for report in reports]).median() / 2
-    return [
-        report
-        for report in reports
-        if report.incoming_rows >= least and (report.shift is not None or not compared)
-    ]
+    reports = dict(periods)
+    least = pd.Series([report.incoming_rows for report in reports.values()]).median() / 2
+    return {period: report for period, report in reports.items() if report.incoming_rows >= least}
+
+
+def _compared(periods: Iterable[tuple[str, Report]]) -> list[Report]:
+    return [report for report in _full(periods).values() if report.shift is not None]
+
+
+def _undated(report: Report, names: Mapping[str, str]) -> Report:
+    """With these `names` in place of the periods that a gate has spoken of."""
+    facts = {key: report.metadata[key] for key in _DATED_FACTS.intersection(report.metadata)}
+    said = _DATE.sub(lambda date: names.get(date[0], "…"), json.dumps([report.warnings, facts]))
+    cautions, facts = json.loads(said)
+    return replace(report, warnings=tuple(cautions)).with_metadata(**facts)
 
 
 def _too_few(task: str, needed: int, found: int) -> str:

@@ -168,10 +168,11 @@ def read_table(
     )
     for name, rows in periods.items():
         schedule.names[schedule.period_at(int(positions[len(old_frame) + rows[0]]))] = name
-    table = TableView(store, schedule, options)
+    table = TableView(schedule, options, store)
     table.head, table.batch_head = (each.head(0) for each in heads)
     cuts = [-1, *schedule.cuts(schedule.period_at(0), max(schedule.names))]
-    table.place(((chunk, positions[rows]) for chunk, rows in store.pieces()), cuts)
+    pieces = store.pieces(np.ones(store.rows, bool))
+    table.place(((chunk, positions[rows]) for chunk, rows in pieces), cuts)
     return table, schedule.names, skipped
 
 

@@ -16,7 +16,6 @@ from shiftguard._core.files import exists, shown
 from shiftguard._gate.items import Case, OpenItem, open_items
 from shiftguard._gate.ledger import read_run
 from shiftguard._gate.log import Event
-from shiftguard._gate.status import gravest_first
 from shiftguard._monitoring.gate_status import GateStatus, read_gates, worst_first
 from shiftguard.airflow._discovery import MayRead, Task, output_dirs, pushed
 from shiftguard.airflow._link import FOLDER_KEY, TaskInstance
@@ -66,7 +65,7 @@ def with_ended_waits(gate: GateStatus) -> GateStatus:
     for run in waits:
         if run.answer and run.run_id not in alive:
             gate.ledger.add(replace(run.answer, kind="timed_out", link=None))
-    return replace(gate, open=tuple(gravest_first(open_items(gate.ledger))))
+    return replace(gate, open=tuple(open_items(gate.ledger)))
 
 
 def _gates_under(root: str, tasks: set[Task], succeeded: set[Task]) -> list[GateStatus]:

@@ -271,7 +271,7 @@ def test_a_wait_that_is_failed_from_outside_or_outlives_its_time_is_an_open_bloc
     failed.operator.on_failure_callback[-1](failed.context | {"task": failed.operator})
     for task in (failed, forgotten):
         (item,) = read_gate(task.history).open
-        assert (item.state, item.waiting, item.answers) == ("timed out", [], ["allow", "reject"])
+        assert (item.state, item.waiting) == ("timed out", [])
 
 
 def test_a_notice_that_lasts_calls_its_notifier_once(tmp_path):

@@ -218,7 +218,10 @@ def test_a_task_that_fails_after_its_check_is_an_open_error(run, files, against)
         )
     assert run(dag).states["typo"] == "failed"
     gates = {gate.path[-1]: gate for gate in read_gates(Path(against["output_dir"], dag.dag_id))}
-    assert (gates["typo"].state, "usaul" in gates["typo"].open[0].event.reason) == ("error", True)
+    assert (gates["typo"].state, "usaul" in gates["typo"].open[0].latest.event.reason) == (
+        "error",
+        True,
+    )
     assert (gates["own"].state, len(told)) == ("block", 1)
 
 

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 import shiftguard as sg
-from shiftguard._gate import recording
+from shiftguard._gate import log
 from tests.gate.weeks import ROWS, codes, gate_in, orders, recorded, start
 
 TABLE = orders(10)
@@ -125,9 +125,9 @@ def test_a_feed_that_has_stopped_blocks_the_next_run_but_not_a_retry(tmp_path, m
     assert gate.check(TABLE).holds()
     assert gate.check(TABLE).holds()
 
-    last_week, as_utc = datetime.now(UTC) - timedelta(days=7), recording.as_utc
+    last_week, as_utc = datetime.now(UTC) - timedelta(days=7), log.as_utc
     with monkeypatch.context() as patch:
-        patch.setattr(recording, "as_utc", lambda time: as_utc(time or last_week))
+        patch.setattr(log, "as_utc", lambda time: as_utc(time or last_week))
         gate_in(tmp_path).check(TABLE)
     report = gate_in(tmp_path).check(TABLE)
     assert (report.metadata["run_id"], report.incoming_rows) == ("2024-03-11", 0)

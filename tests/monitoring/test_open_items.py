@@ -17,7 +17,9 @@ AGE, PLAN = blocked_for("age"), blocked_for("plan")
 def opened(history, **options):
     """Each open item's state, the age of its first run, and its runs in all and unanswered."""
     items = read_gate(history, **options).open
-    return [(i.state, (days_ago(0) - i.since).days, len(i.cases), len(i.open)) for i in items]
+    return [
+        (i.state, (days_ago(0) - i.cases[0].time).days, len(i.cases), len(i.open)) for i in items
+    ]
 
 
 def test_a_lasting_fault_is_one_item_from_its_first_day_answered_or_not(tmp_path):

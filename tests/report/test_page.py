@@ -10,7 +10,6 @@ from shiftguard._cli import demo
 from shiftguard._core.results.backtest import Backtest
 from shiftguard._core.results.features import Profile
 from shiftguard._monitoring.trend import Trend
-from shiftguard._report.timeline import timeline_dict, timeline_html, timeline_text
 from tests.report import reports
 
 HOSTILE = "\"'></title></style></svg><img src=x onerror=alert(1)><script>alert(2)</script>{{7*7}}"
@@ -48,7 +47,7 @@ def test_the_page_follows_the_reader_s_colour_scheme(open_page):
 def test_hostile_names_and_values_stay_text(open_page):
     report = reports.report(names=(HOSTILE, "b"), value=HOSTILE, classes=(HOSTILE, "z"))
     report = report.allow(HOSTILE, by=HOSTILE)
-    timeline = timeline_html(replay_of(report, reports.bad_batch(HOSTILE), period=HOSTILE))
+    timeline = replay_of(report, reports.bad_batch(HOSTILE), period=HOSTILE).to_html()
     # The notebook cell has no content security policy to fall back on.
     for html in (report.to_html(), "<meta charset=utf-8>" + report._repr_html_(), timeline):
         page = open_page(html)
@@ -69,7 +68,7 @@ def test_a_notebook_cell_leaves_the_notebook_s_own_styles_alone(open_page):
 
 def test_a_timeline_marks_every_period_even_those_that_could_not_be_compared(open_page):
     replay = replay_of(reports.report(), reports.bad_batch(), reports.report())
-    page = open_page(timeline_html(replay), PHONE)
+    page = open_page(replay.to_html(), PHONE)
     assert "sudden break from 2025-01-02" in page.inner_text("h1")
     assert page.locator(".strip i").count() == 3
     assert page.locator("svg").first.locator("circle").count() == 2
@@ -78,7 +77,7 @@ def test_a_timeline_marks_every_period_even_those_that_could_not_be_compared(ope
 
 def test_a_timeline_without_values_names_neither_periods_nor_values():
     replay = replay_of(reports.report(value="S3CRET"), reports.bad_batch("S3CRET"), period="S3CRET")
-    for render in (timeline_html, timeline_text, timeline_dict):
+    for render in (sg.Replay.to_html, sg.Replay.to_dict):
         assert "S3CRET" in str(render(replay))
         assert "S3CRET" not in str(render(replay, values=False))
 
@@ -103,7 +102,7 @@ def test_no_two_labels_of_a_chart_overlap(open_page, label):
     cells = [(5, True), (6, True), (7, True), (20, True), (4, True), (20, False)]
     profiles = tuple(profile(name, *form) for name, form in zip("abcdef", cells, strict=True))
     report = replace(reports.report(names=tuple("abcdef")), profiles=profiles)
-    timelines = [timeline_html(replay_of(*[report] * count, period=label)) for count in (2, 4, 6)]
+    timelines = [replay_of(*[report] * count, period=label).to_html() for count in (2, 4, 6)]
     for html in (report.to_html(), *timelines):
         for viewport in (LAPTOP, PHONE):
             page = open_page(html, viewport)
@@ -115,7 +114,7 @@ def test_a_timeline_shows_who_allowed_a_run_and_who_promoted_its_batch(open_page
     promotion = {"by": "ben", "time": "2025-01-02T09:00:00+00:00", "reason": "new market"}
     old = reports.report().with_metadata(reference_fingerprint="old")
     new = old.with_metadata(reference_fingerprint="new", promotion=promotion)
-    page = open_page(timeline_html(replay_of(old, old.allow("expected", by="ana"), new, new)))
+    page = open_page(replay_of(old, old.allow("expected", by="ana"), new, new).to_html())
     assert "Allowed by ana" in page.inner_text(".periods")
     assert "2025-01-03: A new reference, promoted by ben" in page.inner_text(".promotions")
     assert page.locator(".strip > :nth-child(3).promotion").count() == 1
@@ -125,13 +124,13 @@ def test_a_timeline_shows_its_backtest_in_every_form():
     replay = replay_of(reports.report(), reports.bad_batch(), period="S3CRET")
     losses = {"never": (0.5, None), "always": (0.75, None), "gate": (0.25, 0.1)}
     replay = replace(replay, backtest=Backtest("MAE", replay.periods, (10, 10), losses, 2))
-    assert re.search(r"Obeying the gate +0.25", timeline_text(replay))
-    assert "S3CRET1: 0.5, block" in timeline_html(replay).partition("against always")[2]
-    hidden = timeline_dict(replay, values=False)
+    assert re.search(r"Obeying the gate +0.25", str(replay))
+    assert "S3CRET1: 0.5, block" in replay.to_html().partition("against always")[2]
+    hidden = replay.to_dict(values=False)
     assert hidden["backtest"]["totals"]["always"] == 0.75
-    assert "S3CRET" not in str(hidden) + timeline_html(replay, values=False)
+    assert "S3CRET" not in str(hidden) + replay.to_html(values=False)
 
 
 def test_a_reference_that_changes_with_every_run_is_not_called_promoted():
     rolling = [reports.report().with_metadata(reference_fingerprint=str(day)) for day in range(6)]
-    assert timeline_dict(replay_of(*rolling))["promotions"] == []
+    assert replay_of(*rolling).to_dict()["promotions"] == []

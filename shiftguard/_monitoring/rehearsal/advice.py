@@ -5,12 +5,12 @@ from __future__ import annotations
 import json
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from shiftguard._compare.policy.policy import Policy
 from shiftguard._core.errors import InputError
 from shiftguard._core.phrases import counted, listed, quoted
-from shiftguard._core.results.verdict import Action
+from shiftguard._gate.findings import blocking, in_a_row, subjects_of
 from shiftguard._monitoring.rehearsal.drill import Planted
 from shiftguard._report.report import Report
 
@@ -65,16 +65,11 @@ class Advice:
 
 def questions_in(reports: Sequence[Report]) -> tuple[Question, ...]:
     """As in a gate's overview, a block goes on while it has a column in common throughout."""
-    questions: list[Question] = []
-    shared: set[str] = set()
-    for place, report in enumerate(reports):
-        blocks = [each for each in report.verdict.reasons if each.action == Action.BLOCK]
-        subjects = {name for each in blocks for name in each.columns or (f"({each.code})",)}
-        if shared & subjects:
-            questions[-1] = replace(questions[-1], periods=questions[-1].periods + 1)
-        elif blocks:
-            questions.append(Question(place, 1, blocks[0].code, blocks[0].columns))
-        shared = shared & subjects or subjects
+    blocks = [blocking(report.verdict.reasons) for report in reports]
+    questions = []
+    for places in in_a_row(range(len(reports)), lambda place: subjects_of(blocks[place])):
+        first = blocks[places[0]][0]
+        questions.append(Question(places[0], len(places), first.code, first.columns))
     return tuple(questions)
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, dataclass, fields, replace
-from functools import cached_property, partial
+from functools import cached_property
 from itertools import islice
 from zlib import crc32
 
@@ -14,9 +14,12 @@ import pandas as pd
 from shiftguard._api import check_faults, compare_with
 from shiftguard._compare.policy.policy import Policy
 from shiftguard._core.options import LEAST_ROWS, Options
-from shiftguard._core.results.verdict import Action, Reason, Verdict
+from shiftguard._core.results.verdict import Reason, Verdict
+from shiftguard._gate.baseline import options_for
 from shiftguard._gate.checker import Checker
-from shiftguard._gate.findings import Finding, unanswered
+from shiftguard._gate.findings import Finding, blocking, unanswered
+from shiftguard._gate.live import LivePeriod
+from shiftguard._gate.table import Stretch
 from shiftguard._labels.target import read_target
 from shiftguard._monitoring.rehearsal.faults import FAULTS, Fault, Site
 from shiftguard._sources.base import joined
@@ -136,7 +139,7 @@ class Stage:
         return ("notice", news[0].code) if news else ("missed", None)
 
     def blocks(self, verdict: Verdict) -> list[Reason]:
-        return [x for x in verdict.reasons if x.action == Action.BLOCK and self._counts(x)]
+        return list(filter(self._counts, blocking(verdict.reasons)))
 
     def _notices(self, verdict: Verdict) -> list[Finding]:
         notices = filter(self._counts, verdict.notices)
@@ -147,19 +150,18 @@ class Stage:
 
 
 def run_drill(
-    checker: Checker,
-    last: int,
+    last: LivePeriod,
     columns: Sequence[str],
     skipped: dict[str, str],
     progress: Callable[[str], None],
 ) -> Drill:
-    """On the batch as a whole and on these columns, once the checker has come to period `last`."""
+    """On the batch as a whole and on these columns, once the period `last` has been checked."""
     # What has cried wolf by now counts, as it will for the periods to come.
-    recent = partial(_stages, checker, last, checker.sound.options(last + 1).episodes)
-    stages = label_stages = list(islice(recent(of_labels=False), _PERIODS))
-    target = checker.table.options.target
-    if checker.sound.has_late_labels and target in columns:
-        label_stages = list(islice(recent(of_labels=True), _PERIODS))
+    episodes = options_for(last.at(last.number + 1)).episodes
+    stages = label_stages = list(islice(_stages(last, episodes, of_labels=False), _PERIODS))
+    target = last.table.target
+    if last.has_late_labels and target in columns:
+        label_stages = list(islice(_stages(last, episodes, of_labels=True), _PERIODS))
     trials: list[Planted] = []
     if not stages:
         skipped["the drill"] = "No recent period passes the checks, so none can take a fault."
@@ -168,7 +170,7 @@ def run_drill(
         skipped["the drill of the labels"] = "No recent period has sound and final labels."
     for place, column in enumerate([None, *columns], 1):
         progress(f"drill {place} of {len(columns) + 1}")
-        own = label_stages if column is not None and column == target else stages
+        own = label_stages if column == target else stages
         sorts = own[0].sorts(column) if own else frozenset()
         found = (_trial(own, column, fault) for fault in FAULTS if fault.strikes in sorts)
         trials += filter(None, found)
@@ -193,46 +195,48 @@ def _trial(stages: Sequence[Stage], column: str | None, fault: Fault) -> Planted
 
 
 def _stages(
-    checker: Checker, last: int, episodes: tuple[Reason, ...] | None, *, of_labels: bool
+    last: LivePeriod, episodes: tuple[Reason, ...] | None, *, of_labels: bool
 ) -> Iterator[Stage]:
     """The latest first. Untouched, each passes the checks, so a block is the fault's doing."""
-    sound, table = checker.sound, checker.table
-    for number in reversed(sound.window(last + 1)):
-        period, whole = checker.ledger[number], sound.whole(number)
-        has_final_labels = sound.final(number, last) == whole
-        is_too_small = sound.rows_in(number) < max(checker.policy.min_rows, LEAST_ROWS)
-        if unanswered(period.rows.findings) or period.is_held or is_too_small:
+    for period in reversed(last.at(last.number + 1).window):
+        record = period.record
+        is_too_small = period.rows < max(period.policy.min_rows, LEAST_ROWS)
+        if unanswered(record.rows.findings) or record.is_held or is_too_small:
             continue
-        if of_labels and (period.label_faults or not has_final_labels):
+        if of_labels and (record.label_faults or period.final(last.number) != period.whole):
             continue
-        if number < (checker.ledger.first or number):
-            checker.check(number)  # Its own window begins earlier than any that was judged.
-        reference = checker.judge.reference(number, last if of_labels else number)
-        if table.count(reference, labelled=True) < LEAST_ROWS:
-            continue
-        # Both sides are thinned alike, so that the batch still has its usual share of rows.
-        options, policy = replace(sound.options(number), episodes=episodes), checker.policy
-        share = options.max_rows / table.count(reference)
-        share = min(max(share, _BATCH_ROWS / sound.rows_in(number)), 1)
-        rows = table.select([*reference, whole])
-        side, rng = Side(rows), np.random.default_rng(options.seed)
-        settle(side)
-        held = len(rows.rows) / table.count([*reference, whole])
-        kept = joined([each[rng.random(len(each)) < share / held] for each in side.chunks()])
-        if "min_rows" in policy.chosen:
-            policy = policy.with_limits(min_rows=int(policy.min_rows * min(share, held)))
+        if period.ledger.is_before_first(period.number):
+            Checker(period).check()  # Its own window begins earlier than any that was judged.
+        reference = period.reference(last.number if of_labels else period.number)
+        if period.table.count(reference, labelled=True) >= LEAST_ROWS:
+            options = replace(options_for(period), episodes=episodes)
+            stage = _stage(period, reference, options, of_labels)
+            if not stage.blocks(stage.untouched):
+                yield stage
 
-        times = timed_range(kept, str(options.time))[1](kept)
-        clock = checker.schedule.calendar.clock(times).view(np.int64)
-        order = np.argsort(clock, kind="stable")
-        first = np.searchsorted(clock[order], whole.start)
-        before, batch = (kept.iloc[x].reset_index(drop=True) for x in np.split(order, [first]))
-        if sound.has_late_labels and not of_labels:
-            batch = batch.drop(columns=options.target)
-        name, moments = checker.schedule.name(number), pd.Series(clock[order[first:]])
-        stage = Stage(name, before, batch, moments, options, policy, of_labels)
-        if not stage.blocks(stage.untouched):
-            yield stage
+
+def _stage(
+    period: LivePeriod, reference: list[Stretch], options: Options, of_labels: bool
+) -> Stage:
+    table, policy, both = period.table, period.policy, [*reference, period.whole]
+    # Both sides are thinned alike, so that the batch still has its usual share of rows.
+    share = min(max(options.max_rows / table.count(reference), _BATCH_ROWS / period.rows), 1)
+    rows = table.select(both)
+    side, rng = Side(rows), np.random.default_rng(options.seed)
+    settle(side)
+    held = len(rows.rows) / table.count(both)  # Under 1 where the table stays in its engine.
+    kept = joined([each[rng.random(len(each)) < share / held] for each in side.chunks()])
+    if "min_rows" in policy.chosen:
+        policy = policy.with_limits(min_rows=int(policy.min_rows * min(share, held)))
+
+    times = timed_range(kept, str(options.time))[1](kept)
+    clock = period.schedule.calendar.clock(times).view(np.int64)
+    order = np.argsort(clock, kind="stable")
+    earlier, own = np.split(order, [np.searchsorted(clock[order], period.whole.start)])
+    before, batch = (kept.iloc[each].reset_index(drop=True) for each in (earlier, own))
+    if period.has_late_labels and not of_labels:
+        batch = batch.drop(columns=options.target)
+    return Stage(period.name, before, batch, pd.Series(clock[own]), options, policy, of_labels)
 
 
 def _changed_share(batch: pd.DataFrame, broken: pd.DataFrame, column: str | None) -> float:

@@ -8,7 +8,7 @@ import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from numbers import Integral
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -16,12 +16,14 @@ from shiftguard._core.durations import DAY, seconds_in
 from shiftguard._core.errors import InputError
 from shiftguard._core.phrases import counted, listed
 from shiftguard._core.results.faults import FEWEST_PERIODS
-from shiftguard._gate.checker import Checker
+from shiftguard._gate.live import LivePeriod
+from shiftguard._gate.table import TableView
 from shiftguard._monitoring.rehearsal import advice, wording
 from shiftguard._monitoring.rehearsal.advice import Advice, Question
 from shiftguard._monitoring.rehearsal.drill import Drill, run_drill
 from shiftguard._monitoring.replay import Replay, run_through
-from shiftguard._report.forms.plain_text import plain_text
+from shiftguard._report.store.encoding import plain
+from shiftguard._report.wording.outline import Summary
 from shiftguard._table.reading.names import is_unnamed
 from shiftguard._table.time.periods import MAX_PERIODS
 
@@ -41,34 +43,34 @@ class Rehearsal(Replay):
     questions_a_year: float
     advice: tuple[Advice, ...] = field(repr=False)
 
-    def to_dict(self, *, values: bool = True) -> dict[str, Any]:
-        """As JSON values. `values=False` leaves out all raw values."""
-        return wording.as_dict(self, values=values)
+    def _summary(self, *, is_page: bool = False) -> Summary:
+        return wording.summarise(self, is_page=is_page)
 
-    def to_html(self, *, values: bool = True) -> str:
-        """The timeline and the drill's grid, as one self-contained page."""
-        return wording.page(self, values=values)
+    def _page(self, **context: Any) -> str:
+        return super()._page(**context, **wording.on_page(self.drill.trials))
 
-    def _repr_html_(self) -> str:
-        return wording.page(self, notebook=True)
+    def _as_dict(self) -> dict[str, Any]:
+        own = ("drill", "questions", "advice", "questions_a_year")
+        return super()._as_dict() | {name: plain(getattr(self, name)) for name in own}
 
-    def __str__(self) -> str:
-        return plain_text(wording.summarise(self))
+    def _without_values(self) -> Self:
+        drill = replace(self.drill, periods=("…",) * len(self.drill.periods))
+        return replace(super()._without_values(), drill=drill)
 
 
-def rehearse(checker: Checker, last: int, periods: int, columns: Any, *, values: bool) -> Rehearsal:
+def rehearse(last: LivePeriod, periods: int, columns: Any) -> Rehearsal:
     """Have a gate in memory check so many periods up to `last`, and then drill it."""
     if not isinstance(periods, Integral) or not 1 <= periods <= MAX_PERIODS:
         raise InputError(f"periods={periods!r} must be a whole number from 1 to {MAX_PERIODS:,}.")
-    table, schedule, skipped = checker.table, checker.schedule, {}
+    table, skipped = last.table, {}
     listener = table.options.progress
     table.options = replace(table.options, progress=None)  # Each check's own steps are too many.
-    numbers = _with_a_past(checker, range(last - periods + 1, last + 1))
+    numbers = _with_a_past(last, last.number - periods + 1)
     if len(numbers) < periods:
         skipped[counted(periods - len(numbers), "earlier period")] = (
             "The table does not reach far enough back to give each of them a past."
         )
-    chosen = _drilled(checker, columns, skipped)
+    chosen = _drilled(table, columns, skipped)
     sampled = skipped.get("columns") if columns is None else None
     if sampled and listener:
         listener(sampled)
@@ -79,39 +81,36 @@ def rehearse(checker: Checker, last: int, periods: int, columns: Any, *, values:
             warnings.warn(f"{sampled} Now at {step}.", stacklevel=2)
 
     announce = listener or (warn if sampled else lambda step: None)
-    names = {number: schedule.name(number) for number in numbers}
-    past = run_through(checker, names, skipped, _with_time_left(announce))
-    if not values:
-        past = replace(past, reports=tuple(each.without_values() for each in past.reports))
-    drill = run_drill(checker, last, chosen, past.skipped, _with_time_left(announce))
+    past = run_through(list(map(last.at, numbers)), skipped, _with_time_left(announce))
+    drill = run_drill(last, chosen, skipped, _with_time_left(announce))
     questions = advice.questions_in(past.reports)
-    years = len(numbers) * seconds_in(schedule.calendar.grid.step) / (365.25 * DAY)
+    years = len(numbers) * seconds_in(last.schedule.calendar.grid.step) / (365.25 * DAY)
     return Rehearsal(
         **vars(past),
         drill=drill,
         questions=questions,
         questions_a_year=len(questions) / years,
         advice=(*advice.on_noise(questions, len(numbers)), *advice.on_blind_spots(drill.trials)),
-    )
+    )._shown(last.values)
 
 
-def _with_a_past(checker: Checker, wanted: range) -> range:
+def _with_a_past(last: LivePeriod, first: int) -> range:
     """Without the table's first periods, from which a gate that starts today would only learn."""
-    oldest, last = checker.schedule.first_in_window(wanted[0]), wanted[-1]
-    filled = [number for number in range(oldest, last) if checker.sound.rows_in(number)]
+    oldest = last.schedule.first_in_window(first)
+    filled = [number for number in range(oldest, last.number) if last.at(number).rows]
     if not filled:
         raise InputError(
-            f"The table has no rows in the window before {checker.schedule.name(last)}, so there "
+            f"The table has no rows in the window before {last.name}, so there "
             "is nothing to rehearse. Give a longer history, or a shorter every=."
         )
-    needed = min(FEWEST_PERIODS, wanted[0] - oldest, len(filled))
-    return range(max(wanted[0], filled[needed - 1] + 1), last + 1)
+    needed = min(FEWEST_PERIODS, first - oldest, len(filled))
+    return range(max(first, filled[needed - 1] + 1), last.number + 1)
 
 
-def _drilled(checker: Checker, asked: Any, skipped: dict[str, str]) -> list[str]:
+def _drilled(table: TableView, asked: Any, skipped: dict[str, str]) -> list[str]:
     """The columns to drill, in the table's order. Of many, the label and a sample."""
-    options = checker.table.options
-    names = [name for name in checker.table.columns if not is_unnamed(name)]
+    options = table.options
+    names = [name for name in table.columns if not is_unnamed(name)]
     names = [name for name in names if name not in (options.time, *options.ignore)]
     if asked is None:
         count = max(_COLUMNS_TIMES_WIDTH // max(len(names), 1), _FEWEST_COLUMNS)

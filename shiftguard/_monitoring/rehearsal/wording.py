@@ -1,4 +1,4 @@
-"""A rehearsal as a summary, a page and JSON. It adds the drill to what a replay shows."""
+"""A rehearsal as a summary and a page. It adds the drill to what a replay shows."""
 
 from __future__ import annotations
 
@@ -10,9 +10,7 @@ from typing import Any
 from shiftguard._core.phrases import counted, listed, number, percent
 from shiftguard._monitoring.rehearsal.drill import Planted
 from shiftguard._monitoring.rehearsal.faults import FAULTS
-from shiftguard._report.store.encoding import plain
-from shiftguard._report.timeline.page import PERIODS_LISTED, timeline_page
-from shiftguard._report.timeline.replay import entries_of, summarise_replay, timeline_dict
+from shiftguard._report.timeline.replay import entries_of, summarise_replay
 from shiftguard._report.timeline.runs import stops
 from shiftguard._report.wording.escaping import code
 from shiftguard._report.wording.outline import Section, Summary
@@ -26,10 +24,10 @@ LETTERS = {"block": "B", "quarantine": "Q", "notice": "N", "missed": "-"}
 Grid = dict[str | None, dict[str, list[Planted | None]]]
 
 
-def summarise(found: Rehearsed, *, values: bool = True, is_page: bool = False) -> Summary:
+def summarise(found: Rehearsed, *, is_page: bool) -> Summary:
     """A page lists every period, and draws the grids itself."""
-    past = summarise_replay(found, values=values, most=PERIODS_LISTED)
-    runs, trials = entries_of(found, values), found.drill.trials
+    past = summarise_replay(found, is_page=is_page)
+    runs, trials = entries_of(found), found.drill.trials
     periods = counted(len(runs), "period")
     headline = f"The gate would have blocked nothing in {periods}"
     if found.questions:
@@ -57,24 +55,15 @@ def summarise(found: Rehearsed, *, values: bool = True, is_page: bool = False) -
     )
 
 
-def page(found: Rehearsed, *, values: bool = True, notebook: bool = False) -> str:
-    return timeline_page(
-        summarise(found, values=values, is_page=True),
-        entries_of(found, values),
-        template="rehearsal.html.jinja",
-        notebook=notebook,
-        grids=[(grid, _kinds(grid)) for grid in _grids(found.drill.trials)],
-        faults=FAULTS,
-        letters=LETTERS,
-        code=code,
-    )
-
-
-def as_dict(found: Rehearsed, *, values: bool = True) -> dict[str, Any]:
-    drill = found.drill if values else replace(found.drill, periods=())
-    added = {"drill": drill, "questions": found.questions, "advice": found.advice}
-    rate = {"questions_a_year": found.questions_a_year}
-    return timeline_dict(found, values=values) | plain(added) | rate
+def on_page(trials: Sequence[Planted]) -> dict[str, Any]:
+    """What a rehearsal's page takes beside a timeline's."""
+    return {
+        "template": "rehearsal.html.jinja",
+        "grids": [(grid, _kinds(grid)) for grid in _grids(trials)],
+        "faults": FAULTS,
+        "letters": LETTERS,
+        "code": code,
+    }
 
 
 def _notices(found: Rehearsed) -> list[tuple[str, str]]:

@@ -7,6 +7,8 @@ from collections.abc import Sequence
 from shiftguard._core.phrases import counted, number, percent
 from shiftguard._core.results.backtest import STRATEGIES, Backtest
 from shiftguard._core.results.verdict import Estimate
+from shiftguard._report.timeline.page import points
+from shiftguard._report.timeline.runs import Entry
 from shiftguard._report.wording.escaping import printable
 from shiftguard._report.wording.outline import Course, Section
 
@@ -17,9 +19,8 @@ _FEWEST_PERIODS = 6
 _NEGLIGIBLE = 0.005
 
 
-def backtest_section(backtest: Backtest, periods: Sequence[str], actions: Sequence[str]) -> Section:
-    """`periods` and `actions` are those of the latest periods, which are the ones drawn."""
-    totals = backtest.totals
+def backtest_section(backtest: Backtest, drawn: Sequence[Entry]) -> Section:
+    """Its charts have only the latest periods, which are `drawn`."""
     sentences = [
         f"The model's {backtest.loss} on each period, when trained only on earlier ones. Lower is "
         f"better. The gate blocked {counted(backtest.blocks, 'period')}."
@@ -34,21 +35,9 @@ def backtest_section(backtest: Backtest, periods: Sequence[str], actions: Sequen
         numeric=(1,),
         rows=[
             (STRATEGIES[name].capitalize(), "not scored" if loss is None else number(loss, 4))
-            for name, loss in totals.items()
+            for name, loss in backtest.totals.items()
         ],
-        charts=[
-            Course(
-                f"Loss that the gate saved, against {STRATEGIES[rival]}",
-                periods,
-                [
-                    None if saved is None else Estimate(saved, saved, saved)
-                    for saved in _savings(backtest, rival)[-len(periods) :]
-                ],
-                actions,
-                limits=[0.0] * len(periods),
-            )
-            for rival in _RIVALS
-        ],
+        charts=[_chart(backtest, rival, drawn) for rival in _RIVALS],
     )
 
 
@@ -62,6 +51,16 @@ def conclusion(backtest: Backtest, periods: Sequence[str]) -> str:
         )
     said = " ".join(_against(backtest, rival, periods) for rival in _RIVALS)
     return f"{said} That is by the {backtest.loss} of {counted(scored, 'sound period')}."
+
+
+def _chart(backtest: Backtest, rival: str, drawn: Sequence[Entry]) -> Course:
+    return Course(
+        title=f"Loss that the gate saved, against {STRATEGIES[rival]}",
+        periods=[each.period for each in drawn],
+        estimates=points(_savings(backtest, rival)[-len(drawn) :]),
+        actions=[each.state for each in drawn],
+        limits=[0.0] * len(drawn),
+    )
 
 
 def _against(backtest: Backtest, rival: str, periods: Sequence[str]) -> str:
@@ -107,11 +106,9 @@ def _typical_saving(backtest: Backtest, rival: str) -> Estimate:
 
 def _savings(backtest: Backtest, rival: str) -> list[float | None]:
     """None for a period that is broken, or that some strategy could not score."""
-    by_period = zip(_sound(backtest), *backtest.losses.values(), strict=True)
-    is_scored = [is_sound and None not in losses for is_sound, *losses in by_period]
-    periods = zip(backtest.losses[rival], backtest.losses["gate"], is_scored, strict=True)
-    return [(loss or 0.0) - (gated or 0.0) if counts else None for loss, gated, counts in periods]
-
-
-def _sound(backtest: Backtest) -> Sequence[bool]:
-    return backtest.sound or [True] * len(backtest.periods)
+    savings = []
+    for place, losses in enumerate(zip(*backtest.losses.values(), strict=True)):
+        is_scored = None not in losses and (not backtest.sound or backtest.sound[place])
+        loss_of = dict(zip(backtest.losses, losses, strict=True))
+        savings.append(loss_of[rival] - loss_of["gate"] if is_scored else None)
+    return savings

@@ -17,7 +17,6 @@ from shiftguard._report.wording.outline import Course, Section, Summary
 from shiftguard._report.wording.sections.matured import matured
 
 PERIODS_DRAWN = 1_000
-PERIODS_LISTED = 500
 
 
 def timeline_page(
@@ -37,6 +36,11 @@ def timeline_page(
         sections.insert(place, Section("measures", "Measures", charts=charts))
     summary = replace(summary, sections=sections)
     return render(template, notebook=notebook, summary=summary, runs=runs, breaks=breaks, **context)
+
+
+def points(values: Sequence[float | None]) -> list[Estimate | None]:
+    """For a chart of figures that have no interval."""
+    return [None if value is None else Estimate(value, value, value) for value in values]
 
 
 def _measures(runs: Sequence[Entry], breaks: Sequence[int]) -> Iterator[Course]:
@@ -68,5 +72,4 @@ def _measures(runs: Sequence[Entry], breaks: Sequence[int]) -> Iterator[Course]:
     seen = [
         late.get(name, x.observed if x else None) for name, x in zip(periods, costs, strict=True)
     ]
-    points = [None if value is None else Estimate(value, value, value) for value in seen]
-    yield course(f"Observed {metric}", estimates=points, limits=before)
+    yield course(f"Observed {metric}", estimates=points(seen), limits=before)

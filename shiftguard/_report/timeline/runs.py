@@ -22,6 +22,8 @@ _TOLD_BY_COLUMN = {
 }
 _STOPPED = ("block", "error", "waiting", "rejected", "timed out")
 _LISTED = 10
+#: How many of the latest lines a table has, in text and on a page.
+_LINES_IN_TEXT, _LINES_ON_PAGE = 30, 500
 
 
 @dataclass(frozen=True)
@@ -39,20 +41,16 @@ class Entry:
     report: Report | None = None
 
 
-def cause(report: Report, *, values: bool) -> str:
+def cause(report: Report) -> str:
     """In a line, why a run did not simply pass, and who let it through."""
-    verdict, allowed = report.verdict, str(report.override or "")
-    if verdict.action == Action.PASS and not verdict.notices:
-        return allowed
-    report = report if values else report.without_values()
-    reason = report.verdict.reasons[0]
-    if verdict.action == Action.PASS:
-        return f"Notice: {report.verdict.notices[0].message} {allowed}".rstrip()
+    verdict, reason = report.verdict, report.verdict.reasons[0]
     why = reason.message
-    if reason.code in _TOLD_BY_COLUMN:
+    if verdict.action == Action.PASS:
+        why = f"Notice: {verdict.notices[0].message}" if verdict.notices else ""
+    elif reason.code in _TOLD_BY_COLUMN:
         for column in [c for c in changed_columns(report) if c.name in reason.columns][:1]:
             why = f"{_TOLD_BY_COLUMN[reason.code]} {quoted(column.name)}: {column.description}."
-    return f"{why} {allowed}".rstrip()
+    return f"{why} {report.override or ''}".strip()
 
 
 def tally(runs: Sequence[Entry]) -> str:
@@ -84,9 +82,9 @@ def promoted_at(runs: Sequence[Entry]) -> dict[int, Report]:
 
 
 def sections_of(
-    runs: Sequence[Entry], lines: Sequence[Entry], most: int, *, newest_first: bool
+    runs: Sequence[Entry], lines: Sequence[Entry], *, is_page: bool, newest_first: bool
 ) -> Iterator[Section]:
-    """The promotions, the stops where they are many, and a table of the latest `most` lines."""
+    """The promotions, the stops where they are many, and a table of the latest lines."""
     promoted = [
         (code(runs[place].period, 40), ": ", describe_promotion(report))
         for place, report in promoted_at(runs).items()
@@ -98,6 +96,7 @@ def sections_of(
     if len(told) > 2:
         yield Section("stops", "The latest stops", items=told[-_LISTED:])
 
+    most = _LINES_ON_PAGE if is_page else _LINES_IN_TEXT
     shown = lines[-most:][:: -1 if newest_first else 1]
     columns: dict[str, Sequence[str]] = {
         "Period": [code(each.period, 40) for each in shown],

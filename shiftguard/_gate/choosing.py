@@ -9,9 +9,11 @@ from __future__ import annotations
 import numpy as np
 import pandas as pd
 
+from shiftguard._core.durations import seconds_in
 from shiftguard._core.errors import InputError
 from shiftguard._core.phrases import quoted
 from shiftguard._gate.calendar import Calendar
+from shiftguard._gate.ledger import Run
 from shiftguard._sources.base import Source
 from shiftguard._table.reading.time_range import newest_times
 
@@ -24,8 +26,19 @@ _STRAY_SHARE = 0.05
 _QUIET_SHARE = 0.1
 
 
-def newest_ended(source: Source, time: str, calendar: Calendar, now: pd.Timestamp) -> int:
-    grid, running = calendar.grid, calendar.period_at(now)
+def newest_period(source: Source, time: str, calendar: Calendar, runs: list[Run]) -> int:
+    now = pd.Timestamp.now("UTC")
+    running = calendar.period_at(now)
+    period = _newest_filled(source, time, calendar, running)
+    # A feed that has stopped must not pass each week on its last good period.
+    verdicts = [x for run in runs if run.period == period for x in run.events if x.action]
+    first_checked = min((each.recorded for each in verdicts), default=now)
+    has_stopped = (now - first_checked).total_seconds() > seconds_in(calendar.grid.step) / 2
+    return min(period + has_stopped, running - 1)
+
+
+def _newest_filled(source: Source, time: str, calendar: Calendar, running: int) -> int:
+    grid = calendar.grid
     found = newest_times(source, time, _ROWS, before=calendar.bound(running + 1))
     if found.empty:
         raise InputError(f"No row has a time in {quoted(time)} up to today. Give check a start.")
@@ -36,7 +49,7 @@ def newest_ended(source: Source, time: str, calendar: Calendar, now: pd.Timestam
     usual = np.median(np.repeat(counts, counts))
     latest = int(periods[counts >= _STRAY_SHARE * usual][-1])
     if latest >= running - 1:
-        return running - 1
+        return latest
 
     times = times[numbers <= latest]
     start, end = grid.starts([latest, latest + 1])

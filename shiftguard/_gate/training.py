@@ -1,0 +1,121 @@
+"""Which sound rows are trained on, why the others are not, and that two units never mix."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any
+
+from shiftguard._api import check_faults
+from shiftguard._core.errors import InputError
+from shiftguard._core.phrases import listed
+from shiftguard._core.results.verdict import Action, Reason
+from shiftguard._gate.baseline import options_for
+from shiftguard._gate.findings import blocking, unanswered
+from shiftguard._gate.ledger import Change, leaves_old_rows
+from shiftguard._gate.live import EMPTIED, LivePeriod
+from shiftguard._gate.notes import Notes
+from shiftguard._gate.table import Stretch
+
+#: A report lists this many of the latest periods, and as many earlier ones that are out.
+_LISTED_PERIODS = 60
+
+
+def rows_to_train_on(asked: LivePeriod) -> list[Stretch]:
+    """As of a period that was checked. Only those of them that have a label are handed over."""
+    for change in _mixing(asked):
+        if change.answer.old_rows is None:
+            raise InputError(_mixed_units(change, asked.at(change.period).name))
+    rows = asked.table.showing_labels(asked.without_old_values(_by_period(asked), EMPTIED))
+    if not asked.table.count(rows, labelled=True):
+        raise InputError(
+            f"As of {asked.name} no row is sound and has a final label. Wait for labels to mature, "
+            "or allow the periods that are held back."
+        )
+    return rows
+
+
+def in_and_out(asked: LivePeriod) -> list[dict[str, Any]]:
+    """For each period: its rows, those of them that are trained on, and why others are not."""
+    used, lines = _by_period(asked), []
+    for each in asked.with_window:
+        kept = asked.table.count(used.get(each, ()), labelled=True)
+        why = _why_out(each, asked, is_used=each in used) if kept < each.rows else ""
+        lines.append({"period": each.name, "rows": each.rows, "kept": kept, "why": why})
+    earlier = [each for each in lines[:-_LISTED_PERIODS] if each["why"]]
+    return earlier[-_LISTED_PERIODS:] + lines[-_LISTED_PERIODS:]
+
+
+def say_mixed_units(asked: LivePeriod, said: Notes) -> None:
+    for change in _mixing(asked):
+        name, columns = asked.at(change.period).name, change.finding.columns
+        if change.is_undecided:
+            message = _mixed_units(change, name)
+            notice = Reason("mixed_units", message, action=Action.PASS, columns=columns)
+            said.add(notice, change.period)
+        else:
+            said.warn(
+                f"{listed(columns)} changed for good on {name}. As was answered, earlier rows are "
+                "trained on as they are."
+            )
+
+
+def _sound(asked: LivePeriod) -> dict[LivePeriod, list[Stretch]]:
+    return asked.sound_window(asked.number) | {asked: asked.sound_rows(asked.number)}
+
+
+def _by_period(asked: LivePeriod) -> dict[LivePeriod, list[Stretch]]:
+    """The sound rows, but for those that were dropped with a lasting answer."""
+    changes = asked.ledger.changes_until(asked.number)
+    drops = [each.period for each in changes if each.answer.old_rows == "drop"]
+    return {x: rows for x, rows in _sound(asked).items() if all(x.number >= n for n in drops)}
+
+
+def _why_out(period: LivePeriod, asked: LivePeriod, *, is_used: bool) -> str:
+    """In a few words that quote no data."""
+    record = period.record
+    if record.is_rejected:
+        return "rejected"
+    aside = unanswered(record.findings, record.allowed, "aside")
+    found = {"held back": record.faults, "broken labels": record.label_faults, "set aside": aside}
+    for what, findings in found.items():
+        if findings:
+            return f"{what}: {findings[0].summary}"
+    if not is_used:
+        return "from before a lasting change"
+    if period.final(asked.number) != period.whole:
+        return "labels not final"
+    is_cut = period.whole.start < asked.schedule.window_start(asked.number)
+    return "partly before the window" if is_cut else "no label"
+
+
+def _mixing(asked: LivePeriod) -> list[Change]:
+    """The lasting changes that have sound rows on both sides, in two units, types or codes."""
+    return [
+        each
+        for each in asked.ledger.changes_until(asked.number)
+        if leaves_old_rows(each.finding) and each.answer.old_rows != "drop"
+        if _has_old_rows(asked, each)
+    ]
+
+
+def _has_old_rows(asked: LivePeriod, change: Change) -> bool:
+    table, sound, columns = asked.table, _sound(asked), change.finding.places
+    old = [part for each in sound if each.number < change.period for part in sound[each]]
+    new = [each for each in sound if each.number >= change.period and sound[each]]
+    if not (old and new) or columns <= set(table.options.ignore):
+        return False
+    if not change.is_touched:
+        return True
+    # The old rows were rewritten. They are converted if the first new ones now pass against them.
+    options = replace(options_for(new[0]), since={}, episodes=())
+    verdict = check_faults(table.select(old), table.select(sound[new[0]]), options, asked.policy)
+    return any(columns.intersection(each.columns) for each in blocking(verdict.reasons))
+
+
+def _mixed_units(change: Change, period: str) -> str:
+    state = "They are trained on as they are" if change.answer.old_rows else "Nothing is trained on"
+    return (
+        f"{listed(change.finding.columns)} changed for good on {period}, and earlier rows are in "
+        f"the old unit, type or code. {state} until you convert them in the table, or allow "
+        f'{period} as lasting with old_rows="drop" or old_rows="keep".'
+    )
