@@ -108,10 +108,11 @@ def _stop(ledger: Ledger, run: Run) -> Case | None:
     if run.last_try.flag != "stopped" and not run.is_open:
         return None
     found = unanswered(run.findings)
-    if run.status != "waiting":
-        # Late labels are an item of their own period, and a lasting answer releases later periods.
-        found = [x for x in found if x.period is None and not x.places & run.subject.rows.outdated]
-    return _case(ledger, run, run.status, found, run.is_open)
+    if run.status == "waiting":
+        return _case(ledger, run, "waiting", found, True)
+    # Late labels are an item of their own period, and a lasting answer releases later periods.
+    own = [x for x in found if x.period is None and not x.places & run.subject.rows.outdated]
+    return _case(ledger, run, run.status, own, run.is_open) if own else None
 
 
 def _held_back(ledger: Ledger, number: int, *, of_labels: bool) -> Case | None:
