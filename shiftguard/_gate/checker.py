@@ -10,7 +10,7 @@ from dataclasses import replace
 from functools import cache, partial
 
 from shiftguard._core.errors import InputError
-from shiftguard._core.phrases import counted, listed, quoted
+from shiftguard._core.phrases import counted, listed
 from shiftguard._core.results.faults import FEWEST_PERIODS
 from shiftguard._core.results.verdict import Action, Reason
 from shiftguard._gate import judge, training, watch, window_notes
@@ -52,6 +52,7 @@ class Checker:
             self._judge_labels(asked, _audit_of([asked], asked))
         window_notes.say_what_stays_out(asked, self.said)
         training.say_mixed_units(asked, self.said)
+        training.say_undated(asked, self.said)
         return self._finish(asked, report, self.said)
 
     def _finish(self, period: LivePeriod, report: Report, said: Notes) -> Report:
@@ -115,13 +116,6 @@ class Checker:
             window_notes.say_since(period, said)
         elif period.record.is_rejected:
             said.add(_REJECTED, next_step=_AFTER_REJECTION)
-        is_short = any(each.code == "too_few_rows" for each in judged.findings)
-        undated = period.table.count_undated() if is_short else 0
-        if undated:
-            said.warn(
-                f"{counted(undated, 'row')} of the table have no time in "
-                f"{quoted(period.table.options.time)}, and are in no period."
-            )
         return report
 
     def _learn_audit(self, period: LivePeriod, reasons: list[Reason]) -> None:

@@ -42,7 +42,10 @@ CAUGHT_UP, UNTIL = "caught_up", "until"
 #: Findings about the table as a whole. Any answer to one is an answer for good.
 _OF_THE_TABLE = ("missing_column", "rewritten_column")
 #: These say nothing of the data that could be normal from now on.
-_CANNOT_LAST = ("rejected", "window_held_back", "not_checked", "held_back", "mixed_units")
+_CANNOT_LAST = (
+    *("rejected", "window_held_back", "not_checked"),
+    *("held_back", "mixed_units", "undated_rows"),
+)
 #: After such a lasting change, a column's old values are in another unit, type or code.
 _NEW_UNIT = (
     "other_units",

@@ -7,14 +7,17 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from datetime import datetime
-from typing import TYPE_CHECKING, Any, Literal, TypeVar
+from typing import TYPE_CHECKING, Any, Literal
 
 from shiftguard._compare.policy.freshness import as_of_run
 from shiftguard._core import files
 from shiftguard._core.errors import InputError, ShiftguardError
 from shiftguard._core.files import Location, join, shown
 from shiftguard._core.phrases import without_cells
-from shiftguard._core.results.findings import Segment
+from shiftguard._core.results.faults import Mark
+from shiftguard._core.results.features import Region
+from shiftguard._core.results.findings import Findings
+from shiftguard._core.results.rewriting import rewritten
 from shiftguard._core.results.verdict import Reason
 from shiftguard._gate import markers, saved_runs
 from shiftguard._gate.findings import Finding, findings_of
@@ -33,7 +36,6 @@ Decision = Literal["allowed", "rejected"]
 
 #: A database's error can quote a whole query.
 _MESSAGE_CHARACTERS = 2_000
-_Judged = TypeVar("_Judged", Report, Segment)
 
 
 def record_run(
@@ -104,7 +106,7 @@ def record_verdict(
             return last
     fields = describe_verdict(report, findings) | fields
     event = Event(run_id=run_id, time=time, reference=_way_to_reference(history, report), **fields)
-    event = append(history, event, _without_rows(report))
+    event = append(history, event, rewritten(report, _without_rows))
     override, known = report.override, earlier and earlier.subject.override_of(findings)
     if override and override != known and has_fixed_reference:
         allowed = Event(
@@ -328,32 +330,13 @@ def previous_run(history: Location, run_id: str, before: datetime) -> Run | None
     return next((run for run in reversed(runs) if run.time <= moment), None)
 
 
-def _without_rows(findings: _Judged) -> _Judged:
+def _without_rows(part: Any) -> Any:
     """A history is never pruned, so it keeps no rows, plots or texts."""
-    support = findings.support
-    if support is not None:
-        regions = tuple(replace(region, examples=()) for region in support.regions)
-        support = replace(support, regions=regions)
-    reasons, notices = map(_without_evidence, (findings.verdict.reasons, findings.verdict.notices))
-    verdict = replace(findings.verdict, reasons=reasons, notices=notices)
-    quarantine = findings.quarantine
-    if quarantine is not None:
-        quarantine = replace(quarantine, reasons=_without_evidence(quarantine.reasons))
-    return replace(
-        findings,
-        verdict=verdict,
-        problems=_without_evidence(findings.problems),
-        marks=tuple(replace(mark, evidence=None) for mark in findings.marks),
-        quarantine=quarantine,
-        support=support,
-        by_segment=tuple(map(_without_rows, findings.by_segment)),
-        profiles=(),
-        texts=(),
-    )
-
-
-def _without_evidence(reasons: tuple[Reason, ...]) -> tuple[Reason, ...]:
-    return tuple(replace(reason, evidence=None) for reason in reasons)
+    if isinstance(part, Reason | Mark):
+        return replace(part, evidence=None)
+    if isinstance(part, Region):
+        return replace(part, examples=())
+    return replace(part, profiles=(), texts=()) if isinstance(part, Findings) else part
 
 
 def _way_to_reference(history: Location, report: Report) -> str | None:

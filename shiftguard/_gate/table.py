@@ -12,7 +12,7 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Sequence, Set
 from dataclasses import dataclass
 from datetime import date
-from functools import cache
+from functools import cache, cached_property
 
 import numpy as np
 import pandas as pd
@@ -28,6 +28,8 @@ from shiftguard._gate.store import Numbers, RowStore, Selection, coalesced
 from shiftguard._report.report import Report
 from shiftguard._sources.base import Source
 from shiftguard._sources.frames import PandasSource
+from shiftguard._sources.spark import SparkSource
+from shiftguard._sources.sql import SqlSource
 from shiftguard._table.columns.selectors import select
 from shiftguard._table.reading.frames import read_frame
 from shiftguard._table.reading.names import is_unnamed, with_spelling
@@ -98,8 +100,9 @@ class TableView:
     def showing_labels(self, stretches: Iterable[Stretch]) -> list[Stretch]:
         return [each for each in stretches if self.options.target not in each.blank]
 
-    def count_undated(self) -> int:
-        """The rows of the whole table that have no time. It may take a pass over them all."""
+    @cached_property
+    def undated(self) -> int:
+        """How many rows have no time, and so are in no period."""
         return 0
 
     def digests(self, stretch: Stretch, *, with_labels: bool) -> Digests:
@@ -220,8 +223,12 @@ class SourceView(TableView):
             self.place(chunks, self.schedule.cuts(first, self._oldest_read - 1))
         self._origin, self._oldest_read = source, first
 
-    def count_undated(self) -> int:
-        return self._source.count_nulls(str(self.options.time))
+    @cached_property
+    def undated(self) -> int:
+        """Of a table in files, only the parts that were read for the window are counted."""
+        can_count_all = isinstance(self._source, PandasSource | SqlSource | SparkSource)
+        source = self._source if can_count_all or self._origin is None else self._origin
+        return source.count_nulls(str(self.options.time))
 
     def _placed(self, chunk: pd.DataFrame, times: pd.Series) -> tuple[pd.DataFrame, Positions]:
         """With text for names, and with any level of the index that an option names as a column."""

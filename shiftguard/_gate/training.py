@@ -7,10 +7,10 @@ from typing import Any
 
 from shiftguard._api import check_faults
 from shiftguard._core.errors import InputError
-from shiftguard._core.phrases import listed
+from shiftguard._core.phrases import counted, listed, quoted
 from shiftguard._core.results.verdict import Action, Reason
 from shiftguard._gate.baseline import options_for
-from shiftguard._gate.findings import blocking, unanswered
+from shiftguard._gate.findings import Finding, blocking, unanswered
 from shiftguard._gate.ledger import Change, leaves_old_rows
 from shiftguard._gate.live import EMPTIED, LivePeriod
 from shiftguard._gate.notes import Notes
@@ -57,6 +57,22 @@ def say_mixed_units(asked: LivePeriod, said: Notes) -> None:
                 f"{listed(columns)} changed for good on {name}. As was answered, earlier rows are "
                 "trained on as they are."
             )
+
+
+def say_undated(asked: LivePeriod, said: Notes) -> None:
+    """Rows with no time are a notice until someone has allowed about that many."""
+    rows, time = asked.table.undated, str(asked.table.options.time)
+    if not rows:
+        return
+    message = (
+        f"{counted(rows, 'row')} of the table have no time in {quoted(time)}. They are in no "
+        "period, so they are neither checked nor trained on."
+    )
+    found = Finding("undated_rows", (time,), rows, effect="notice")
+    if all(unanswered([found], each.allowed, "notice") for each in asked.ledger.periods.values()):
+        said.add(replace(found.as_reason(), message=message, action=Action.PASS))
+    else:
+        said.warn(message)
 
 
 def _sound(asked: LivePeriod) -> dict[LivePeriod, list[Stretch]]:

@@ -19,7 +19,9 @@ Path = tuple[str, ...]
 
 
 @dataclass(frozen=True)
-class Folder:
+class Visit:
+    """One folder that a walk has come to."""
+
     #: The names that lead to it from the root.
     path: Path
     location: Location
@@ -30,7 +32,7 @@ class Folder:
     problem: str | None = None
 
 
-def walk(root: Location, *, follow_links: bool, keep: Callable[[Path], bool]) -> Iterator[Folder]:
+def walk(root: Location, *, follow_links: bool, keep: Callable[[Path], bool]) -> Iterator[Visit]:
     """The root and each folder below it that `keep` wants, level by level. Hidden ones are not."""
     system, base = files.filesystem(root)
     seen = set()
@@ -39,13 +41,13 @@ def walk(root: Location, *, follow_links: bool, keep: Callable[[Path], bool]) ->
         if not system.isdir(base):
             raise SourceError(f"There is no folder {files.shown(root)}.")
 
-    def listed(path: Path) -> Folder:
-        folder = Folder(path, join(root, *path) if path else root)
+    def listed(path: Path) -> Visit:
+        folder = Visit(path, join(root, *path) if path else root)
         try:
             with files.reaching(folder.location, "list"):
                 entries = _entries(system, "/".join((base.rstrip("/"), *path)), follow_links)
         except SourceError as error:
-            return Folder(path, folder.location, problem=str(error))
+            return Visit(path, folder.location, problem=str(error))
         for name, is_folder in sorted(entries):
             if name and not name.startswith("."):
                 (folder.subfolders if is_folder else folder.files).append(name)

@@ -6,6 +6,7 @@ Runs that simply passed are left unread, so a long history costs little more tha
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from itertools import pairwise
@@ -21,7 +22,7 @@ from shiftguard._gate.log import TRIES, Event, Listed, as_utc, list_events, pars
 from shiftguard._gate.markers import FOLDER
 from shiftguard._gate.status import state_of
 from shiftguard._monitoring import folders
-from shiftguard._monitoring.versions import promotion_since
+from shiftguard._monitoring.versions import latest_promotion
 
 NO_RUNS = "no runs yet"
 #: From the worst. A gate that cannot be read, or has stopped, may hide anything short of a block.
@@ -72,13 +73,9 @@ class GateStatus:
     @property
     def state(self) -> str:
         """The worst that is true of it, among `STATES`. An action is that of its last run."""
-        holds = {
-            "error": any(item.latest.run is None for item in self.open),
-            "waiting": any(item.waiting for item in self.open),
-            "unreadable": bool(self.problems),
-            "silent": self.is_silent,
-        }
-        true = [state for state in holds if holds[state]]
+        true = self._troubles + [item.state for item in self.open if item.state == "waiting"]
+        if any(item.latest.run is None for item in self.open):
+            true.append("error")
         for run in self.runs[-1:]:
             true.append("allowed" if run.status == "allowed" else run.last_try.action or "error")
         return min(true, key=STATES.index, default="error" if self.between_runs else NO_RUNS)
@@ -86,11 +83,9 @@ class GateStatus:
     @property
     def standing(self) -> str:
         """The one word that every page gives it: what most needs a person, or else its last run."""
-        states = [item.state for item in self.open if item.state != "notice"]
-        states += ["unreadable"] * bool(self.problems) + ["silent"] * self.is_silent
-        states += [item.state for item in self.open]
-        states += [state_of(run, ()) for run in self.runs[-1:]]
-        return [*states, NO_RUNS][0]
+        notices = [item.state for item in self.open]
+        last = [state_of(run, ()) for run in self.runs[-1:]]
+        return [*self._needs, *notices, *last, NO_RUNS][0]
 
     @property
     def judged(self) -> list[Run]:
@@ -100,8 +95,15 @@ class GateStatus:
     @property
     def needs_a_look(self) -> bool:
         """A notice is listed, but asks for nothing."""
-        is_open = any(item.state != "notice" for item in self.open)
-        return is_open or bool(self.problems) or self.is_silent
+        return bool(self._needs)
+
+    @property
+    def _needs(self) -> list[str]:
+        return [item.state for item in self.open if item.state != "notice"] + self._troubles
+
+    @property
+    def _troubles(self) -> list[str]:
+        return ["unreadable"] * bool(self.problems) + ["silent"] * self.is_silent
 
 
 def worst_first(gates: Iterable[GateStatus]) -> list[GateStatus]:
@@ -197,7 +199,9 @@ def _unrecorded_promotion(runs: Sequence[Run], between: Sequence[Event]) -> list
     verdict = max(verdicts, key=lambda each: each.recorded, default=None)
     if verdict is None or verdict.reference is None:
         return []
-    done = promotion_since(files.follow(verdict.history, verdict.reference), verdict.recorded)
+    reference, done = files.follow(verdict.history, verdict.reference), None
+    with suppress(ShiftguardError, KeyError, TypeError):  # It only adds a line to the pages.
+        done = latest_promotion(reference, since=verdict.recorded.isoformat())
     known = (*between, *(event for run in runs for event in run.events))
     if done is None or any(e.kind == "promoted" and e.reason == done.reason for e in known):
         return []

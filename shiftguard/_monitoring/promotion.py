@@ -10,7 +10,6 @@ import os
 from collections import Counter
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import partial
 from typing import IO, Any
 
@@ -22,7 +21,7 @@ from shiftguard._core.phrases import counted, listed
 from shiftguard._gate.recording import record_event
 from shiftguard._monitoring.versions import (
     Promotion,
-    promotion_of,
+    latest_promotion,
     versions_folder,
     write_promotion,
 )
@@ -34,20 +33,8 @@ from shiftguard._table.reading.frames import read_frame, write_parquet
 _PARQUET = (".parquet", ".pq")
 #: A rarely filled column can be empty in a small batch. Below this chance, it is not an accident.
 _CHANCE_OF_EMPTY = 0.001
-
-
-@dataclass(frozen=True)
-class _Contents:
-    rows: int
-    #: {column: how many of its cells have a value}
-    filled: Counter[str]
-
-
-@dataclass(frozen=True)
-class _Plan:
-    write: Callable[[IO[bytes]], None]
-    rows: int
-    lost_columns: tuple[str, ...]
+#: Writes a table's file.
+Write = Callable[[IO[bytes]], None]
 
 
 def promote(
@@ -78,18 +65,16 @@ def promote(
     reason, by, time = signed(reason, by)
     if run_id is not None and history is None:
         raise InputError(f"run_id={run_id!r} names a run of a history. Give history= too.")
-    plan = _plan(batch, reference, force=force)
+    write, rows, lost = _plan(batch, reference, force=force)
     versions, suffix = versions_folder(reference), _suffix(reference)
-    new = _keep(plan.write, versions, suffix)
+    new = _keep(write, versions, suffix)
     old = None
     if files.exists(reference):
         old = _keep(partial(files.copy, reference), versions, suffix)
     previous = None if old in (None, new) else shown(join(versions, str(old)))
-    promotion = Promotion(
-        shown(reference), previous, plan.rows, reason, by, time, plan.lost_columns
-    )
+    promotion = Promotion(shown(reference), previous, rows, reason, by, time, lost)
     if old == new:  # A retry reports the first promotion again.
-        promotion = promotion_of(versions, new) or promotion
+        promotion = latest_promotion(reference, new) or promotion
     else:
         write_promotion(versions, new, promotion)
         with files.atomic_writer(reference) as file:
@@ -101,46 +86,52 @@ def promote(
 
 def preview_promotion(batch: Any, reference: Location) -> tuple[str, ...]:
     """The columns that `promote` would drop from the reference. Raises what it would raise."""
-    return _plan(batch, reference, force=False).lost_columns
+    return _plan(batch, reference, force=False)[2]
 
 
 def last_promotion(reference: Any) -> dict[str, Any] | None:
     """The `reason`, `by` and `time` of the promotion that made this table what it is, if any."""
     if not _is_location(reference) or str(reference).startswith(("http://", "https://")):
         return None
-    versions = versions_folder(reference)
     # This only adds a note to a timeline, so a folder that cannot be read must not fail a check.
     with suppress(ShiftguardError, KeyError), files.reaching(reference, "read"):
-        if files.exists(versions):
+        if files.exists(versions_folder(reference)):
             current = files.checksum(*files.filesystem(reference))[:16] + _suffix(reference)
-            if done := promotion_of(versions, current):
+            if done := latest_promotion(reference, current):
                 return {"reason": done.reason, "by": done.by, "time": done.time}
     return None
 
 
-def _plan(batch: Any, reference: Location, *, force: bool) -> _Plan:
+def _plan(batch: Any, reference: Location, *, force: bool) -> tuple[Write, int, tuple[str, ...]]:
+    """How the new reference is written, its rows, and the old one's columns that it lacks."""
     system, path = files.filesystem(reference)
     with files.reaching(reference, "reach"):
         if "*" in path or system.isdir(path):
             raise InputError(f"{shown(reference)} is a folder or a pattern. Give a single file.")
     if _is_file_of_type(batch, _suffix(reference)):
-        new, write = _survey(open_source(batch).chunks()), partial(files.copy, batch)
+        (rows, new), write = _survey(open_source(batch).chunks()), partial(files.copy, batch)
+    elif _suffix(reference).endswith(_PARQUET):
+        frame = read_frame(batch)
+        (rows, new), write = _survey([frame]), partial(write_parquet, frame)
     else:
-        frame = _as_frame(batch, reference)
-        new, write = _survey([frame]), partial(write_parquet, frame)
-    if not new.rows:
+        raise InputError(
+            f"{shown(reference)} can be replaced only by a file of the same type. "
+            "To promote any table, keep the reference as a .parquet file."
+        )
+    if not rows:
         raise InputError("The batch has no rows, so it cannot be the reference.")
-    old = _Contents(0, Counter())
+    old: dict[str, float] = {}
     if files.exists(reference):
         with suppress(InputError):  # A damaged reference is a good reason to replace it.
-            old = _survey(open_source(reference).chunks())
-    if not force and (fault := _unusable(new, old)):
+            old = _survey(open_source(reference).chunks())[1]
+    fault = None if force else _unusable(rows, new, old)
+    if fault:
         raise InputError(
             f"The batch {fault}, so no later comparison could use it as the reference. "
             "To promote it anyway, pass force=True or --force."
         )
-    kept = set(map(folded, new.filled))
-    return _Plan(write, new.rows, tuple(name for name in old.filled if folded(name) not in kept))
+    kept = set(map(folded, new))
+    return write, rows, tuple(name for name in old if folded(name) not in kept)
 
 
 def _suffix(file: Location) -> str:
@@ -166,44 +157,30 @@ def _is_file_of_type(batch: Any, suffix: str) -> bool:
         return bool(system.isfile(path))
 
 
-def _survey(chunks: Iterable[Any]) -> _Contents:
+def _survey(chunks: Iterable[Any]) -> tuple[int, dict[str, float]]:
+    """A table's rows, and the share of them in which each column has a value."""
     filled: Counter[str] = Counter()
     rows = 0
     for chunk in chunks:
         rows += len(chunk)
-        for name, cells in chunk.items():
-            filled[str(name)] += int(cells.notna().sum())
-    return _Contents(rows, filled)
+        filled.update(chunk.count().to_dict())
+    return rows, {str(name): count / max(rows, 1) for name, count in filled.items()}
 
 
-def _unusable(new: _Contents, old: _Contents) -> str | None:
-    usable = {folded(name) for name, count in new.filled.items() if count}
-    if new.rows < LEAST_ROWS:
-        return f"has only {counted(new.rows, 'row')}, where a comparison needs {LEAST_ROWS}"
+def _unusable(rows: int, new: dict[str, float], old: dict[str, float]) -> str | None:
+    usable = {folded(name) for name in new if new[name]}
+    if rows < LEAST_ROWS:
+        return f"has only {counted(rows, 'row')}, where a comparison needs {LEAST_ROWS}"
     if not usable:
         return "has no value in any column"
-    if old.filled and usable.isdisjoint(map(folded, old.filled)):
-        return f"has values in none of the reference's columns ({listed(old.filled)})"
-    empty = set(map(folded, new.filled)) - usable
-    emptied = [
-        name
-        for name, count in old.filled.items()
-        if count and folded(name) in empty and (1 - count / old.rows) ** new.rows < _CHANCE_OF_EMPTY
-    ]
+    if old and usable.isdisjoint(map(folded, old)):
+        return f"has values in none of the reference's columns ({listed(old)})"
+    empty = set(map(folded, new)) - usable
+    emptied = [x for x in old if folded(x) in empty and (1 - old[x]) ** rows < _CHANCE_OF_EMPTY]
     return f"has no value in {listed(emptied)}, which the reference fills" if emptied else None
 
 
-def _as_frame(batch: Any, reference: Location) -> Any:
-    frame = read_frame(batch)
-    if not _suffix(reference).endswith(_PARQUET):
-        raise InputError(
-            f"{shown(reference)} can be replaced only by a file of the same type. "
-            "To promote any table, keep the reference as a .parquet file."
-        )
-    return frame
-
-
-def _keep(write: Callable[[IO[bytes]], None], versions: Location, suffix: str) -> str:
+def _keep(write: Write, versions: Location, suffix: str) -> str:
     """Write a file among the versions, and return its name there."""
     system, folder = files.filesystem(versions)
     with files.reaching(versions, "write to"), files.Drafts(system, folder) as drafts:

@@ -107,53 +107,44 @@ def read_table(
     step = parse_every(every)
     reference, history = (Side(source, options.max_rows) for source in sources)
     options, _ = reconcile(reference, history, options)
-    heads, time = [side.recipe(side.head) for side in (reference, history)], options.time
+    old_head, new_head = (side.recipe(side.head) for side in (reference, history))
+    time, carried = options.time, options.sample_weight
     if time not in history.columns and (time is not None or step[1] != "rows"):
-        split(heads[1], time, step)  # Raises the error that lists the history's columns.
+        split(new_head, time, step)  # Raises the error that lists the history's columns.
     if time in reference.columns:
         options = replace(options, every=every)
     elif time is not None:
         options = replace(options, time=None, ignore=(*options.ignore, time))
-    check_named_columns(heads[0], heads[1], options)
+    check_named_columns(old_head, new_head, options)
     if options.model is not None and options.target not in history.columns:
         raise InputError(f"A backtest needs the labels, and the history lacks {options.target!r}.")
 
-    later = history.chunks()
-    if (carried := options.sample_weight) is not None and carried not in history.columns:
-        later = (chunk.assign(**{carried: 1.0}) for chunk in later)
-        heads[1] = heads[1].assign(**{carried: 1.0})
-    old_frame, new_frame = _keep(store, reference.chunks(), time), _keep(store, later, time)
+    # A history's rows become reference rows, which need the weights that those carry.
+    added = {} if carried is None or carried in history.columns else {carried: 1.0}
+    old_frame = _keep(store, reference.chunks(), time)
+    new_frame = _keep(store, (chunk.assign(**added) for chunk in history.chunks()), time)
     periods, skipped = split(new_frame, time, step)
-    old, new = _times(old_frame), _times(new_frame)
-    has_dates = new.dtype.kind == "M" and (old.dtype.kind == "M" or old.isna().all())
+    old, new = _times(old_frame), _times(new_frame)[np.concatenate(list(periods.values()))]
+    has_dates = _are_dates(new) and (_are_dates(old) or old.isna().all())
     if not has_dates and any(each and each[1] != "rows" for each in (window, delay)):
         raise InputError(
             "window= or label_delay= is a length of time, so time= must name a column of dates. "
             "A window may be given as a number of rows instead."
         )
-    zone = zone_of(new) if new.dtype.kind == "M" else None
-    old, new = (x.dt.tz_localize(None) if x.dtype.kind == "M" else x for x in (old, new))
-    if window is not None and (old.dtype.kind == "M") == (new.dtype.kind == "M"):
+    zone = zone_of(new) if _are_dates(new) else None
+    old, new = (x.dt.tz_localize(None) if _are_dates(x) else x for x in (old, new))
+    if window is not None and _are_dates(old) == _are_dates(new):
         # Tables that were cut by a count of rows may share the time at the cut.
-        late = old > new.min() if step[1] == "rows" else old >= new.min()
-        old = old[~late]
-        if late.any():
-            skipped["reference rows"] = (
-                f"{late.sum():,} of them overlap the history, and are in no window."
-            )
+        is_late = old > new.min() if step[1] == "rows" else old >= new.min()
+        old = old[~is_late]
+        if is_late.any():
+            overlap = f"{is_late.sum():,} of them overlap the history, and are in no window."
+            skipped["reference rows"] = overlap
 
-    later_rows = np.concatenate(list(periods.values()))
-    clock = np.zeros(len(old) + len(later_rows), "M8[us]")
-    if new.dtype.kind == "M":
-        # A reference row with no time, or of a fixed reference, lies just before the history.
-        before = new.min().normalize() - pd.Timedelta(1, "us")
-        is_placed = window is not None and old.dtype.kind == "M"
-        old = old.astype("M8[us]").fillna(before) if is_placed else pd.Series(before, old.index)
-        clock = wall_clock(pd.concat([old.sort_values(), new[later_rows]]))
-    order = np.append(old.sort_values(kind="stable").index, len(old_frame) + later_rows)
+    old, clock = _on_one_clock(old, new, is_rolling=window is not None)
+    order = np.append(old.index, len(old_frame) + new.index)
     positions = np.full(store.rows, -1)
     positions[order] = np.arange(len(order))
-
     grid = Grid.around((1, "s") if step[1] == "rows" else step, clock[len(old)])
     schedule = ReplaySchedule(
         calendar=Calendar(grid, zone, zone),
@@ -169,11 +160,28 @@ def read_table(
     for name, rows in periods.items():
         schedule.names[schedule.period_at(int(positions[len(old_frame) + rows[0]]))] = name
     table = TableView(schedule, options, store)
-    table.head, table.batch_head = (each.head(0) for each in heads)
+    table.head, table.batch_head = old_head.head(0), new_head.head(0).assign(**added)
     cuts = [-1, *schedule.cuts(schedule.period_at(0), max(schedule.names))]
     pieces = store.pieces(np.ones(store.rows, bool))
     table.place(((chunk, positions[rows]) for chunk, rows in pieces), cuts)
     return table, schedule.names, skipped
+
+
+def _on_one_clock(old: pd.Series, new: pd.Series, *, is_rolling: bool) -> tuple[pd.Series, Times]:
+    """The reference's times in their order, and those of both tables as one array."""
+    if not _are_dates(new):
+        return old.sort_values(kind="stable"), np.zeros(len(old) + len(new), "M8[us]")
+    # A reference row with no time, or of a fixed reference, lies just before the history.
+    before = new.min().normalize() - pd.Timedelta(1, "us")
+    if is_rolling and _are_dates(old):
+        old = old.astype("M8[us]").fillna(before).sort_values(kind="stable")
+    else:
+        old = pd.Series(before, old.index)
+    return old, wall_clock(pd.concat([old, new]))
+
+
+def _are_dates(times: pd.Series) -> bool:
+    return times.dtype.kind == "M"
 
 
 def _keep(store: RowStore, chunks: Iterable[pd.DataFrame], time: str | None) -> pd.DataFrame:

@@ -4,18 +4,15 @@ from __future__ import annotations
 
 import os
 import re
-from contextlib import suppress
 from dataclasses import asdict, dataclass, fields
-from datetime import datetime
 from typing import Any
 
 from shiftguard._core import files
-from shiftguard._core.errors import ShiftguardError
 from shiftguard._core.files import Location, join
 
 FORMAT_VERSION = 1
 
-_RECORD = re.compile(r"(?P<time>\d{4}-\d\d-\d\dT\d{6})-(?P<version>.+)\.json")
+_RECORD = re.compile(r"\d{4}-\d\d-\d\dT\d{6}-(?P<version>.+)\.json")
 
 
 @dataclass(frozen=True)
@@ -52,33 +49,24 @@ def versions_folder(reference: Location) -> Location:
 
 def write_promotion(versions: Location, version: str, promotion: Promotion) -> None:
     files.write_json(
-        join(versions, f"{promotion.time[:19].replace(':', '')}-{version}.json"),
+        join(versions, f"{_as_name(promotion.time)}-{version}.json"),
         {"format_version": FORMAT_VERSION, "promoted": version, **asdict(promotion)},
     )
 
 
-def promotion_of(versions: Location, version: str) -> Promotion | None:
-    """The latest promotion of this version."""
-    return _latest(versions, [each for each in _records(versions) if each["version"] == version])
-
-
-def promotion_since(reference: Location, time: datetime) -> Promotion | None:
-    """The reference's latest promotion, if that came after a time in UTC and can be read."""
-    versions, since = versions_folder(reference), f"{time:%Y-%m-%dT%H%M%S}"
-    with suppress(ShiftguardError, KeyError, TypeError):
-        return _latest(versions, [each for each in _records(versions) if each["time"] >= since])
-    return None
-
-
-def _records(versions: Location) -> list[re.Match[str]]:
+def latest_promotion(reference: Location, version: str = "", since: str = "") -> Promotion | None:
+    """Of any version or just this one, and not before `since`, a time in ISO 8601 and UTC."""
+    versions = versions_folder(reference)
     with files.reaching(versions, "read"):
         names = files.names_in(*files.filesystem(versions))
-    return [found for name in names if (found := _RECORD.fullmatch(name))]
-
-
-def _latest(versions: Location, records: list[re.Match[str]]) -> Promotion | None:
-    if not records:
+    records = [x for x in map(_RECORD.fullmatch, names) if x and version in ("", x["version"])]
+    latest = max((each[0] for each in records), default="")
+    if not latest or latest < _as_name(since):
         return None
-    content = files.read_json(join(versions, max(record[0] for record in records)))
+    content = files.read_json(join(versions, latest))
     content["lost_columns"] = tuple(content["lost_columns"])
     return Promotion(**{each.name: content[each.name] for each in fields(Promotion)})
+
+
+def _as_name(time: str) -> str:
+    return time[:19].replace(":", "")

@@ -60,6 +60,7 @@ _WORDS = {
     "window_held_back": "over half of the window's periods look faulty",
     "held_back": "a fault keeps earlier periods out of training",
     "few_labels": "fewer rows have a label than before",
+    "undated_rows": "some rows have no time, and are neither checked nor trained on",
     "mixed_units": "earlier rows are in an old unit, type or code",
     "not_checked": "the rows could not be checked",
     "column_limit": "a limit that the policy sets was passed",

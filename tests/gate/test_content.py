@@ -203,3 +203,48 @@ def test_a_replay_blocks_a_fault_for_as_long_as_a_gate_does():
     options = {"time": "created", "every": "7D", "window": "8W", "key": "id", "n_jobs": 1}
     replay = sg.replay(table[: 8 * ROWS], table[8 * ROWS :], **options)
     assert replay.to_frame()["action"].tolist() == ["block"] * 6 + ["pass"]
+
+
+def test_a_replay_counts_the_false_alarms_before_its_first_period_as_a_gate_does(tmp_path):
+    table = with_sentinel(orders(11), [7]).drop(columns="returned")
+    options = {"time": "created", "every": "7D", "window": "10W", "key": "id", "n_jobs": 1}
+    (replayed,) = sg.replay(table[: 10 * ROWS], table[10 * ROWS :], **options).reports
+    checked = sg.Gate(tmp_path, **options).check(table, start(10))
+    assert [each.code for each in checked.ordinary.episodes] == ["sentinel"]
+    assert replayed.ordinary.episodes == checked.ordinary.episodes
+
+
+@pytest.mark.parametrize("form", ["frame", "csv", "parquet", "sqlite"])
+def test_a_few_rows_with_no_time_are_a_notice_until_that_many_are_allowed(tmp_path, form):
+    def stored(every):
+        is_lost = (week_of(TABLE) == 8) & (TABLE["id"] % every == 1)
+        rows = TABLE.assign(created=TABLE["created"].mask(is_lost))
+        if form == "sqlite":
+            url = f"sqlite:///{tmp_path}/orders.db"
+            rows.to_sql("orders", url, index=False, if_exists="replace")
+            return sg.Table(url, table="orders")
+        if form != "frame":
+            getattr(rows, f"to_{form}")(tmp_path / f"orders.{form}", index=False)
+        return rows if form == "frame" else tmp_path / f"orders.{form}"
+
+    def notices(report):
+        return [(each.code, each.observed) for each in report.verdict.notices]
+
+    gate = gate_in(tmp_path / "gate")
+    assert notices(gate.check(stored(every=1), start(7))) == []  # It loses none.
+    report = gate.check(stored(every=40), start(8))
+    assert (report.holds(), notices(report)) == (True, [("undated_rows", 5)])
+    gate.allow(start(8), reason="Drafts have no time.")
+    report = gate.check(stored(every=40), start(9))
+    assert (notices(report), "5 rows of the table have no time" in str(report)) == ([], True)
+    assert notices(gate.check(stored(every=20), start(10))) == [("undated_rows", 10)]
+
+
+@pytest.mark.parametrize(("weeks", "is_in_doubt"), [(range(3), True), (range(7, 10), False)])
+def test_a_notice_says_where_only_later_periods_speak_against_the_oldest(
+    tmp_path, weeks, is_in_doubt
+):
+    gate = gate_in(tmp_path, target="returned", window="12W")
+    (notice,) = gate.check(inverted(TABLE, weeks), start(12)).verdict.notices
+    assert (notice.code, notice.observed) == ("held_back", 3)
+    assert ("the later ones were taken as right" in notice.message) == is_in_doubt

@@ -9,7 +9,7 @@ import pytest
 
 import shiftguard as sg
 from shiftguard._cli import main
-from shiftguard._gate.recording import record_error
+from shiftguard._gate.recording import record_error, record_event
 from shiftguard._monitoring.gate_status import read_gates
 from shiftguard._monitoring.site import write_overview
 from tests.gate.weeks import (
@@ -109,6 +109,49 @@ def test_an_offered_command_closes_its_item(checked, tmp_path, item, label, week
     rows, _ = gate.training_rows(table)
     assert set(weeks_in(rows)) - {0, 1, 2} == set(range(3, 12)) - weeks_out
     assert set(week_of(rows).value_counts()) == {ROWS}
+
+
+@pytest.mark.parametrize(("way", "first"), [("keep", 3), ("drop", 10)])
+def test_the_offered_command_ends_a_mix_of_units(checked, tmp_path, way, first):
+    gate = checked("units", tmp_path / "gate")
+    gate.allow(start(10), "Cents.", lasting=True)
+    assert [each.code for each in gate.check(IN_CENTS, start(11)).verdict.notices] == [
+        "mixed_units"
+    ]
+    write_overview(read_gates(tmp_path), tmp_path / "site")
+    assert "Allow" not in offered(tmp_path / "site/index.html")  # That would change nothing.
+    run_offered(tmp_path, f"Allow from now on, {way} old rows")
+    assert weeks_in(gate.training_rows(IN_CENTS)[0]) == list(range(first, 12))
+
+
+@pytest.mark.parametrize("label", ["Allow", "Reject"])
+@pytest.mark.parametrize(("item", "run", "at_fault"), [("units", 10, 10), ("labels", 10, 8)])
+def test_the_offered_command_answers_a_wait_that_timed_out(
+    checked, tmp_path, item, run, at_fault, label
+):
+    gate, table = checked(item, tmp_path / "gate"), ITEMS[item][1]
+    for kind in ("waiting", "timed_out"):
+        record_event(tmp_path / "gate/history", kind, run_id=f"{start(run):%Y-%m-%d}")
+    states = [each.state for each in read_gates(tmp_path)[0].open]
+    assert states == ["timed out" if run == at_fault else "broken labels"]
+    run_offered(tmp_path, label)
+    if (label, run) == ("Reject", at_fault):
+        with pytest.raises(sg.InputError, match="was rejected"):
+            gate.training_rows(table)
+    else:
+        assert (at_fault in weeks_in(gate.training_rows(table)[0])) == (label == "Allow")
+
+
+@pytest.mark.parametrize(("label", "status"), [("Allow", "allowed"), ("Reject", "rejected")])
+def test_the_offered_command_answers_a_fixed_reference_s_wait_that_timed_out(
+    tmp_path, label, status
+):
+    history = add_gate(tmp_path, "gate", BLOCK, save=True)
+    for kind in ("waiting", "timed_out"):
+        record_event(history, kind, run_id="0")
+    run_offered(tmp_path, label)
+    [run] = read_gates(tmp_path)[0].runs
+    assert (run.status, sg.Report.load(run.folder).holds()) == (status, label == "Allow")
 
 
 def test_an_offered_command_closes_an_error_or_a_fixed_reference_s_block(tmp_path):

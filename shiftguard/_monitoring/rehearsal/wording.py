@@ -26,7 +26,9 @@ Grid = dict[str | None, dict[str, list[Planted | None]]]
 
 def summarise(found: Rehearsed, *, is_page: bool) -> Summary:
     """A page lists every period, and draws the grids itself."""
-    past = summarise_replay(found, is_page=is_page)
+    # A rehearsal is not run for a trend or for limits, so it does not say why it has none.
+    skipped = {what: why for what, why in found.skipped.items() if what not in ("trend", "policy")}
+    past = summarise_replay(replace(found, skipped=skipped), is_page=is_page)
     runs, trials = entries_of(found), found.drill.trials
     periods = counted(len(runs), "period")
     headline = f"The gate would have blocked nothing in {periods}"

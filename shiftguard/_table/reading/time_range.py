@@ -142,7 +142,7 @@ def _column(span: TimeRange, chunk: pd.DataFrame, table: str | None = None) -> p
 
 class _Filtered(Source):
     def __init__(self, source: Source, chooser: _Chooser, owned: ExitStack) -> None:
-        self._source, self._chooser, self._owned = source, chooser, owned
+        self._source, self._chooser, self._owned, self._undated = source, chooser, owned, 0
         self.name, self.notes, self.dialect = source.name, source.notes, source.dialect
         self.version, self.pinned = source.version, source.pinned
         self.is_untyped, self.is_text_file = source.is_untyped, source.is_text_file
@@ -161,17 +161,22 @@ class _Filtered(Source):
         sample = self._source.sampled(most)
         return self if sample is self._source else _Filtered(sample, self._chooser, ExitStack())
 
+    def count_nulls(self, column: str) -> int:
+        """Of the time column, among the rows that the last pass came across."""
+        return self._undated
+
     def close(self) -> None:
         self._owned.close()
 
     def _filtered(self) -> Chunks:
-        read = kept = unreadable = 0
+        read = kept = unreadable = self._undated = 0
         with closing(self._source.chunks()) as chunks:
             for chunk in chunks:
                 cells = _column(self._chooser.span, chunk)
                 times = self._chooser.format.read(cells)
                 is_inside = self._chooser.inside(times)
                 read, kept = read + len(chunk), kept + int(is_inside.sum())
+                self._undated += int(times.isna().sum())
                 unreadable += int((times.isna() & cells.notna()).sum())
                 rows = chunk.copy(deep=False) if is_inside.all() else chunk[is_inside]
                 if isinstance(chunk.index, pd.RangeIndex):
