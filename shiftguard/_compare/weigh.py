@@ -23,7 +23,6 @@ from shiftguard._shift.weights.weights import (
     residual_auc,
     tail_cautions,
     tail_index,
-    without_columns,
 )
 from shiftguard._table.reading.side import Scored
 
@@ -54,7 +53,7 @@ def weigh_rows(
 ) -> Weighed:
     """`unsupported` is a share of the batch. Without `for_training`, no model is tried."""
     sample, dated = reference.sample, labels.date_columns if labels else ()
-    whole, domain = domain, without_columns(domain, dated, options)
+    whole, domain = domain, domain.without_columns(dated)
     fitted: dict[Basis, tuple[FeatureRatio | LabelRatio, Floats]] = {
         "covariate": FeatureRatio.fitted(sample, domain, options)
     }

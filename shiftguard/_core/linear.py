@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import expit
 
-from shiftguard._core.arrays import Floats
+from shiftguard._core.arrays import Floats, Places
 
 Reals = NDArray[np.floating[Any]]
 
@@ -37,6 +37,18 @@ def solve_ridge(gram: Reals, sums: Reals, penalty: float | Reals) -> Floats:
 
 def fit_ridge(terms: Reals, target: Reals, weights: Reals, penalty: float | Reals) -> Floats:
     return solve_ridge(gram_of(terms, weights), (terms * weights) @ target, penalty)
+
+
+def cross_fit_ridge(
+    terms: Reals, target: Reals, weights: Reals, penalty: float, folds: Places
+) -> Floats:
+    """Each row's prediction from a fit to the rows of the other folds."""
+    predictions = np.zeros(target.shape)
+    for fold in np.unique(folds):
+        is_held = folds == fold
+        slopes = fit_ridge(terms, target, weights * ~is_held, penalty)
+        predictions[is_held] = terms[:, is_held].T @ slopes
+    return predictions
 
 
 def fit_logistic(

@@ -1,4 +1,8 @@
-"""Run the steps on labels: priors, the kind of shift, concept shift and the model's metric."""
+"""Run the steps on labels: priors, the kind of shift, concept shift and the model's metric.
+
+The estimates assume covariate shift or label shift, and are made without the incoming labels. Only
+then are those labels read, so that they can show where the assumption failed.
+"""
 
 from __future__ import annotations
 
@@ -7,6 +11,7 @@ from dataclasses import dataclass, field, replace
 
 import pandas as pd
 
+from shiftguard._core.arrays import Mask, Places
 from shiftguard._core.options import Options
 from shiftguard._core.phrases import quoted
 from shiftguard._core.results.features import Shift
@@ -21,7 +26,6 @@ from shiftguard._labels.classes import (
     UnseenLabels,
     distinct_labels,
 )
-from shiftguard._labels.inference import Ints, Mask
 from shiftguard._labels.labelled import (
     CROSS_FITTED,
     LEAST_CLUSTERS,
@@ -29,6 +33,7 @@ from shiftguard._labels.labelled import (
     LabelledRows,
     labelled_rows,
 )
+from shiftguard._labels.matching import by_em
 from shiftguard._labels.models import Models, fit_models
 from shiftguard._labels.past.estimates import (
     favours_label_shift,
@@ -39,7 +44,6 @@ from shiftguard._labels.past.estimates import (
 from shiftguard._labels.past.periods import Hindsight, look_back
 from shiftguard._labels.past.pooling import pooled_loss
 from shiftguard._labels.priors import as_priors
-from shiftguard._labels.shares.matching import by_em
 from shiftguard._labels.steps.batch_priors import (
     estimated_priors,
     labels_speak_for_batch,
@@ -65,7 +69,7 @@ class LabelFindings:
     performance: Performance | None = None
     concept: Concept | None = None
     skipped: dict[str, str] = field(default_factory=dict)
-    warnings: tuple[str, ...] = ()
+    warnings: list[str] = field(default_factory=list)
     problems: tuple[Reason, ...] = ()
     #: The weights that the kind of shift calls for.
     basis: Basis = "covariate"
@@ -92,7 +96,7 @@ def analyse(
     options: Options,
     shift: Shift,
     unsupported: Sequence[Mask],
-    periods: Ints | None,
+    periods: Places | None,
     starts: Sequence[str],
     alpha: float,
 ) -> LabelFindings:
@@ -101,7 +105,7 @@ def analyse(
     `periods` holds the past period of each reference row, and `starts` names those periods.
     """
     target, incoming = read_target(samples[0], options), samples[1]
-    problems = batch_problems(*samples, options)
+    problems = tuple(batch_problems(*samples, options))
     unseen = None if problems else _unseen_labels(incoming, target)
     if unseen and len(unseen.labels) > _MAX_UNSEEN:
         message = (
@@ -121,13 +125,12 @@ def analyse(
         findings = _without_labels(shift, alpha, obstacle)
     else:
         findings = _findings(data, every, shift, options, starts, alpha)
-    warnings = findings.warnings
     if target.name in incoming.columns and (every.codes(incoming[target.name]) == NULL).all():
-        warnings += (
-            f"{quoted(target.name)} is empty in every incoming row, so no labels were checked.",
+        findings.warnings.append(
+            f"{quoted(target.name)} is empty in every incoming row, so no labels were checked."
         )
     dated = _whole_columns(domain, findings.past.date_columns) if findings.past else ()
-    return replace(findings, unseen_labels=unseen, warnings=warnings, date_columns=dated)
+    return replace(findings, unseen_labels=unseen, date_columns=dated)
 
 
 def _findings(
@@ -147,17 +150,19 @@ def _findings(
     past = look_back(data, models, with_concept=not no_concept)
 
     # First the estimates, which owe nothing to incoming labels, not even their assumption.
-    followed = em = by_em(data.sample, models.posteriors)
-    label = judge_label_shift(data, models.posteriors, alpha, em)
+    followed = em = by_em(data, models.posteriors)
+    label = judge_label_shift(data, models.posteriors, alpha)
+    # Label shift is followed where it was stated, where the record makes it news, or where it is
+    # plausible and no record speaks for the other estimate.
     is_news = past is not None and shows_label_shift(past, label, alpha)
     is_plausible = label.fits and label.shares_p_value < alpha
-    by_label = is_news or (is_plausible and (past is None or favours_label_shift(past)))
-    by_label = assume == "label" if assume else by_label
+    is_favoured = is_plausible and (past is None or favours_label_shift(past))
+    by_label = assume == "label" if assume else is_news or is_favoured
     if past:
         fits = label.fits or assume == "label"
         followed = followed_shares(data, models.posteriors, past, em, by_label=by_label, fits=fits)
         if is_plausible and not assume:  # A record can doubt a shift, but not rule it out.
-            followed = followed.reaching(em.values, em.values)
+            followed = followed.reaching(em.low, em.high)
     moved_shares = followed if by_label else None
     performance = measure_performance(data, models, moved_shares, has_past=bool(past))
     if past:
@@ -166,7 +171,7 @@ def _findings(
     # Then what the incoming labels show, if there are enough.
     relation = concept = None
     if not no_concept:
-        label = judge_label_shift(data, models.posteriors, alpha, None)
+        label = judge_label_shift(data, models.posteriors, alpha, counts_labels=True)
         relation = compare_relation(data, models.stand_in, label.fits, shift.auc.value, alpha)
     # No real period is free of other drift, so there label shift need only fit as well as usual.
     named = replace(label, fits=label.fits or is_news)
@@ -197,11 +202,12 @@ def _findings(
         # A cross-fitted model has learnt from the latest periods, so they cannot judge it.
         performance = replace(performance, pooled=pooled_loss(data, models, starts))
 
+    # Last, the priors that are reported, and the weights that they allow.
     if is_counted:
         priors = priors_from_labels(data, every, em, fits=label.fits)
     elif past:
         record = past.record(by_label=by_label)
-        priors = as_priors(target.classes, data.sample, followed, "em" if by_label else "covariate")
+        priors = as_priors(target.classes, data, followed, "em" if by_label else "covariate")
         priors = replace(priors, past_periods=record.periods, trust=record.trust)
     else:
         priors = estimated_priors(data, models.posteriors, em, fits=label.fits, assume=assume)
@@ -224,7 +230,7 @@ def _findings(
         performance=performance,
         concept=concept,
         skipped={"concept": no_concept} if no_concept else {},
-        warnings=tuple(warnings),
+        warnings=warnings,
         problems=(fault,) if fault else (),
         basis="label" if may_weigh and calls_for_labels else "covariate",
         label_weigher=weigher if may_weigh else None,
@@ -269,7 +275,7 @@ def _obstacle(data: LabelledRows) -> str | None:
         return f"the incoming batch has {least}"
     if data.classes < 2:
         return "the target has one value throughout the reference"
-    if not data.sample.masses.all():
+    if not data.is_class[data.is_reference].any(axis=0).all():
         return "some of the target's values have no reference row with a weight and an output"
     return None
 

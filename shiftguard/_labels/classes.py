@@ -1,4 +1,7 @@
-"""A target's classes: its labels, or quantile bins where it is continuous."""
+"""A target's classes: its labels, or quantile bins where it is continuous.
+
+Assumes that a label is the same class however it is stored, and that a blank one has not arrived.
+"""
 
 from __future__ import annotations
 
@@ -12,10 +15,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from shiftguard._core.arrays import Floats, Mask, Places
 from shiftguard._core.errors import InputError
 from shiftguard._core.options import MAX_CLASSES
 from shiftguard._core.results.labels import Label
-from shiftguard._labels.inference import Floats, Ints, Mask
 
 #: Codes that are no class of the reference.
 NULL, UNSEEN = -1, -2
@@ -59,7 +62,7 @@ class Classes:
         labels = [f"up to {names[0]}", *inner, f"above {names[-1]}"]
         return cls(tuple(labels[: len(edges) + 1]), tuple(edges.tolist()))
 
-    def codes(self, target: pd.Series) -> Ints:
+    def codes(self, target: pd.Series) -> Places:
         """Each row's class number, NULL or UNSEEN."""
         if self.edges is not None:
             values = numbers(target)
@@ -103,7 +106,7 @@ class UnseenLabels:
         return self.classes.codes(target) == UNSEEN
 
 
-def factorised(column: pd.Series) -> tuple[Ints, list[Label]]:
+def factorised(column: pd.Series) -> tuple[Places, list[Label]]:
     """Each row's position among the column's distinct labels, -1 for a null, and those labels."""
     try:
         rows, found = pd.factorize(column)

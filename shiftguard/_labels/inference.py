@@ -8,23 +8,17 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy import sparse, special
 
-from shiftguard._core.arrays import Array, Floats, Hashes, Mask, Places
-
-Singles = NDArray[np.float32]
-Ints = Places
-#: Class numbers, or the values of a continuous target.
-Numbers = Array
-Keys = Hashes
+from shiftguard._core.arrays import Array, Floats, Places
+from shiftguard._shift.counting import thinned
 
 _SMALLEST_P_VALUE = 1e-300
 #: Up to so many columns are summed sooner one by one than by building a sparse matrix.
 _FEW_COLUMNS = 6
 
 
-def normalised(masses: Numbers) -> Floats:
+def normalised(masses: Array) -> Floats:
     """Rows scaled to sum to 1. A row of zeros becomes uniform."""
     totals = np.einsum("...i->...", masses)[..., None]
     if not totals.all():
@@ -32,21 +26,8 @@ def normalised(masses: Numbers) -> Floats:
     return masses / totals
 
 
-def thinned(chosen: Mask, most: int, start: float = 0.0) -> Mask:
-    """At most `most` of the chosen rows, evenly spaced so each fold and cluster keeps its share.
-
-    Each `start` from 0 to 1 picks other rows.
-    """
-    count = np.count_nonzero(chosen)
-    if count <= most:
-        return chosen.copy()
-    kept = np.zeros(len(chosen), dtype=bool)
-    places = (np.arange(most) + start) * (count / most)
-    kept[np.flatnonzero(chosen)[places.astype(np.intp)]] = True
-    return kept
-
-
-def some(rows: Ints, most: int) -> Ints:
+def some(rows: Places, most: int) -> Places:
+    """At most `most` of the rows, evenly spaced."""
     return rows[thinned(np.ones(len(rows), dtype=bool), most)]
 
 
@@ -56,7 +37,9 @@ def trimmed(values: Floats) -> Floats:
     return np.clip(values, low - (high - low), high + (high - low)) if high > low else values
 
 
-def sum_by(ids: Ints, values: np.ndarray, count: int = 0, weights: Floats | None = None) -> Floats:
+def sum_by(
+    ids: Places, values: np.ndarray, count: int = 0, weights: Floats | None = None
+) -> Floats:
     """Add up the rows of `values` that share an id."""
     weights = np.ones(len(ids)) if weights is None else weights
     if values.ndim == 1:
@@ -67,19 +50,7 @@ def sum_by(ids: Ints, values: np.ndarray, count: int = 0, weights: Floats | None
     return sparse.csc_array((weights, ids, np.arange(len(ids) + 1)), shape=shape) @ values
 
 
-def effective_clusters(cluster_ids: Ints) -> float:
-    """Kish's count of clusters, which is lower when a few hold most of the rows."""
-    sizes = np.bincount(cluster_ids).astype(float)
-    return float(sizes.sum() ** 2 / (sizes**2).sum())
-
-
-def degrees_of_freedom(cluster_ids: Ints, is_incoming: Mask) -> float:
-    """Those of the side with fewer clusters, which is the cautious choice for two samples."""
-    fewest = min(effective_clusters(cluster_ids[side]) for side in (is_incoming, ~is_incoming))
-    return max(fewest - 1, 1.0)
-
-
-def variance(influence: Floats, cluster_ids: Ints) -> Floats:
+def variance(influence: Floats, cluster_ids: Places) -> Floats:
     """The variance of each column's sum."""
     by_cluster = sum_by(cluster_ids, influence)
     return np.einsum("i...,i...->...", by_cluster, by_cluster)
@@ -105,19 +76,3 @@ def p_value_of_largest(z_scores: Floats, freedom: float, *, sides: int = 2) -> f
 def standardised(gaps: Any, variances: Any) -> Floats:
     """Gaps in standard errors, and 0 where nothing varies."""
     return gaps / np.sqrt(variances + 1e-20)
-
-
-def p_value_of_equal_means(
-    values: Floats, is_incoming: Mask, cluster_ids: Ints, weights: Floats
-) -> float:
-    """Test that each column has one weighted mean on both sides."""
-    contrast = normalised(weights * is_incoming) - normalised(weights * ~is_incoming)
-    centred = values - normalised(weights) @ values
-    influence = contrast[:, None] * centred
-    # A rare class may show on one side only, so the spread pooled over both sets a floor.
-    pooled = normalised(weights) @ centred**2 * (contrast @ contrast)
-    spread = np.maximum(variance(influence, cluster_ids), pooled)
-    z_scores = standardised(influence.sum(axis=0), spread)
-    if len(z_scores) == 2 and np.isclose(z_scores[0], -z_scores[1]):
-        z_scores = z_scores[:1]
-    return p_value_of_largest(z_scores, degrees_of_freedom(cluster_ids, is_incoming))

@@ -1,4 +1,8 @@
-"""The rows that the steps on labels read, each with its features, label and model outputs."""
+"""The rows that the steps on labels read, each with its features, label and model outputs.
+
+They keep the binned table's order, which is random but for keeping each cluster together. So an
+evenly spaced part of them is a fair sample.
+"""
 
 from __future__ import annotations
 
@@ -10,27 +14,18 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from shiftguard._core.arrays import Array, Floats, Mask, Places
 from shiftguard._core.options import Options
 from shiftguard._core.results.labels import METRICS
 from shiftguard._core.threads import thread_count
 from shiftguard._labels.classes import NULL, Classes, numbers
-from shiftguard._labels.inference import (
-    Floats,
-    Ints,
-    Mask,
-    Numbers,
-    degrees_of_freedom,
-    effective_clusters,
-    normalised,
-    thinned,
-    trimmed,
-    variance,
-)
+from shiftguard._labels.inference import normalised, trimmed, variance
 from shiftguard._labels.learners.features import Features, encoded
-from shiftguard._labels.shares.matching import Sample
+from shiftguard._labels.sample import Sample
 from shiftguard._labels.target import Target, read_probabilities
 from shiftguard._shift.classifier.domain import Domain
 from shiftguard._shift.classifier.ranking import best_first
+from shiftguard._shift.counting import thinned
 from shiftguard._shift.weights.weights import clipped_weights, ratio_from_log
 from shiftguard._table.kinds.text import joined_texts, text_columns
 
@@ -48,47 +43,30 @@ _MOST_CLASSES = 5
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class LabelledRows:
+class LabelledRows(Sample):
     """The labelled reference rows and the incoming rows, in the table's order."""
 
     target: Target
     features: Features
-    is_incoming: Mask
     #: Each row's position in the reference's sample followed by the batch's.
-    positions: Ints
-    #: Rows of one group, or copies of one row, share a cluster.
-    cluster_ids: Ints
-    #: Class numbers or NULL. Classes that the reference lacks are numbered after its own.
-    codes: Ints
+    positions: Places
     #: Cross-fitted log p(x)/q(x).
     log_ratio: Floats
     #: True for incoming rows that the reference does not cover.
     unsupported: Mask
     #: Each reference row's past period. It is -1 for other rows, and for all without `time`.
-    periods: Ints
+    periods: Places
     #: A continuous target's values, NaN where unlabelled.
     outcomes: Floats | None = None
     #: The user's model: predicted class numbers or values, and probabilities.
-    predictions: Numbers | None = None
+    predictions: Array | None = None
     probabilities: Floats | None = None
     #: Each row's text columns as one string.
-    texts: Numbers | None = None
+    texts: Array | None = None
     #: Rows left out because the user's model gave no output for them.
     unscored_rows: int
     #: The judged model may have learnt from the neighbours in time of the rows that it scored.
     knows_neighbours: bool
-
-    @property
-    def classes(self) -> int:
-        return len(self.target.classes)
-
-    @property
-    def weights(self) -> Floats:
-        return self.features.weights
-
-    @cached_property
-    def is_reference(self) -> Mask:
-        return ~self.is_incoming
 
     @cached_property
     def is_labelled_incoming(self) -> Mask:
@@ -100,31 +78,16 @@ class LabelledRows:
         return self.is_labelled_incoming & (self.codes < self.classes) & ~self.unsupported
 
     @cached_property
-    def is_class(self) -> Mask:
-        """Rows by the reference's classes."""
-        return self.codes[:, None] == np.arange(self.classes)
-
-    @cached_property
     def covariate_weights(self) -> Floats:
         """Clipped p(x)/q(x) for reference rows, and 0 for incoming rows."""
-        weights = np.zeros(len(self.codes))
-        weights[self.is_reference] = clipped_weights(
-            ratio_from_log(self.log_ratio[self.is_reference])
-        )
+        weights, ratios = np.zeros(len(self.codes)), ratio_from_log(self.log_ratio)
+        weights[self.is_reference] = clipped_weights(ratios[self.is_reference])
         return weights
 
-    @cached_property
-    def sample(self) -> Sample:
-        return Sample(self.codes, self.classes, self.is_incoming, self.cluster_ids, self.weights)
-
-    @cached_property
-    def freedom(self) -> float:
-        return degrees_of_freedom(self.cluster_ids, self.is_incoming)
-
-    def as_numbers(self, by_class: Numbers, values: Any) -> Floats:
+    def as_numbers(self, by_class: Array, values: Any) -> Floats:
         """Labels or predictions in a few columns: the commonest classes, or one standard score."""
         if self.outcomes is None:
-            common = best_first(self.sample.masses)[: min(self.classes - 1, _MOST_CLASSES)]
+            common = best_first(self.reference_shares)[: min(self.classes - 1, _MOST_CLASSES)]
             return by_class[:, common].astype(float)
         known = trimmed(self.outcomes[self.is_reference])
         within_reach = np.clip(values, known.min(), known.max())
@@ -135,16 +98,9 @@ class LabelledRows:
         return self.as_numbers(self.is_class, self.outcomes)
 
     def are_enough(self, chosen: Mask) -> bool:
-        return (
-            chosen.sum() >= LEAST_ROWS
-            and effective_clusters(self.cluster_ids[chosen]) >= LEAST_CLUSTERS
-        )
+        return chosen.sum() >= LEAST_ROWS and self.clusters_in(chosen) >= LEAST_CLUSTERS
 
-    def mean(self, values: Numbers, rows: Mask | Ints) -> Any:
-        """The weighted mean over these rows, of values that are given for all rows."""
-        return normalised(self.weights[rows]) @ values[rows]
-
-    def luck(self, rows: Ints) -> float:
+    def luck(self, rows: Places) -> float:
         """The variance of a mean over these rows, if one row's is 1.
 
         The rows of a cluster are taken to be halfway between independent and all alike.
@@ -156,7 +112,7 @@ class LabelledRows:
         """Each row's absolute or squared error on a continuous target."""
         return np.abs(np.asarray(self.outcomes) - predictions) ** METRICS[self.target.metric].power
 
-    def tested(self, batch: Mask) -> tuple[LabelledRows, Ints]:
+    def tested(self, batch: Mask) -> tuple[LabelledRows, Places]:
         """The rows for a test of these incoming ones against the reference, and their places."""
         most = int(np.clip(_TESTED_PER_ROW * batch.sum(), _FEW_TESTED, _MOST_TESTED))
         reference = _with_every_class(self.is_reference, self.codes, most)
@@ -173,7 +129,7 @@ def labelled_rows(
     all_classes: Classes,
     options: Options,
     unsupported: Sequence[Mask],
-    periods: Ints | None,
+    periods: Places | None,
 ) -> LabelledRows:
     """`all_classes` holds the target's classes, then those met only in the incoming batch.
 
@@ -181,7 +137,7 @@ def labelled_rows(
     """
     table = domain.design.table
     labels = [frame.get(target.name, pd.Series(np.nan, frame.index)) for frame in frames]
-    given: dict[str, Numbers] = {
+    given: dict[str, Array] = {
         "codes": np.concatenate([all_classes.codes(side) for side in labels])
     }
     given["periods"] = periods_of_rows(periods, table.rows)
@@ -201,7 +157,7 @@ def labelled_rows(
     if names:
         given["texts"] = np.concatenate([joined_texts(frame, names) for frame in frames])
 
-    weights = np.ones(table.rows) if domain.weights is None else domain.weights
+    weights = domain.weights
     codes, is_usable = given["codes"][table.positions], is_scored[table.positions] & (weights > 0)
     most = max(_MAX_CELLS // max(len(table.columns), len(target.classes)) // 2, 2_000)
     reference = _with_every_class(is_usable & ~table.is_incoming & (codes != NULL), codes, most)
@@ -211,11 +167,13 @@ def labelled_rows(
     per_row["unsupported"] &= table.is_incoming[rows]
     # A group may span periods, and it is the group that a fold must keep whole.
     apart = np.full(len(rows), -1) if options.group else per_row["periods"]
-    values, ranks, is_category = encoded(table, rows)
+    values, ranks, is_category = encoded(domain.design, rows)
     keys, threads = table.keys[rows], thread_count(options.n_jobs)
     has_outputs = len(options.label_columns) > 1 and options.prediction != CROSS_FITTED
     return LabelledRows(
         target=target,
+        classes=len(target.classes),
+        weights=weights[rows],
         features=Features(
             values, ranks, is_category, keys, weights[rows], apart, options.seed, threads
         ),
@@ -229,7 +187,7 @@ def labelled_rows(
     )
 
 
-def periods_of_rows(of_reference: Ints | None, rows: int) -> Ints:
+def periods_of_rows(of_reference: Places | None, rows: int) -> Places:
     """Each row's past period or -1, for the reference's sample followed by the batch's."""
     periods = np.full(rows, -1)
     if of_reference is not None:
@@ -237,7 +195,7 @@ def periods_of_rows(of_reference: Ints | None, rows: int) -> Ints:
     return periods
 
 
-def _with_every_class(candidates: Mask, codes: Ints, most: int) -> Mask:
+def _with_every_class(candidates: Mask, codes: Places, most: int) -> Mask:
     """About `most` of the candidates, with one at least of each class among them."""
     kept = thinned(candidates, most)
     lacking = np.flatnonzero(candidates & ~np.isin(codes, codes[kept]))

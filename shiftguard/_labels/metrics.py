@@ -11,8 +11,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from shiftguard._core.arrays import Array, Floats, Places
 from shiftguard._core.results.labels import METRICS, Metric
-from shiftguard._labels.inference import Floats, Ints, Numbers, normalised, sum_by
+from shiftguard._labels.inference import normalised, sum_by
+from shiftguard._shift.counting import middles
 
 #: A metric of one class against the rest, from the positive and negative mass at each score, in
 #: rising order. It comes with its slopes along both masses.
@@ -20,17 +22,17 @@ _OneClass = Callable[[Floats, Floats], tuple[float, Floats, Floats]]
 _LEAST_PROBABILITY = np.finfo(float).eps
 
 
-class Scores(NamedTuple):
+class Outputs(NamedTuple):
     """A model's outputs."""
 
     #: Of each class, or of each bin of a continuous target.
     probabilities: Floats
     #: The class number or the value that is predicted.
-    predictions: Numbers
+    predictions: Array
 
 
 def class_losses(
-    metric: str, scores: Scores, codes: Ints, masses: Floats, positive: int = 1
+    metric: str, scores: Outputs, codes: Places, masses: Floats, positive: int = 1
 ) -> tuple[Floats, Floats]:
     """Each row's loss for each class that it might be, and for the class that it is.
 
@@ -39,7 +41,7 @@ def class_losses(
     """
     classes = masses.shape[1]
     is_predicted = scores.predictions[:, None] == np.arange(classes)
-    unknown: Numbers | float = np.nan
+    unknown: Array | float = np.nan
     if metric == "accuracy":
         table, unknown = 1.0 - is_predicted, scores.predictions != codes
     elif metric == "log_loss":
@@ -48,11 +50,14 @@ def class_losses(
     else:
         is_counted, outputs = masses.any(axis=0), scores.probabilities
         if metric == "f1":
-            is_counted, outputs = is_counted | is_predicted[masses.any(axis=1)].any(0), is_predicted
+            # A class that is only ever predicted counts too, as in scikit-learn.
+            is_counted |= is_predicted[masses.any(axis=1)].any(axis=0)
+            outputs = is_predicted
         labels = np.array([positive]) if classes == 2 else np.flatnonzero(is_counted)
         table = expanded_losses(metric, outputs, masses, labels)
     own = table[np.arange(len(codes)), np.clip(codes, 0, classes - 1)]
-    return table, np.where(codes < 0, np.nan, np.where(codes < classes, own, unknown))
+    own = np.where(codes < classes, own, unknown)
+    return table, np.where(codes < 0, np.nan, own)
 
 
 def as_metric(loss: float, metric: Metric) -> float:
@@ -68,7 +73,7 @@ def as_loss(value: float, metric: Metric) -> float:
     return value**2 if METRICS[metric].is_root else value
 
 
-def expanded_losses(metric: str, scores: Numbers, masses: Floats, labels: Ints) -> Floats:
+def expanded_losses(metric: str, scores: Array, masses: Floats, labels: Places) -> Floats:
     """1 less the metric, as a loss per row and per class that the row might be.
 
     The expansion is about `masses`, each row's weight in each class. The metric is the mean over
@@ -92,8 +97,8 @@ def expanded_losses(metric: str, scores: Numbers, masses: Floats, labels: Ints) 
 def _roc_auc(positives: Floats, negatives: Floats) -> tuple[float, Floats, Floats]:
     totals = max(positives.sum(), 1e-12), max(negatives.sum(), 1e-12)
     positives, negatives = normalised(positives), normalised(negatives)
-    beats = np.cumsum(negatives) - negatives / 2
-    is_beaten = 1 - np.cumsum(positives) + positives / 2
+    # At each score: the negatives that a positive beats, and the positives that beat a negative.
+    beats, is_beaten = middles(negatives), 1 - middles(positives)
     auc = float(positives @ beats)
     return auc, (beats - auc) / totals[0], (is_beaten - auc) / totals[1]
 
@@ -110,6 +115,7 @@ def _average_precision(positives: Floats, negatives: Floats) -> tuple[float, Flo
 
 
 def _f1(positives: Floats, negatives: Floats) -> tuple[float, Floats, Floats]:
+    # F1 is twice the hits over the positives plus the calls. A score of 1 is a call.
     total, is_called = max(positives.sum() + positives[1] + negatives[1], 1e-12), np.arange(2)
     value = float(2 * positives[1] / total)
     return value, (2 * is_called - value * (1 + is_called)) / total, -value * is_called / total

@@ -8,16 +8,17 @@ import numpy as np
 import pandas as pd
 from threadpoolctl import threadpool_limits
 
+from shiftguard._core.arrays import Floats
 from shiftguard._core.errors import InputError
 from shiftguard._core.options import Options
 from shiftguard._core.results.labels import Priors
 from shiftguard._core.results.verdict import Estimate
 from shiftguard._labels.classes import NULL, UNSEEN, Classes, numbers
-from shiftguard._labels.inference import Floats
 from shiftguard._labels.learners.features import Features
 from shiftguard._labels.learners.stacking import bends, calibrated, class_members
+from shiftguard._labels.matching import Shares, by_confusion, by_em
+from shiftguard._labels.sample import Sample
 from shiftguard._labels.scores import by_class
-from shiftguard._labels.shares.matching import Sample, Shares, by_confusion, by_em
 
 #: Intervals this wide leave a class anywhere from rare to the majority.
 _USELESS_WIDTH = 0.6
@@ -84,7 +85,7 @@ def estimate_priors(
     with threadpool_limits(1):
         if method == "bbse" or ((scores > 1e-200).sum(axis=1) == 1).all():
             return as_priors(classes, sample, by_confusion(sample, scores.argmax(axis=1)), "bbse")
-        keys, learn = random.integers(2**64, size=len(codes), dtype="u8"), ~sample.is_incoming
+        keys, learn = random.integers(2**64, size=len(codes), dtype="u8"), sample.is_reference
         none = np.zeros((0, len(codes)), dtype=np.float32)
         undated = np.full(len(codes), -1)
         features = Features(none, none, np.zeros(0, bool), keys, sample.weights, undated, seed)

@@ -1,4 +1,7 @@
-"""A model's outputs, checked and put in the order of the classes."""
+"""A model's outputs, checked and put in the order of the classes.
+
+Assumes that they are probabilities, at most rounded. Anything else is refused, never rescaled.
+"""
 
 from __future__ import annotations
 
@@ -6,10 +9,11 @@ from typing import Any
 
 import numpy as np
 
+from shiftguard._core.arrays import Floats
 from shiftguard._core.errors import InputError
 from shiftguard._core.phrases import cell, listed
 from shiftguard._labels.classes import UNSEEN, Classes
-from shiftguard._labels.inference import Floats, normalised
+from shiftguard._labels.inference import normalised
 
 #: Room for probabilities that were rounded to two decimals on their way through a file.
 _ROUNDING = 0.005

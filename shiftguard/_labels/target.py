@@ -1,21 +1,27 @@
-"""Read the target and the model's outputs, and refuse a call that cannot mean anything."""
+"""Read the target and the model's outputs, and refuse a call that cannot mean anything.
+
+The reference is taken to be right. What is wrong there is a wrong call, and what is wrong in the
+batch is a reason to block it.
+"""
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import cast
 
 import numpy as np
 import pandas as pd
 
+from shiftguard._core.arrays import Floats
 from shiftguard._core.errors import InputError
 from shiftguard._core.options import Options
 from shiftguard._core.phrases import listed, quoted
 from shiftguard._core.results.labels import METRICS, Metric
 from shiftguard._core.results.verdict import Reason
-from shiftguard._labels.classes import NULL, UNSEEN, Classes, factorised, numbers
-from shiftguard._labels.inference import Floats
+from shiftguard._labels.classes import NULL, UNSEEN, Classes, numbers
 from shiftguard._labels.scores import by_class
+from shiftguard._table.columns.type_changes import type_change
 from shiftguard._table.values.cells import read_cells
 
 
@@ -68,11 +74,8 @@ def read_target(reference: pd.DataFrame, options: Options) -> Target:
     is_continuous = task == "regression"
     metric = cast(Metric, options.metric or ("mae" if is_continuous else "accuracy"))
     if (METRICS[metric].reads == "values") != is_continuous:
-        fitting = (
-            "mae or rmse"
-            if is_continuous
-            else "accuracy, f1, log_loss, roc_auc or average_precision"
-        )
+        for_classes = "accuracy, f1, log_loss, roc_auc or average_precision"
+        fitting = "mae or rmse" if is_continuous else for_classes
         raise InputError(f"metric={metric!r} does not fit {task}. Use {fitting}, or set task=.")
     if is_continuous and options.proba:
         raise InputError("proba= does not fit regression. Pass prediction= instead.")
@@ -110,30 +113,23 @@ def read_probabilities(frame: pd.DataFrame, target: Target, options: Options) ->
 
 def batch_problems(
     reference: pd.DataFrame, incoming: pd.DataFrame, options: Options
-) -> tuple[Reason, ...]:
+) -> Iterator[Reason]:
     """Faults of the incoming batch in the target and the model's columns."""
-    problems = []
     for name in dict.fromkeys(options.label_columns):
-        shown, is_output = quoted(name), name != options.target
-        if name not in incoming.columns:
-            code, message = "missing_column", f"The incoming batch lacks the model's {shown}."
-        elif incoming[name].isna().all():
-            code, message = "all_null", f"{shown} is null in every incoming row."
-        elif _is_numeric(reference[name]) == _is_numeric(incoming[name]):
-            continue
-        elif _is_numeric(reference[name]):
-            code = "type_changed"
-            message = f"{shown} holds numbers in the reference, but text in the incoming batch"
-            message += f", such as {quoted(_least_like_a_number(incoming[name]))}."
-        elif not np.isnan(numbers(reference[name])).all():
-            continue  # Labels such as 1, 2 and "3+" may all be numbers in one batch.
+        if name in incoming.columns and incoming[name].notna().any():
+            before, after = reference[name], incoming[name]
+            # Labels such as 1, 2 and "3+" may all be numbers in one batch.
+            if _is_numeric(before) or (_is_numeric(after) and np.isnan(numbers(before)).all()):
+                change = type_change(name, (read_cells(before), read_cells(after)), None)
+                yield from filter(None, [change])
+        elif name == options.target:
+            continue  # Its labels have not arrived yet.
+        elif name in incoming.columns:
+            message = f"{quoted(name)} is null in every incoming row."
+            yield Reason("all_null", message, columns=(name,))
         else:
-            code = "type_changed"
-            message = f"{shown} holds text in the reference, but numbers in the incoming batch"
-            message += f", such as {quoted(incoming[name].dropna().iloc[0])}."
-        if is_output or code == "type_changed":
-            problems.append(Reason(code, message, columns=(name,)))
-    return tuple(problems)
+            message = f"The incoming batch lacks the model's {quoted(name)}."
+            yield Reason("missing_column", message, columns=(name,))
 
 
 def _inferred_task(reference: pd.DataFrame, column: pd.Series, options: Options) -> str:
@@ -179,8 +175,3 @@ def _check_outputs(reference: pd.DataFrame, target: Target, options: Options) ->
 
 def _is_numeric(column: pd.Series) -> bool:
     return read_cells(column).holds in ("number", "boolean")
-
-
-def _least_like_a_number(column: pd.Series) -> str:
-    texts = pd.Series(sorted(map(str, factorised(column)[1])))
-    return str(texts[np.isnan(numbers(texts)).argmax()])

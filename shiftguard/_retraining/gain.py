@@ -7,26 +7,24 @@ given it takes them as right: the weighted rows stand in for the batch.
 from __future__ import annotations
 
 from dataclasses import asdict, dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from sklearn.base import is_classifier
+from sklearn.utils import _safe_indexing  # Public in scikit-learn's reference, despite its name.
 
+from shiftguard._core.arrays import Array, Floats, Mask, Places
 from shiftguard._core.errors import InputError
 from shiftguard._core.results.labels import METRICS
 from shiftguard._core.results.verdict import Estimate
-from shiftguard._labels.inference import Floats, Ints, Numbers, critical_value, variance
-from shiftguard._labels.metrics import EXPANDED, Scores, as_metric, class_losses
+from shiftguard._labels.inference import critical_value, variance
+from shiftguard._labels.metrics import EXPANDED, Outputs, as_metric, class_losses
+from shiftguard._shift.classifier.clusters import clusters_of
+from shiftguard._shift.counting import effective_rows
 from shiftguard._shift.weights.fitting import fit_weighted
 from shiftguard._shift.weights.gain import choose_metric, row_losses
-from shiftguard._shift.weights.rows import (
-    checked_weights,
-    clusters_of,
-    per_row,
-    shuffled_ranks,
-    take,
-)
+from shiftguard._shift.weights.rows import checked_weights, per_row
 
 _FOLDS = 5
 #: The fewest rows or groups for a comparison, and for a cross-validation.
@@ -103,16 +101,16 @@ def compare_models(
     if is_classifier(champion) != is_classifier(challenger):
         raise InputError("One model is a classifier and the other is not. Give two of one kind.")
     choose_metric(challenger, metric)
-    rows, labels, weights, cluster_ids = _labelled(X, y, weights, groups, _LEAST_CLUSTERS)
+    rows = Examples.of(X, y, weights, groups, _LEAST_CLUSTERS)
     losses = []
     for name, model in (("champion", champion), ("challenger", challenger)):
         try:
-            losses.append(model_losses(model, take(X, rows), labels, metric, weights))
+            losses.append(rows.losses(model, metric))
         except Exception as error:  # The boosting libraries each raise errors of their own.
             raise InputError(f"The {name} cannot score these rows: {error}") from error
         if not np.isfinite(losses[-1]).all():
             raise InputError(f"The {name}'s loss is not finite. Check its outputs, and y.")
-    return paired_gain(metric, losses[0], losses[1], weights, cluster_ids)
+    return rows.gain(metric, *losses)
 
 
 def estimate_weighting_gain(
@@ -148,80 +146,84 @@ def estimate_weighting_gain(
         True
     """
     metric = choose_metric(estimator, metric)
-    rows, labels, weights, clusters = _labelled(
-        X, y, sample_weight, groups, _LEAST_CLUSTERS_TO_SPLIT
-    )
-    folds, losses = shuffled_ranks(clusters, seed) % _FOLDS, np.empty((2, len(rows)))
+    rows = Examples.of(X, y, sample_weight, groups, _LEAST_CLUSTERS_TO_SPLIT)
+    folds, losses = rows.shuffled_clusters(seed) % _FOLDS, np.empty((2, len(rows.y)))
     for fold in range(_FOLDS):
-        held, taught = folds == fold, folds != fold
+        is_held = folds == fold
+        taught, held = rows.where(~is_held), rows.where(is_held)
         # At mean 1, weights leave the strength of a penalty as it is in the plain fit.
-        for version, scaled in enumerate((None, weights[taught] / weights[taught].mean())):
-            model = fit_weighted(estimator, take(X, rows[taught]), labels[taught], scaled)
-            scored = take(X, rows[held]), labels[held]
-            losses[version, held] = model_losses(model, *scored, metric, weights[held])
+        for version, scaled in enumerate((None, taught.weights / taught.weights.mean())):
+            model = fit_weighted(estimator, taught.X, taught.y, scaled)
+            losses[version, is_held] = held.losses(model, metric)
     # Folds share training rows, which a variance over rows misses (Nadeau and Bengio 2003).
-    inflation = 1 + _FOLDS / (_FOLDS - 1)
-    return paired_gain(metric, losses[0], losses[1], weights, clusters, inflation)
+    return rows.gain(metric, *losses, inflation=1 + _FOLDS / (_FOLDS - 1))
 
 
-def _labelled(
-    X: Any, y: Any, weights: Any, groups: Any, least: int
-) -> tuple[Ints, Numbers, Floats, Ints]:
-    """The rows that have a label, with their labels, weights and clusters."""
-    labels = per_row("y", y, X)
-    weights = np.ones(len(labels)) if weights is None else checked_weights(weights, X)
-    rows, cluster_ids = np.flatnonzero(pd.notna(labels)), clusters_of(groups, X)
-    count = len(np.unique(cluster_ids[rows][weights[rows] > 0]))
-    if count < least:
-        raise InputError(
-            f"This needs at least {least} labelled rows or groups with weight; there are {count}."
-        )
-    # Nulls had turned the labels into objects.
-    return (
-        rows,
-        pd.Series(labels[rows]).infer_objects().to_numpy(),
-        weights[rows],
-        cluster_ids[rows],
-    )
+class Examples(NamedTuple):
+    """Labelled rows, in the form that the user's model takes."""
 
+    X: Any
+    y: Array
+    weights: Floats
+    cluster_ids: Places
 
-def model_losses(model: Any, X: Any, y: Numbers, metric: str, weights: Floats) -> Floats:
-    """Each row's loss, such that the metric follows from their weighted mean."""
-    if not is_classifier(model):
-        return row_losses(model, X, y, metric)
-    classes = np.asarray(model.classes_, dtype=object)
-    is_class = y[:, None] == classes
-    if not is_class.any():
-        raise InputError(f"y holds none of the model's classes, such as {classes[0]!r}.")
-    if metric not in EXPANDED:
-        return row_losses(model, X, y, metric)
-    if is_class.any(axis=0).sum() < 2 or not is_class.any(axis=1).all():
-        raise InputError(f"{metric} needs two classes in y, and only those that the model knows.")
-    predictions = (np.ravel(model.predict(X))[:, None] == classes).argmax(axis=1)
-    scores = Scores(np.empty(0) if metric == "f1" else model.predict_proba(X), predictions)
-    return class_losses(metric, scores, is_class.argmax(axis=1), is_class * weights[:, None])[1]
+    @classmethod
+    def of(cls, X: Any, y: Any, weights: Any, groups: Any, least_clusters: int = 0) -> Examples:
+        """Leaves out the rows whose label is null."""
+        y = per_row("y", y, X)
+        weights = np.ones(len(y)) if weights is None else checked_weights(weights, X)
+        ids = np.arange(len(y)) if groups is None else clusters_of(per_row("groups", groups, X))
+        rows = cls(X, y, weights, ids).where(pd.notna(y))
+        count = len(np.unique(rows.cluster_ids[rows.weights > 0]))
+        if count < least_clusters:
+            raise InputError(
+                f"This needs at least {least_clusters} labelled rows or groups with weight; there "
+                f"are {count}."
+            )
+        # Nulls had turned the labels into objects.
+        return rows._replace(y=pd.Series(rows.y).infer_objects().to_numpy())
 
+    def where(self, is_kept: Mask) -> Examples:
+        return Examples(*(_safe_indexing(part, np.flatnonzero(is_kept)) for part in self))
 
-def paired_gain(
-    metric: Any,
-    before: Floats,
-    after: Floats,
-    weights: Floats,
-    cluster_ids: Ints,
-    inflation: float = 1,
-) -> Gain:
-    """The weighted mean difference in loss, with a t interval whose variance is by cluster."""
-    shares = weights / weights.sum()
-    old, new = float(shares @ before), float(shares @ after)
-    influence = before - after - (old - new)
-    if METRICS[metric].is_root:
-        influence = (before - old) / (2 * old**0.5 or 1) - (after - new) / (2 * new**0.5 or 1)
-    clusters = max(1 / float((np.bincount(cluster_ids, shares) ** 2).sum()), 2.0)
-    spread = variance(shares * influence, cluster_ids) * inflation * clusters / (clusters - 1)
-    margin = critical_value(clusters - 1) * float(spread) ** 0.5
-    if metric == "accuracy" and margin < 1e-12:
-        # No disagreement varied, which bounds its rate by the rule of three and no lower.
-        margin = min(3 / clusters, 1.0)
-    old, new = as_metric(old, metric), as_metric(new, metric)
-    gain = new - old if METRICS[metric].is_rate else old - new
-    return Gain(metric, old, new, Estimate(gain, gain - margin, gain + margin))
+    def shuffled_clusters(self, seed: int) -> Places:
+        """Each row's place in a random order of the clusters, so that splits keep those whole."""
+        present, dense = np.unique(self.cluster_ids, return_inverse=True)
+        return np.random.default_rng(seed).permutation(len(present))[dense]
+
+    def losses(self, model: Any, metric: str) -> Floats:
+        """Each row's loss, such that the metric follows from their weighted mean."""
+        X, y, weights, _ = self
+        if not is_classifier(model):
+            return row_losses(model, X, y, metric)
+        classes = np.asarray(model.classes_, dtype=object)
+        is_class = y[:, None] == classes
+        if not is_class.any():
+            raise InputError(f"y holds none of the model's classes, such as {classes[0]!r}.")
+        if metric not in EXPANDED:
+            return row_losses(model, X, y, metric)
+        if is_class.any(axis=0).sum() < 2 or not is_class.any(axis=1).all():
+            raise InputError(
+                f"{metric} needs two classes in y, and only those that the model knows."
+            )
+        predictions = (np.ravel(model.predict(X))[:, None] == classes).argmax(axis=1)
+        scores = Outputs(np.empty(0) if metric == "f1" else model.predict_proba(X), predictions)
+        return class_losses(metric, scores, is_class.argmax(axis=1), is_class * weights[:, None])[1]
+
+    def gain(self, metric: Any, *losses: Floats, inflation: float = 1) -> Gain:
+        """The mean fall from the first losses to the second, with a t interval by cluster."""
+        shares, (before, after) = self.weights / self.weights.sum(), losses
+        old, new = float(shares @ before), float(shares @ after)
+        influence = before - after - (old - new)
+        if METRICS[metric].is_root:
+            influence = (before - old) / (2 * old**0.5 or 1) - (after - new) / (2 * new**0.5 or 1)
+        clusters = max(effective_rows(np.bincount(self.cluster_ids, shares)), 2.0)
+        inflation *= clusters / (clusters - 1)
+        spread = inflation * float(variance(shares * influence, self.cluster_ids))
+        margin = critical_value(clusters - 1) * spread**0.5
+        if metric == "accuracy" and margin < 1e-12:
+            # No disagreement varied, which bounds its rate by the rule of three and no lower.
+            margin = min(3 / clusters, 1.0)
+        old, new = as_metric(old, metric), as_metric(new, metric)
+        gain = new - old if METRICS[metric].is_rate else old - new
+        return Gain(metric, old, new, Estimate(gain, gain - margin, gain + margin))

@@ -13,6 +13,7 @@ import pandas as pd
 
 from shiftguard._core.errors import InputError
 from shiftguard._core.results.labels import Priors
+from shiftguard._labels.classes import UNSEEN, Classes, numbers, plain
 
 
 def adjust_probabilities(
@@ -47,8 +48,17 @@ def adjust_probabilities(
             "are. Use the probabilities as they are, or label a few hundred rows of the batch."
         )
     class_weight = priors.class_weight if isinstance(priors, Priors) else priors
-    if classes is None:
-        classes = proba.columns if isinstance(proba, pd.DataFrame) else sorted(class_weight)
+    if classes is None and isinstance(proba, pd.DataFrame):
+        classes = proba.columns
+    elif classes is None:
+        classes = sorted(class_weight)
+        # JSON turns classes into text, where "10" sorts before "2".
+        as_numbers = numbers(pd.Series(classes))
+        if isinstance(priors, Mapping) and (np.diff(as_numbers) < 0).any():
+            raise InputError(
+                "These classes sort in one order as text and in another as numbers. Name the "
+                "class of each column with classes=, such as model.classes_."
+            )
     factors = _factors(class_weight, list(classes))
     values = np.asarray(proba, dtype=float)
     if values.ndim != 2 or values.shape[1] != len(factors):
@@ -65,14 +75,14 @@ def adjust_probabilities(
 
 
 def _factors(class_weight: Mapping[Any, float], classes: list[Any]) -> np.ndarray:
-    # Classes that went through JSON have become text.
-    known = {str(label): weight for label, weight in class_weight.items()} | dict(class_weight)
-    if unknown := [y for y in classes if y not in known and str(y) not in known]:
+    # As text, a name matches its class however either is spelt.
+    places = Classes(tuple(map(plain, class_weight))).positions(map(str, classes))
+    if UNSEEN in places:
         raise InputError(
-            f"The priors have no class {unknown[0]!r}; theirs are {list(class_weight)}. "
-            "Name the class of each column with classes=."
+            f"The priors have no class {classes[places.index(UNSEEN)]!r}; theirs are "
+            f"{list(class_weight)}. Name the class of each column with classes=."
         )
-    factors = np.array([known[y if y in known else str(y)] for y in classes], dtype=float)
+    factors = np.array(list(class_weight.values()), dtype=float)[places]
     if not (np.isfinite(factors).all() and (factors >= 0).all()):
         raise InputError("Class weights must be finite and not negative.")
     return factors

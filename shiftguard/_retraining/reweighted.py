@@ -1,4 +1,7 @@
-"""A meta-estimator that compares its training rows with an incoming batch, then weights them."""
+"""A meta-estimator that compares its training rows with an incoming batch, then weights them.
+
+Assumes that the labels follow the features in the batch as they do in the training rows.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,7 @@
-"""Continue a fitted model's training on new labelled rows, and keep it only if that helped."""
+"""Continue a fitted model's training on new labelled rows, and keep it only if that helped.
+
+Assumes that the rows to come are like the new rows, some of which are held out to judge by.
+"""
 
 from __future__ import annotations
 
@@ -11,28 +14,26 @@ from itertools import islice
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import sklearn
 from sklearn.base import is_classifier
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 from sklearn.exceptions import NotFittedError
 from sklearn.pipeline import Pipeline
+from sklearn.utils import _safe_indexing
 from sklearn.utils.validation import check_is_fitted
 
 from shiftguard._core.arrays import Array, Floats
 from shiftguard._core.errors import InputError, ShiftguardError
 from shiftguard._core.phrases import listed
 from shiftguard._retraining.boosters import extender_of, unknown_categories
-from shiftguard._retraining.gain import Gain, model_losses, paired_gain
+from shiftguard._retraining.gain import Examples, Gain
 from shiftguard._retraining.reweighted import ReweightedEstimator
 from shiftguard._shift.weights.gain import choose_metric
-from shiftguard._shift.weights.rows import clusters_of, per_row, shuffled_ranks, take
 
 _PASSES = 10
 _ADDED_TREES = 50
 _MIN_HELD_OUT_ROWS = 20
 _MIN_HELD_OUT_CLUSTERS = 5
-_PROBED_ROWS = 200
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,45 +100,38 @@ def update_model(
     _require_updatable(model)
     if not 0 < holdout < 1:
         raise InputError(f"holdout={holdout!r} must be a share between 0 and 1.")
-    labels = per_row("y", y, X)
-    rows = np.flatnonzero(pd.notna(labels))
-    ranks = shuffled_ranks(clusters_of(groups, X)[rows], seed)
+    rows = Examples.of(X, y, None, groups)
+    ranks = rows.shuffled_clusters(seed)
     held_out_clusters = int(holdout * len(np.unique(ranks)))
     is_held_out = ranks < held_out_clusters
-    if is_held_out.sum() < _MIN_HELD_OUT_ROWS or held_out_clusters < _MIN_HELD_OUT_CLUSTERS:
+    count = is_held_out.sum()
+    if count < _MIN_HELD_OUT_ROWS or held_out_clusters < _MIN_HELD_OUT_CLUSTERS:
         return _kept(
             model,
             f"judging an update takes {_MIN_HELD_OUT_ROWS} held-out labelled rows in "
-            f"{_MIN_HELD_OUT_CLUSTERS} groups, "
-            f"and there are {is_held_out.sum()} in {held_out_clusters}",
+            f"{_MIN_HELD_OUT_CLUSTERS} groups, and there are {count} in {held_out_clusters}",
         )
-    labels = labels[rows]
+    taught, held_out = rows.where(~is_held_out), rows.where(is_held_out)
     if not is_classifier(model):
-        labels = labels.astype(float)
+        labels = taught.y.astype(float)
     else:
-        obstacle = _class_obstacle(model, labels, labels[~is_held_out])
+        obstacle = _class_obstacle(model, rows.y, taught.y)
         if obstacle:
             return _kept(model, obstacle)
-        # Nulls turn integer and boolean labels into floats or objects.
-        labels = model.classes_[(labels[:, None] == model.classes_).argmax(axis=1)]
+        # Nulls turn integer and boolean labels into floats.
+        labels = model.classes_[(taught.y[:, None] == model.classes_).argmax(axis=1)]
 
-    held_out, truth = take(X, rows[is_held_out]), labels[is_held_out]
-    weights = np.ones(len(truth))
     with _explained(model):
         columns = _unknown_categories(model, X)
         if columns:
             why = f"the new rows hold categories of {listed(columns)} that it lacks"
             return _kept(model, f"{why}; train a new model")
-        candidate = _trained_further(
-            deepcopy(model), take(X, rows[~is_held_out]), labels[~is_held_out], seed
-        )
-        before, after = (
-            model_losses(m, held_out, truth, metric, weights) for m in (model, candidate)
-        )
+        candidate = _trained_further(deepcopy(model), taught.X, labels, seed)
+        before, after = held_out.losses(model, metric), held_out.losses(candidate, metric)
     if not np.isfinite(after).all():
         return _kept(model, "training on the new rows diverged")
-    gain = paired_gain(metric, before, after, weights, ranks[is_held_out])
-    change = f"{metric} went from {gain.before:.4g} to {gain.after:.4g} on {len(truth):,} new rows"
+    gain = held_out.gain(metric, before, after)
+    change = f"{metric} went from {gain.before:.4g} to {gain.after:.4g} on {count:,} new rows"
     if gain.helps:
         return Update(candidate, True, gain, f"Updated the model: {change} held out.")
     return _kept(model, f"{change} held out, which is not clearly better", gain)
@@ -183,9 +177,9 @@ def _require_updatable(model: Any) -> None:
     except NotFittedError:
         raise InputError("The model is not fitted, so there is nothing to update.") from None
     learner = _learner(model)
-    if extender_of(learner) is not None:
-        return
-    if not hasattr(learner, "partial_fit") and "warm_start" not in learner.get_params(deep=False):
+    if not (
+        extender_of(learner) or hasattr(learner, "partial_fit") or hasattr(learner, "warm_start")
+    ):
         raise InputError(
             f"{type(learner).__name__} has neither partial_fit nor warm_start, so it cannot "
             "continue training. Fit it afresh on the new rows, or use boosted trees, a forest, "
@@ -195,7 +189,8 @@ def _require_updatable(model: Any) -> None:
 
 def _class_obstacle(model: Any, labels: Array, trained_on: Array) -> str | None:
     known = set(model.classes_.tolist())
-    if unseen := set(labels.tolist()) - known:
+    unseen = set(labels.tolist()) - known
+    if unseen:
         return f"the new rows hold {len(unseen)} classes that it lacks; train a new model"
     if known - set(trained_on.tolist()) and not hasattr(_learner(model), "partial_fit"):
         return "a warm start needs every class among the new rows that it trains on"
@@ -204,13 +199,14 @@ def _class_obstacle(model: Any, labels: Array, trained_on: Array) -> str | None:
 
 def _trained_further(model: Any, X: Any, y: Array, seed: int) -> Any:
     """May change `model`."""
+    extend = extender_of(model)
     if isinstance(model, ReweightedEstimator):
         model.estimator_ = _trained_further(model.estimator_, X, y, seed)
     elif isinstance(model, Pipeline):
         name, last = model.steps[-1]
         transformed = model[:-1].transform(X) if len(model) > 1 else X
         model.steps[-1] = name, _trained_further(last, transformed, y, seed)
-    elif extend := extender_of(model):
+    elif extend:
         return extend(model, X, y, _ADDED_TREES)
     elif hasattr(model, "partial_fit"):
         random = np.random.default_rng(seed)
@@ -219,7 +215,7 @@ def _trained_further(model: Any, X: Any, y: Array, seed: int) -> Any:
                 model.best_loss_ = np.inf  # An MLP that stopped early never tracked it.
             for _ in range(_PASSES):
                 order = random.permutation(len(y))
-                model.partial_fit(take(X, order), y[order])
+                model.partial_fit(_safe_indexing(X, order), y[order])
     elif isinstance(model, HistGradientBoostingClassifier | HistGradientBoostingRegressor):
         size = model.n_iter_ + _ADDED_TREES
         with _settings(model, warm_start=True, early_stopping=False, max_iter=size):
@@ -244,11 +240,13 @@ def _fit_on_old_bins(model: Any, X: Any, y: Array) -> None:
     """Warm-start histogram boosting without letting it choose new bins and category codes.
 
     Left alone it does, then reads its old trees through them, and so fits the new trees to
-    wrong residuals. No public setting prevents that, so this relies on private attributes, and
-    then checks by public means that the old trees still predict as they did.
+    wrong residuals. No public route avoids that: `fit` takes neither bins nor a starting score,
+    and a second model on the residuals would make the result another class than the user's. So
+    this relies on private attributes, and then checks by public means that the old trees still
+    predict as they did.
     """
-    rounds, probe = model.n_iter_, take(X, np.arange(min(len(y), _PROBED_ROWS)))
-    before = _output_after(model, probe, rounds)
+    rounds = model.n_iter_
+    before = _output_after(model, X, rounds)
     bins, encode = model._bin_mapper, model._preprocess_X
 
     def bin_as_before(values: Any, *_: Any, **__: Any) -> Any:
@@ -262,7 +260,7 @@ def _fit_on_old_bins(model: Any, X: Any, y: Array) -> None:
     model._bin_data, model._preprocess_X = bin_as_before, encode_as_before
     model.fit(X, y)
     del model._bin_data, model._preprocess_X
-    is_intact = np.allclose(before, _output_after(model, probe, rounds))
+    is_intact = np.allclose(before, _output_after(model, X, rounds))
     if not is_intact or model._bin_mapper is not bins:
         raise NotImplementedError(f"scikit-learn {sklearn.__version__} does not keep its bins")
 

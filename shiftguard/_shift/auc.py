@@ -1,4 +1,7 @@
-"""The AUC of held-out scores, with its interval and its test."""
+"""The AUC of held-out scores, with its interval and its test.
+
+Assumes that no score comes from a model that saw its row, and that clusters are independent.
+"""
 
 from __future__ import annotations
 
@@ -7,6 +10,7 @@ import numpy as np
 from shiftguard._core.arrays import Array, Floats, Mask, Places
 from shiftguard._core.results.verdict import Estimate
 from shiftguard._shift.classifier.clusters import Clusters
+from shiftguard._shift.counting import middles
 
 Z_95 = 1.959964
 
@@ -33,12 +37,10 @@ def auc_estimate(scores: Array, is_incoming: Mask, cluster_ids: Places) -> Estim
 
 def rank_z(scores: Array, is_incoming: Mask, cluster_ids: Places | None) -> float:
     """Mann-Whitney's z, with the variance of clusters where rows come in them."""
-    if len(scores) == 0 or is_incoming.all() or not is_incoming.any():
-        return 0.0
     _, levels, counts = np.unique(scores, return_inverse=True, return_counts=True)
-    if len(counts) == 1:
+    if len(counts) < 2 or is_incoming.all() or not is_incoming.any():
         return 0.0
-    ranks = (counts.cumsum() - counts / 2)[levels]
+    ranks = middles(counts)[levels]
     z = np.corrcoef(ranks, is_incoming)[0, 1] * np.sqrt(len(scores) - 1)
     if cluster_ids is not None:
         z /= np.sqrt(Clusters(cluster_ids, is_incoming).design_effect(ranks))
@@ -49,6 +51,5 @@ def _placements(scores: Array, is_incoming: Mask, weights: Array | None = None) 
     """For each row, the share of the other side that it is ordered correctly against."""
     distinct, levels = np.unique(scores.astype(np.float32), return_inverse=True)
     cells = levels + len(distinct) * is_incoming
-    mass = np.bincount(cells, weights, 2 * len(distinct)).reshape(2, -1)
-    below = (mass.cumsum(axis=1) - mass / 2) / mass.sum(axis=1, keepdims=True)
+    below = middles(np.bincount(cells, weights, 2 * len(distinct)).reshape(2, -1))
     return np.concatenate([1 - below[1], below[0]])[cells]

@@ -92,13 +92,10 @@ def p_from_log(log_p: float) -> float:
 
 
 def _test(design: Design, features: Places, scores: Floats) -> ColumnTests:
-    effects = np.ones(len(features))
-    if (clusters := design.clusters) is not None:
-        for i, feature in enumerate(features):
-            effects[i] = clusters.binned_design_effect(
-                scores[i], design.codes[feature], design.sizes[feature]
-            )
+    """`scores` holds, for each of these features, a score for each bin."""
     sizes, incoming = design.sizes[features], design.incoming_sizes[features]
+    bins = (design.codes[feature] for feature in features)
+    effects = np.array([*map(design.clusters.binned_design_effect, scores, bins, sizes)])
     return ColumnTests(features, _log_p(scores, sizes, incoming, effects))
 
 
@@ -118,58 +115,55 @@ def _tails(design: Design, features: Places) -> ColumnTests:
 
 
 def _single_bins(design: Design, included: Mask) -> ColumnTests:
-    table = design.table
-    least = _least_rows(design)
-    features, bins = np.nonzero((design.sizes[:, :NULL] >= least) & included[:, None])
+    """Each bin that is large enough, against all others."""
+    table, clusters = design.table, design.clusters
+    features, bins = np.nonzero((design.sizes[:, :NULL] >= _least_rows(design)) & included[:, None])
     inside, incoming = design.sizes[features, bins], design.incoming_sizes[features, bins]
-    arguments = (
-        np.tile([0.0, 1.0], (len(bins), 1)),
-        np.column_stack([table.rows - inside, inside]),
-        np.column_stack([table.incoming_rows - incoming, incoming]),
+    effects = np.array(
+        [*map(clusters.bin_design_effects, design.codes[:, clusters.rows], design.sizes)]
     )
-    effects = np.ones(design.sizes.shape)
-    if (clusters := design.clusters) is not None:
-        for feature in np.unique(features):
-            effects[feature] = clusters.bin_design_effects(
-                design.codes[feature], design.sizes[feature]
-            )
-    return ColumnTests(features, _log_p(*arguments, effects[features, bins]))
+    log_p = _log_p(
+        scores=np.tile([0.0, 1.0], (len(bins), 1)),
+        sizes=np.column_stack([table.rows - inside, inside]),
+        incoming=np.column_stack([table.incoming_rows - incoming, incoming]),
+        effects=effects[features, bins],
+    )
+    return ColumnTests(features, log_p)
 
 
 def _shape(design: Design, features: Places) -> ColumnTests:
     """Pearson's chi-square, on cells merged until each expects enough rows on both sides."""
-    table = design.table
-    share = table.incoming_rows / table.rows
+    share, clusters = design.table.incoming_rows / design.table.rows, design.clusters
     least = 8 / min(share, 1 - share)
-    sizes, incoming = design.sizes[features], design.incoming_sizes[features]
-    quantiles = np.minimum((design.ranks[features] + 0.5) * _SHAPE_CELLS, _SHAPE_CELLS - 1)
-    cells = np.where(design.is_ordered[features, None], quantiles.astype(np.intp), np.arange(BINS))
-    cells[:, NULL] = NULL
-    offsets = np.arange(len(features))[:, None] * BINS
-
-    def by_cell(counts: Floats) -> Floats:
-        sums = np.bincount((cells + offsets).ravel(), counts.ravel(), cells.size)
-        return sums.astype(float).reshape(-1, BINS)
-
-    cells[np.take_along_axis(by_cell(sizes), cells, axis=1) < least] = NULL - 1
-    totals, found = by_cell(sizes), by_cell(incoming)
-    is_large = totals >= least
-    squares = (found - share * totals) ** 2 / (share * (1 - share) * np.maximum(totals, 1))
-    statistic = (squares * is_large).sum(axis=1)
-    if (clusters := design.clusters) is not None:
-        for i, feature in enumerate(features):
-            effects = clusters.bin_design_effects(cells[i].take(design.codes[feature]), totals[i])
-            # Cells that rise and fall together fatten the tail; the worst effect bounds that.
-            statistic[i] /= max(effects[is_large[i]].max(initial=1), design.design_effects[feature])
-    freedom = is_large.sum(axis=1) - ((totals * ~is_large).sum(axis=1) == 0)
-    tested = freedom > 0
-    return ColumnTests(features[tested], _log_chi_square_tail(statistic[tested], freedom[tested]))
+    tested, log_p = [], []
+    for feature in features:
+        sizes, cells = design.sizes[feature], np.arange(BINS)
+        if design.is_ordered[feature]:
+            quantiles = (design.ranks[feature, :NULL] + 0.5) * _SHAPE_CELLS
+            cells[:NULL] = np.minimum(quantiles, _SHAPE_CELLS - 1)
+        # All cells that are too small become one.
+        cells[np.bincount(cells, sizes)[cells] < least] = NULL - 1
+        totals = np.bincount(cells, sizes, BINS)
+        is_large = totals >= least
+        freedom = is_large.sum() - (not totals[~is_large].any())
+        if freedom < 1:
+            continue
+        gaps = np.bincount(cells, design.incoming_sizes[feature], BINS) - share * totals
+        statistic = np.sum(gaps[is_large] ** 2 / totals[is_large]) / (share * (1 - share))
+        # Cells that rise and fall together fatten the tail; the worst effect bounds that.
+        effects = clusters.bin_design_effects(cells[design.codes[feature, clusters.rows]], totals)
+        statistic /= max(effects[is_large].max(), design.design_effects[feature])
+        tested.append(feature)
+        log_p.append(_log_chi_square_tail(statistic, freedom))
+    return ColumnTests(np.array(tested, dtype=np.intp), np.array(log_p))
 
 
-def _log_chi_square_tail(statistic: Floats, freedom: Places) -> Floats:
+def _log_chi_square_tail(statistic: float, freedom: int) -> float:
+    """Chernoff's bound takes over where the tail is too small for a float."""
     tail = chdtrc(freedom, statistic)
-    chernoff = (freedom - statistic + freedom * np.log(np.maximum(statistic / freedom, 1))) / 2
-    return np.where(tail > 1e-300, np.log(np.maximum(tail, 1e-300)), chernoff)
+    if tail > 1e-300:
+        return np.log(tail)
+    return (freedom - statistic + freedom * np.log(statistic / freedom)) / 2
 
 
 def _log_p(scores: Floats, sizes: Floats, incoming: Floats, effects: Floats) -> Floats:

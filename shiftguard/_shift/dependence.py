@@ -1,4 +1,8 @@
-"""Notice rows that belong together when no `group` says so."""
+"""Notice rows that belong together when no `group` says so. Every p-value assumes that none do.
+
+There are three signs: a column that groups similar rows, repeated values that keep to one side, and
+neighbouring rows that are alike. Each must pass a fixed size, plus a few standard errors.
+"""
 
 from __future__ import annotations
 
@@ -6,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from shiftguard._core.phrases import listed, quoted
-from shiftguard._shift.classifier.clusters import Clusters
+from shiftguard._shift.classifier.clusters import Clusters, clusters_of
 from shiftguard._shift.classifier.design import Design
 from shiftguard._table.kinds.column import Column
 
@@ -26,7 +30,8 @@ def dependence_warning(design: Design, reference: pd.DataFrame, markers: list[st
             return f"Rows that share a value of {quoted(name)} resemble each other. {_ADVICE}"
     # Copies of whole rows clump too, but the tests already allow for those.
     columns = table.columns[:count] if table.cluster_ids.max() > 0.95 * table.rows else []
-    if clumped := [column.name for column in columns if _keeps_to_one_side(column)]:
+    clumped = [column.name for column in columns if _keeps_to_one_side(column)]
+    if clumped:
         names = listed(dict.fromkeys(clumped), most=3)
         return f"Values of {names} come in clumps, each on one side only. {_ADVICE}"
     if _neighbours_are_alike(ranks):
@@ -50,13 +55,13 @@ def _neighbours_are_alike(ranks: np.ndarray) -> bool:
 
 
 def _groups_alike_rows(labels: pd.Series, ranks: np.ndarray) -> bool:
-    groups = pd.factorize(labels)[0]
-    groups[groups < 0] = groups.max() + 1 + np.arange((groups < 0).sum())
+    groups = clusters_of(labels)
     repeats = len(groups) - groups.max() - 1
     if groups.max() < 5 or repeats < max(20, len(groups) / 20):
         return False
     clusters = Clusters(groups, np.arange(len(groups)) % 2 == 0)
-    return max(map(clusters.correlation, ranks)) > 0.1 + 4 / np.sqrt(repeats)
+    alike = max(clusters.correlation(r[clusters.rows] - r.mean(), r.var()) for r in ranks)
+    return alike > 0.1 + 4 / np.sqrt(repeats)
 
 
 def _keeps_to_one_side(column: Column) -> bool:

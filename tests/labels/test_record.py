@@ -91,6 +91,19 @@ def test_an_outbreak_comes_through_a_steady_past():
     assert np.mean(errors) < 0.05
 
 
+def test_an_outbreak_that_the_record_doubts_is_still_inside_the_interval():
+    """The features say so little that the estimate is no news, but the shares clearly moved."""
+    covered = []
+    for seed in range(12):
+        rng, week, frame = weekly(seed)
+        frame["y"] = rng.random(len(week)) < np.where(week == WEEKS, 0.55, 0.2)
+        report = compare(frame.assign(a=frame.a + 0.6 * frame.y), week)
+        if report.kind == "label" and report.priors.method == "covariate":
+            share = report.priors.incoming[True]
+            covered.append(share.low <= frame.y[week == WEEKS].mean() <= share.high)
+    assert covered and all(covered)
+
+
 def test_label_weights_stop_at_the_near_end_of_the_interval():
     frame, week = outbreak(0, 0.6, rows=60)
     reference = frame[week < WEEKS]

@@ -138,3 +138,10 @@ def test_the_docstring_example_runs(public):
     example = doctest.DocTestParser().get_doctest(public.__doc__, {}, public.__name__, None, None)
     failed, attempted = doctest.DocTestRunner().run(example)
     assert attempted and not failed
+
+
+def test_a_missing_label_in_a_list_of_texts_is_left_out_and_not_counted_as_a_mistake():
+    X, y = np.arange(40.0)[:, None], pd.Series(["low"] * 20 + ["high"] * 20)
+    model = LogisticRegression().fit(X, y)
+    with_gaps = [np.nan if row % 2 else label for row, label in enumerate(y)]
+    assert sg.compare_models(model, model, X, with_gaps).before == 1

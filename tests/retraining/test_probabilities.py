@@ -1,3 +1,5 @@
+import json
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -65,3 +67,16 @@ def test_priors_that_say_nothing_are_refused_and_their_class_weights_change_noth
     assert adjust_probabilities([[0.5, 0.5]], near).shape == (1, 2)
     with pytest.raises(InputError, match="not identifiable"):
         adjust_probabilities([[0.5, 0.5]], far)
+
+
+def test_classes_that_json_turned_into_text_are_never_matched_to_the_wrong_columns():
+    class_weight = json.loads(json.dumps({label: label + 1.0 for label in range(12)}))
+    proba = np.full((1, 12), 1 / 12)
+    with pytest.raises(InputError, match="one order as text and in another as numbers"):
+        adjust_probabilities(proba, class_weight)
+    adjusted = adjust_probabilities(proba, class_weight, classes=np.arange(12))
+    assert np.allclose(adjusted, np.arange(1, 13) / 78)
+
+    flags = json.loads(json.dumps({False: 0.5, True: 1.5}))
+    for classes in (None, np.array([False, True])):
+        assert adjust_probabilities([[0.5, 0.5]], flags, classes=classes).tolist() == [[0.25, 0.75]]

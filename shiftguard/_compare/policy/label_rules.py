@@ -1,4 +1,8 @@
-"""Rules on what the labels show: a new relation, new class shares, and the cost to the model."""
+"""Rules on what the labels show: a new relation, new class shares, and the cost to the model.
+
+A finding counts if it is both significant and larger than its limit. What weights can mend is a
+`reweight`, and what they cannot is an `update`.
+"""
 
 from __future__ import annotations
 

@@ -11,10 +11,15 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from shiftguard._labels.inference import Floats, Ints, Keys, Mask, Singles, thinned
-from shiftguard._table.columns.binned import BinnedTable, fold_of
-from shiftguard._table.kinds.column import BINS, NULL
+from shiftguard._core.arrays import Floats, Hashes, Mask, Places
+from shiftguard._shift.classifier.design import Design
+from shiftguard._shift.counting import middles, thinned
+from shiftguard._table.columns.binned import fold_of
+from shiftguard._table.kinds.column import NULL
+
+Singles = NDArray[np.float32]
 
 #: Stands for a null among ranks, which run from 0 to 1.
 NULL_RANK = -0.25
@@ -38,7 +43,7 @@ class Terms(NamedTuple):
 
     #: Terms by rows.
     values: Singles
-    columns: Ints
+    columns: Places
     worth: Floats
 
 
@@ -50,11 +55,11 @@ class Features:
     ranks: Singles
     is_category: Mask
     #: A hash that is equal within a cluster.
-    keys: Keys
+    keys: Hashes
     #: The weights that the rows carry, which are positive and about 1.
     weights: Floats
     #: Each row's past period, where models are to be scored on periods that they never saw, or -1.
-    periods: Ints
+    periods: Places
     seed: int
     threads: int = 1
 
@@ -80,18 +85,20 @@ class Features:
                 continue
             terms.append((self.values[column], column, 1.0))
             centred = 2 * np.where(is_null, 0, ranks - 0.5)
-            bends = [centred, np.abs(centred)] * is_narrow + [is_null] * bool(is_null.any())
+            bends = [centred, np.abs(centred)] if is_narrow else []
+            if is_null.any():
+                bends.append(is_null)
             terms += [(bend, column, WORTH_OF_A_BEND) for bend in bends]
         rows, columns, worth = zip(*sorted(terms, key=lambda term: -term[2]), strict=True)
         return Terms(np.array(rows, dtype=np.float32), np.array(columns), np.array(worth))
 
-    def folds(self, learn: Mask) -> Iterator[tuple[Ints, Mask]]:
+    def folds(self, learn: Mask) -> Iterator[tuple[Places, Mask]]:
         """Per fold, its rows and those of `learn` that lie in the other folds."""
         folds = folds_of(self.keys, self.periods, learn.sum())
         for fold in range(folds.max() + 1):
             yield np.flatnonzero(folds == fold), learn & (folds != fold)
 
-    def take(self, rows: Ints) -> Features:
+    def take(self, rows: Places) -> Features:
         return replace(
             self,
             values=self.values.take(rows, axis=1),
@@ -111,19 +118,19 @@ class Features:
         )
 
 
-def encoded(table: BinnedTable, rows: Ints) -> tuple[Singles, Singles, Mask]:
+def encoded(design: Design, rows: Places) -> tuple[Singles, Singles, Mask]:
     """The values, the ranks and `is_category` of these rows of the table."""
-    values, ranks = np.zeros((2, len(table.columns), len(rows)), dtype=np.float32)
+    table, by_bin = design.table, design.ranks + 0.5
+    by_bin[:, NULL] = NULL_RANK
+    values, ranks = np.zeros((2, design.column_count, len(rows)), dtype=np.float32)
     for j, column in enumerate(table.columns):
-        by_bin = _middles(np.bincount(column.distinct_bins, column.counts, BINS))
-        by_bin[NULL] = NULL_RANK
-        ranks[j] = by_bin.take(table.codes[j].take(rows))
+        ranks[j] = by_bin[j].take(table.codes[j].take(rows))
         if not column.is_category:
             values[j] = standard_scores(table.values[j].take(rows))
-    return values, ranks, np.array([column.is_category for column in table.columns])
+    return values, ranks, ~design.is_ordered[: design.column_count]
 
 
-def folds_of(keys: Keys, periods: Ints, labelled: int) -> Ints:
+def folds_of(keys: Hashes, periods: Places, labelled: int) -> Places:
     """Folds of whole periods, if any: neighbours in time would flatter a model."""
     count = _FOLDS if labelled < _MANY_ROWS else _FOLDS_OF_MANY_ROWS
     return np.where(periods < 0, fold_of(keys, count), periods % count)
@@ -149,8 +156,4 @@ def mid_ranks(scores: Floats) -> Floats:
     where otherwise their order would steer the trees.
     """
     cells = np.rint((standard_scores(scores) + 6) * 1024).astype(np.intp)
-    return _middles(np.bincount(cells)).take(cells)
-
-
-def _middles(sizes: np.ndarray) -> Floats:
-    return (np.cumsum(sizes) - sizes / 2) / max(sizes.sum(), 1)
+    return middles(np.bincount(cells)).take(cells)

@@ -1,6 +1,6 @@
 """Blend the stand-in's two parts, and any other model's scores, into one calibrated prediction.
 
-The blend is cross-fitted too.
+The blend is cross-fitted too. Assumes that the scores which it is given are out of fold.
 """
 
 from __future__ import annotations
@@ -10,10 +10,11 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import special
 
-from shiftguard._core.linear import Reals, fit_by_newton, fit_ridge
-from shiftguard._labels.inference import Floats, Ints, Mask, thinned
-from shiftguard._labels.learners.features import Features
+from shiftguard._core.arrays import Floats, Mask, Places
+from shiftguard._core.linear import Reals, cross_fit_ridge, fit_by_newton
+from shiftguard._labels.learners.features import Features, folds_of
 from shiftguard._labels.learners.stand_in import StandIn
+from shiftguard._shift.counting import thinned
 
 #: Rows times classes that one fit of the blend reads. It has few slopes, so that is plenty.
 _FIT_CELLS = 30_000
@@ -23,13 +24,13 @@ _SLOPE_PENALTY, _BIAS_PENALTY = 2.0, 0.2
 _TOLERANCE = 0.1
 
 
-def class_members(features: Features, codes: Ints, learn: Mask, classes: int) -> list[Floats]:
+def class_members(features: Features, codes: Places, learn: Mask, classes: int) -> list[Floats]:
     """P(class given x) for every row, from the forest and from the linear model."""
     model = StandIn(features, codes, codes[:, None] == np.arange(classes))
     # Cross-fitted scores that know nothing lean away from their own fold's labels. A blend would
     # turn them round, and so read those labels.
     centred = model.targets[learn] - model.targets[learn].mean(axis=0)
-    members = model.by_forest(learn), model.by_linear_model(learn)
+    members = model.by_forest(learn), model.by_linear_model(learn).clip(0, 1)
     return [scores * (np.vdot(centred, scores[learn]) > 0) for scores in members]
 
 
@@ -48,12 +49,12 @@ def conditional_mean(
     fitted = members[:, -1].copy() if given else members.mean(axis=1)
     terms = np.column_stack([members, np.ones(len(members))])
     errors = np.where(learn, standard - fitted, 0)
-    for held, taught in features.folds(learn):
-        fitted[held] += terms[held] @ fit_ridge(terms.T, errors, features.weights * taught, 1.0)
+    folds = folds_of(features.keys, features.periods, learn.sum())
+    fitted += cross_fit_ridge(terms.T, errors, features.weights * learn, 1.0, folds)
     return level + spread * fitted
 
 
-def calibrated(features: Features, members: Sequence[Floats], codes: Ints, learn: Mask) -> Floats:
+def calibrated(features: Features, members: Sequence[Floats], codes: Places, learn: Mask) -> Floats:
     """Recalibrate probabilities: slopes that all classes share, and a bias for each."""
     terms = [term for member in members for term in bends(member)]
     return softmax_blend(features, terms, codes, learn)
@@ -65,7 +66,9 @@ def bends(probabilities: Floats) -> list[Floats]:
     return [probabilities, np.log(probabilities + 1e-2), np.log(probabilities + 1e-5), tamed]
 
 
-def softmax_blend(features: Features, terms: Sequence[Floats], codes: Ints, learn: Mask) -> Floats:
+def softmax_blend(
+    features: Features, terms: Sequence[Floats], codes: Places, learn: Mask
+) -> Floats:
     """Probabilities whose logits are a bias per class plus a weighted sum of `terms`."""
     stacked, classes = np.array([term.T for term in terms]), terms[0].shape[1]
     log_shares = np.log(np.bincount(codes[learn], features.weights[learn], classes) + 0.5)
@@ -86,7 +89,7 @@ def _logits(terms: Floats, offsets: Floats, slopes: Floats) -> Floats:
 
 
 def _fit_softmax(
-    terms: Floats, codes: Ints, weights: Floats, offsets: Floats, start: Floats
+    terms: Floats, codes: Places, weights: Floats, offsets: Floats, start: Floats
 ) -> Floats:
     count, classes, length = terms.shape
     own = (codes, np.arange(length))

@@ -11,15 +11,16 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import special
 from sklearn import config_context
 from sklearn.tree import ExtraTreeClassifier, ExtraTreeRegressor
 
+from shiftguard._core.arrays import Array, Floats, Mask, Places
 from shiftguard._core.linear import gram_of, solve_ridge
 from shiftguard._core.threads import map_threads
-from shiftguard._labels.inference import Floats, Ints, Mask, Numbers, Singles, some, sum_by, thinned
-from shiftguard._labels.learners.features import Features
+from shiftguard._labels.inference import some, sum_by
+from shiftguard._labels.learners.features import Features, Singles
 from shiftguard._shift.classifier.ranking import best_first
+from shiftguard._shift.counting import thinned
 from shiftguard._table.values.hashing import mix
 
 #: The rows of one fit, and the terms of the linear model. They bound the time on large tables.
@@ -43,11 +44,11 @@ class Tree(NamedTuple):
 class StandIn:
     features: Features
     #: What the trees split on: class numbers, or standard scores.
-    labels: Numbers
+    labels: Array
     #: What is predicted, as rows by columns: a flag for each class, or the standard scores.
-    targets: Numbers
+    targets: Array
 
-    def tree(self, rows: Ints, random: np.random.RandomState) -> Tree:
+    def tree(self, rows: Places, random: np.random.RandomState) -> Tree:
         ranks, columns = self.features.ranks_by_row.take(rows, axis=0), len(self.features.ranks)
         # On a grid, so that the processor's rounding cannot decide between two equal splits.
         labels = np.rint(self.labels[rows] * 1024) / 1024
@@ -67,7 +68,7 @@ class StandIn:
         means = sum_by(leaves, self.targets[rows], weights=weights) / masses
         return Tree(grower.tree_, means.astype(np.float32))
 
-    def sums(self, rows: Ints, used: slice | Ints) -> tuple[Floats, Floats]:
+    def sums(self, rows: Places, used: slice | Places) -> tuple[Floats, Floats]:
         """All that the linear model needs of these rows: terms times terms, and times targets.
 
         Of very many rows, an even spread stands for them all.
@@ -106,16 +107,15 @@ class StandIn:
         return total / pairs
 
     def by_linear_model(self, learn: Mask) -> Floats:
-        """Ridge regression's predictions, or a linear discriminant's probabilities of classes."""
-        is_classes, scores = self.labels.dtype.kind == "i", np.zeros(self.targets.shape)
+        scores = np.zeros(self.targets.shape)
         for held, taught in self.features.folds(learn):
             rows = np.flatnonzero(taught)
             used = self._strongest_terms(rows)
-            slopes = (_discriminant if is_classes else ridge)(*self.sums(rows, used))
+            slopes = ridge(*self.sums(rows, used))
             scores[held] = self.features.terms.values[used].take(held, axis=1).T @ slopes
-        return special.softmax(scores, axis=1) if is_classes else scores
+        return scores
 
-    def _strongest_terms(self, rows: Ints) -> slice | Ints:
+    def _strongest_terms(self, rows: Places) -> slice | Places:
         """They are chosen within each fold, or the choice would leak."""
         terms = self.features.terms.values
         if len(terms) <= _LINEAR_TERMS or not len(rows):
@@ -132,13 +132,3 @@ def ridge(gram: Floats, sums: Floats) -> Floats:
     penalty = np.full(len(gram), 1 + 0.05 * len(gram))
     penalty[0] = 1e-6
     return solve_ridge(gram, sums, penalty)
-
-
-def _discriminant(gram: Floats, sums: Floats) -> Floats:
-    """Slopes of each class's logit. The constant's sums are the masses of the classes."""
-    # A trace of every row gives a class that has none of its own the mean of all.
-    masses = sums[0] + 1e-6
-    means = (sums + 1e-6 * gram[:, :1] / (gram[0, 0] + 1e-12))[1:] / masses
-    within = gram[1:, 1:] - means @ sums[1:].T
-    slopes = solve_ridge(within, masses.sum() * means, 1 + 0.05 * len(within))
-    return np.vstack([np.log(masses + 0.5) - (means * slopes).sum(axis=0) / 2, slopes])

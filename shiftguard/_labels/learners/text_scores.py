@@ -1,10 +1,13 @@
-"""What a text's own n-grams say about the target. Its few topics would say far less."""
+"""What a text's own n-grams say about the target. Its few topics would say far less.
+
+Assumes rows in a random order, since only the first are learnt from.
+"""
 
 from __future__ import annotations
 
 import numpy as np
 
-from shiftguard._labels.inference import Floats, Keys, Mask, Numbers
+from shiftguard._core.arrays import Array, Floats, Hashes, Mask
 from shiftguard._table.kinds.text_grams import (
     LEARNED_CHARACTERS,
     Texts,
@@ -22,7 +25,7 @@ _PENALTY = 0.5
 _STEPS, _LEAST_STEPS, _STEPS_TIMES_CLASSES = 8, 3, 160
 
 
-def text_means(texts: Texts, targets: Numbers, learn: Mask, keys: Keys) -> Floats:
+def text_means(texts: Texts, targets: Array, learn: Mask, keys: Hashes) -> Floats:
     """Rows by targets: ridge predictions, each from the `learn` rows of the other folds.
 
     Only the first rows are learned from, so the keys are mixed again to spread the folds.

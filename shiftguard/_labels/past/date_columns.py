@@ -9,7 +9,8 @@ from __future__ import annotations
 import numpy as np
 from scipy.stats import rankdata
 
-from shiftguard._labels.inference import Floats, sum_by
+from shiftguard._core.arrays import Floats
+from shiftguard._labels.inference import sum_by
 from shiftguard._labels.labelled import LabelledRows
 from shiftguard._labels.past.forward import Turn
 from shiftguard._shift.classifier.ranking import best_first
@@ -30,10 +31,10 @@ _MOST_TRIED = 5
 
 def date_columns(data: LabelledRows, turns: list[Turn]) -> list[int]:
     moves, found = _trends(data), []
+    loss, level = np.transpose([_errors(data, turn, turn.scores) for turn in turns])
     for column in best_first(moves)[:_MOST_TRIED].tolist():
         if moves[column] < _MOVED:
             break
-        loss, level = np.transpose([_errors(data, turn, turn.scores) for turn in turns])
         swapped = [_errors(data, turn, turn.predict(turn.rows, swapped=column)) for turn in turns]
         swapped_loss, swapped_level = np.transpose(swapped)
         rises = (swapped_loss - loss) / (loss.mean() + 1e-12)
@@ -54,7 +55,8 @@ def _trends(data: LabelledRows) -> Floats:
     time, third = np.arange(len(means)) - (len(means) - 1) / 2, len(means) // 3
     correlation = time @ rankdata(means.round(9), axis=0) / (time @ time)
     moves = np.abs(means[-third:].mean(axis=0) - means[:third].mean(axis=0))
-    return moves * (np.abs(correlation) >= _STEADY) * (len(means) >= _LEAST_PERIODS)
+    is_steady = (np.abs(correlation) >= _STEADY) & (len(means) >= _LEAST_PERIODS)
+    return moves * is_steady
 
 
 def _errors(data: LabelledRows, turn: Turn, scores: Floats) -> tuple[float, float]:

@@ -1,4 +1,8 @@
-"""The batch's class shares and expected metric, as the record of past periods would have them."""
+"""The batch's class shares and expected metric, as the record of past periods would have them.
+
+An estimate keeps only the share of its change that past ones earned. Assumes that the batch is one
+more period like those, unless its change is news: far beyond their errors.
+"""
 
 from __future__ import annotations
 
@@ -6,15 +10,15 @@ from dataclasses import replace
 
 import numpy as np
 
+from shiftguard._core.arrays import Floats
 from shiftguard._core.results.labels import METRICS, Performance
 from shiftguard._core.results.verdict import Estimate
-from shiftguard._labels.inference import Floats
 from shiftguard._labels.labelled import LabelledRows
+from shiftguard._labels.matching import Shares
 from shiftguard._labels.metrics import as_loss, as_metric
 from shiftguard._labels.models import Models
 from shiftguard._labels.past.periods import Hindsight
 from shiftguard._labels.past.record import LOSS, METRIC_QUANTILE, NEWS, SHARE, TrackRecord, ordinary
-from shiftguard._labels.shares.matching import Shares
 from shiftguard._labels.steps.kind import LabelShift
 from shiftguard._labels.steps.performance import row_losses
 
@@ -54,8 +58,9 @@ def followed_shares(
     fits: bool,
 ) -> Shares:
     """`em` is the estimate under label shift, and `fits` whether that passed its own test."""
-    record, reference = past.record(by_label=by_label), data.sample.reference_shares
-    estimate, is_news = record.estimated[-1], by_label and fits and record.news > NEWS
+    record, reference = past.record(by_label=by_label), data.reference_shares
+    estimate = record.estimated[-1]
+    is_news = by_label and fits and record.news > NEWS
     if not by_label:
         # The two models err in different ways, so their mean is nearer than either.
         estimate = (estimate + data.mean(posteriors, data.is_incoming)) / 2
@@ -75,11 +80,11 @@ def followed_performance(
     metric, unaided = performance.metric, performance.expected
     losses, figures = row_losses(data, models, data.is_class & data.is_reference[:, None]), []
     for turn in past.turns:
-        loss, foreseen = (data.mean(each, turn.earlier) for each in losses[:2])
         came, expected, noise = (data.mean(each, turn.rows) for each in losses)
-        figures.append(
-            [loss, max(expected + loss - foreseen, 0), came, noise * data.luck(turn.rows)]
-        )
+        # The expected loss is corrected by how far it was off in the earlier periods.
+        loss = data.mean(losses.actual, turn.earlier)
+        corrected = max(expected + loss - data.mean(losses.expected, turn.earlier), 0)
+        figures.append([loss, corrected, came, noise * data.luck(turn.rows)])
     before, estimated, actual, chance = np.transpose(figures)[..., None]
     before[-1] = as_loss(performance.reference, metric)
     if by_label:
@@ -90,6 +95,7 @@ def followed_performance(
 
     value = before[-1] + record.trust * (estimated[-1] - before[-1])
     best, worst = record.interval(value)
+    # What the past's losses would have been for a model that knew only earlier periods.
     aged = record.actual * past.ageing[:, None] ** (_FASTER_AGEING if data.knows_neighbours else 1)
     if data.knows_neighbours:
         worst = np.maximum(worst, record.interval(value, actual=aged)[1])

@@ -12,10 +12,11 @@ from functools import cached_property
 
 import numpy as np
 
-from shiftguard._labels.inference import Floats, Ints, thinned
+from shiftguard._core.arrays import Floats, Places
 from shiftguard._labels.labelled import LabelledRows
 from shiftguard._labels.learners.features import Features
 from shiftguard._labels.learners.stand_in import StandIn, Tree, ridge
+from shiftguard._shift.counting import thinned
 from shiftguard._table.values.hashing import mix
 
 #: Only the latest periods are tried. Fewer errors than the least say too little about the next.
@@ -30,11 +31,9 @@ def tried_periods(data: LabelledRows) -> list[int]:
     """The latest periods with enough labels. The first third is only learnt from."""
     periods, is_dated = data.periods, data.periods >= 0
     present = np.unique(periods[is_dated]).tolist()
-    usable = [
-        period
-        for period in present[max(len(present) // 3, 1) :][-4 * MOST_PERIODS :]
-        if data.are_enough(periods == period)
-    ][-MOST_PERIODS:]
+    late = present[max(len(present) // 3, 1) :]
+    usable = [period for period in late[-4 * MOST_PERIODS :] if data.are_enough(periods == period)]
+    usable = usable[-MOST_PERIODS:]
     while usable and not data.are_enough(is_dated & (periods < usable[0])):
         del usable[0]
     return usable if len(usable) >= LEAST_PERIODS else []
@@ -44,10 +43,10 @@ def tried_periods(data: LabelledRows) -> list[int]:
 class Turn:
     """One period, or the batch, with the model as it stood just before."""
 
-    rows: Ints
+    rows: Places
     #: All rows of earlier periods, and some of them that no tree learnt from.
-    earlier: Ints
-    spared: Ints
+    earlier: Places
+    spared: Places
     features: Features
     slopes: Floats
     trees: list[Tree]
@@ -60,7 +59,7 @@ class Turn:
     def spared_scores(self) -> Floats:
         return self.predict(self.spared)
 
-    def predict(self, rows: Ints, *, swapped: int | None = None) -> Floats:
+    def predict(self, rows: Places, *, swapped: int | None = None) -> Floats:
         """Each class's chance, then the columns of `truth`.
 
         The `swapped` column takes its values from earlier rows instead.
@@ -70,7 +69,8 @@ class Turn:
         if swapped is not None:
             donors = np.resize(self.spared, len(rows))
             own = self.features.terms.columns[TERMS] == swapped
-            terms[own], ranks[:, swapped] = every_term[own][:, donors], every_rank[donors, swapped]
+            terms[own] = every_term[own][:, donors]
+            ranks[:, swapped] = every_rank[donors, swapped]
         by_trees = np.mean([tree.predict(ranks) for tree in self.trees], axis=0)
         return (by_trees + terms.T @ self.slopes) / 2
 

@@ -1,4 +1,7 @@
-"""Treat each late period of the reference as a batch, and hold its estimates against its labels."""
+"""Treat each late period of the reference as a batch, and hold its estimates against its labels.
+
+Assumes that the batch will stray from the estimates about as far as those periods did.
+"""
 
 from __future__ import annotations
 
@@ -6,9 +9,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from shiftguard._core.linear import gram_of, solve_ridge
+from shiftguard._core.arrays import Floats, Places
+from shiftguard._core.linear import cross_fit_ridge, gram_of, solve_ridge
 from shiftguard._core.results.labels import METRICS
-from shiftguard._labels.inference import Floats, Ints, normalised, some, sum_by
+from shiftguard._labels.inference import normalised, some, sum_by
 from shiftguard._labels.labelled import LabelledRows
 from shiftguard._labels.models import Models
 from shiftguard._labels.past.date_columns import date_columns
@@ -58,7 +62,8 @@ def look_back(data: LabelledRows, models: Models, *, with_concept: bool) -> Hind
     averaged, matched = np.swapaxes(estimates, 0, 1)
     by_label = TrackRecord(before, matched, actual, chance, SHARE)
 
-    limits = {"max_prior_change": min(ordinary(np.abs(actual - before[:-1]).max(axis=1)), 1.0)}
+    largest_changes = np.abs(actual - before[:-1]).max(axis=1)
+    limits = {"max_prior_change": min(ordinary(largest_changes), 1.0)}
     if with_concept:
         limits["max_concept_size"] = min(ordinary([_relation_size(data, t) for t in past]), 1.0)
     judged = data.as_numbers(*models.judged)
@@ -93,7 +98,7 @@ def _estimates(data: LabelledRows, models: Models, turn: Turn, before: Floats) -
 def _ageing(data: LabelledRows, turn: Turn, judged: Floats) -> float:
     """How much the turn's model loses on the judged one, in a new period against known ones."""
 
-    def loss(rows: Ints, outputs: Floats) -> float:
+    def loss(rows: Places, outputs: Floats) -> float:
         errors = np.abs(data.truth[rows] - outputs) ** METRICS[data.target.metric].power
         return data.weights[rows] @ errors.sum(axis=1) + 1e-9
 
@@ -107,7 +112,7 @@ def _ageing(data: LabelledRows, turn: Turn, judged: Floats) -> float:
 def _fits_as_usual(data: LabelledRows, every: list[Turn], shares: list[Floats]) -> bool:
     """A turn's misfit is the largest move in a term that its class shares leave unexplained."""
     terms = data.features.terms.values[TERMS].T
-    spreads, class_means = terms.std(axis=0, dtype=float) + 0.05, data.sample.class_means(terms)
+    spreads, class_means = terms.std(axis=0, dtype=float) + 0.05, data.class_means(terms)
     moves = np.array([data.mean(terms, turn.rows) for turn in every]) - shares @ class_means
     misfits = np.abs(moves / spreads).max(axis=1)
     return bool(misfits[-1] <= _USUAL_MISFIT * misfits[:-1].max())
@@ -122,10 +127,9 @@ def _relation_size(data: LabelledRows, turn: Turn) -> float:
     terms = data.features.terms.values[:_RELATION_TERMS].take(turn.rows[kept], axis=1)
     errors = (data.truth[turn.rows] - turn.scores[:, data.classes :])[kept]
     errors -= errors.mean(axis=0)
-    gram, sums, learnt = gram_of(terms), terms @ errors, np.zeros(errors.shape)
-    for held in np.array_split(np.arange(len(errors)), _RELATION_FOLDS):
-        own = terms[:, held]
-        slopes = solve_ridge(gram - gram_of(own), sums - own @ errors[held], _RELATION_PENALTY)
-        learnt[held] = own.T @ slopes
+    # Each fold is a run of rows, and so holds whole clusters.
+    folds = np.arange(len(kept)) * _RELATION_FOLDS // len(kept)
+    learnt = cross_fit_ridge(terms, errors, np.ones(len(kept)), _RELATION_PENALTY, folds)
     agreement = max((learnt * errors).sum(), 0)
+    # The squared correlation of the errors with what other folds taught of them.
     return float(agreement**2 / ((learnt**2).sum() * (errors**2).sum() + 1e-300))

@@ -14,8 +14,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from shiftguard._core.arrays import Floats
 from shiftguard._core.results.labels import Pooled
-from shiftguard._labels.inference import Floats, p_value_of_largest, standardised, sum_by
+from shiftguard._labels.inference import p_value_of_largest, standardised, sum_by
 from shiftguard._labels.labelled import LEAST_ROWS, LabelledRows
 from shiftguard._labels.metrics import as_metric
 from shiftguard._labels.models import Models
@@ -37,6 +38,7 @@ def pooled_loss(data: LabelledRows, models: Models, starts: Sequence[str]) -> Po
     # Periods are numbered back from the batch, leaving out those with no labels.
     present, ages = np.unique(-periods[is_dated], return_inverse=True)
     influence, clusters = whole[1][is_dated], data.cluster_ids[is_dated]
+    # A period's variance by chance is summed over its cells: its rows that share a cluster.
     cells, cell_of_row = np.unique(clusters * len(present) + ages, return_inverse=True)
     by_chance = sum_by(cells % len(present), sum_by(cell_of_row, influence) ** 2)
     masses = sum_by(ages, data.weights[is_dated])

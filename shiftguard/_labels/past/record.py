@@ -15,7 +15,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-from shiftguard._labels.inference import Floats
+from shiftguard._core.arrays import Floats
 
 #: In multiples of the past's usual error: a change begins to count as news, and counts in full.
 #: About one untouched period in a hundred of the tuning streams passes the second.

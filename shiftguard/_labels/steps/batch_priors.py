@@ -8,24 +8,19 @@ shift cannot. So where label shift fits, the interval covers both readings.
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 from scipy import special
 
+from shiftguard._core.arrays import Floats
 from shiftguard._core.results.labels import Priors
-from shiftguard._labels.classes import NULL, Classes
-from shiftguard._labels.inference import (
-    Floats,
-    critical_value,
-    effective_clusters,
-    normalised,
-    p_value_of_equal_means,
-    variance,
-)
+from shiftguard._labels.classes import Classes
+from shiftguard._labels.inference import critical_value, normalised, variance
 from shiftguard._labels.labelled import LabelledRows
+from shiftguard._labels.matching import Shares
 from shiftguard._labels.priors import as_priors
-from shiftguard._labels.shares.matching import Shares
+from shiftguard._labels.steps.performance import Losses, doubly_robust
+from shiftguard._shift.counting import wilson
 
 #: With fewer of the incoming rows labelled, the count of each class is not the last word.
 _NEARLY_ALL = 0.9
@@ -35,17 +30,17 @@ def estimated_priors(
     data: LabelledRows, posteriors: Floats, em: Shares, *, fits: bool, assume: str | None
 ) -> Priors:
     """`em` is the estimate under label shift, and `fits` whether that passed its own test."""
-    classes, sample = data.target.classes, data.sample
-    by_label = as_priors(classes, sample, em, "em")
+    classes = data.target.classes
+    by_label = as_priors(classes, data, em, "em")
     if assume == "label":
         return by_label
     by_features = _under_covariate_shift(data, posteriors, em)
     if fits and assume is None:
-        both = as_priors(classes, sample, em.reaching(by_features.low, by_features.high), "em")
+        both = as_priors(classes, data, em.reaching(by_features.low, by_features.high), "em")
         return replace(by_label, incoming=both.incoming, spans_both=True)
     # Scores too weak to show a label shift leave the shares open, unless there is said to be none.
     identifiable = em.identifiable or assume == "covariate"
-    return as_priors(classes, sample, replace(by_features, identifiable=identifiable), "covariate")
+    return as_priors(classes, data, replace(by_features, identifiable=identifiable), "covariate")
 
 
 def sure_share(priors: Priors, em: Shares) -> float:
@@ -66,8 +61,8 @@ def labels_speak_for_batch(data: LabelledRows, posteriors: Floats, alpha: float)
     """Whether the labelled incoming rows look like a random part of the batch."""
     if _is_nearly_all_labelled(data):
         return True
-    per_row: Any = posteriors, data.is_labelled_incoming, data.cluster_ids, data.weights
-    return p_value_of_equal_means(*(each[data.is_incoming] for each in per_row)) >= alpha
+    is_labelled = data.is_labelled_incoming
+    return data.p_value_of_gap(posteriors, is_labelled, data.is_incoming & ~is_labelled) >= alpha
 
 
 def priors_from_labels(data: LabelledRows, every: Classes, em: Shares, *, fits: bool) -> Priors:
@@ -75,49 +70,35 @@ def priors_from_labels(data: LabelledRows, every: Classes, em: Shares, *, fits: 
     counted = _counted(data, len(every), em)
     may_estimate = fits and len(every) == data.classes and not _is_nearly_all_labelled(data)
     if may_estimate and (em.high - em.low).sum() < (counted.high - counted.low).sum():
-        return as_priors(every, data.sample, em, "em")
-    return as_priors(every, data.sample, counted, "observed")
+        return as_priors(every, data, em, "em")
+    return as_priors(every, data, counted, "observed")
 
 
 def _counted(data: LabelledRows, classes: int, em: Shares) -> Shares:
     """With Wilson's interval, on as many independent rows as the clusters are worth."""
     is_class, rows = data.codes[:, None] == np.arange(classes), data.is_labelled_incoming
-    weights, cluster_ids = normalised(data.weights[rows]), data.cluster_ids[rows]
     shares = normalised(np.bincount(data.codes[rows], data.weights[rows], classes))
-    of_one_row = shares * (1 - shares)
-    of_mean = variance(weights[:, None] * (is_class[rows] - shares), cluster_ids)
-    worth = 1 / np.maximum(of_mean / (of_one_row + 1e-12), 1 / len(weights))
-    pull = critical_value(effective_clusters(cluster_ids) - 1) ** 2 / worth
-    centres = (shares + pull / 2) / (1 + pull)
-    reach = np.sqrt(pull * of_one_row + pull**2 / 4) / (1 + pull)
-
-    per_row: Any = is_class.astype(float), data.is_incoming, data.cluster_ids, data.weights
-    return replace(
-        em,
-        values=shares,
-        low=np.clip(centres - reach, 0, shares),
-        high=np.clip(centres + reach, shares, 1),
-        p_value=p_value_of_equal_means(*(each[data.codes != NULL] for each in per_row)),
-        identifiable=True,
-    )
+    of_mean = variance(data.parts(rows)[:, None] * (is_class - shares), data.cluster_ids)
+    worth = 1 / np.maximum(of_mean / (shares * (1 - shares) + 1e-12), 1 / rows.sum())
+    z = critical_value(data.freedom_of(rows))
+    low, high = wilson(shares, worth, -z), wilson(shares, worth, z)
+    p_value = data.p_value_of_gap(is_class, data.is_reference, rows)
+    counted = replace(em, values=shares, low=low, high=high, p_value=p_value, identifiable=True)
+    return counted.reaching(shares, shares)
 
 
 def _under_covariate_shift(data: LabelledRows, posteriors: Floats, em: Shares) -> Shares:
-    """The batch's mean probabilities."""
-    in_batch = normalised(data.weights * data.is_incoming)
-    weights = normalised(data.weights * data.covariate_weights)
-    values, errors = in_batch @ posteriors, data.is_class - posteriors
-    # How far the probabilities are off on reference rows like the batch. It widens the interval
-    # and leaves the value alone: on real streams, correcting by it gained nothing.
-    bias = weights @ errors
-    influence = weights[:, None] * (errors - bias) + in_batch[:, None] * (posteriors - values)
-    chance_in_labels = in_batch**2 @ (posteriors * (1 - posteriors))
-    error = np.sqrt(variance(influence, data.cluster_ids) + chance_in_labels)
-    reach = critical_value(data.freedom) * error
-    low = np.clip(values + np.minimum(bias, 0) - reach, 0, 1)
-    high = np.clip(values + np.maximum(bias, 0) + reach, 0, 1)
+    """The batch's mean probabilities. Being of a class is foreseen just as a loss is."""
+    by_class = map(Losses, data.is_class.T, posteriors.T, (posteriors * (1 - posteriors)).T)
+    found = [doubly_robust(data, each, data.covariate_weights) for each in by_class]
+    values, corrections, spreads = np.transpose(found)
+    # The correction widens the interval and leaves the value alone: on real streams, applying it
+    # gained nothing.
+    reach = critical_value(data.freedom) * np.sqrt(spreads)
+    low = np.clip(values + np.minimum(corrections, 0) - reach, 0, 1)
+    high = np.clip(values + np.maximum(corrections, 0) + reach, 0, 1)
     # Unsupported rows may be of any class.
-    unknown = in_batch @ data.unsupported
+    unknown = data.mean(data.unsupported, data.is_incoming)
     return replace(em, values=values, low=low * (1 - unknown), high=high + unknown * (1 - high))
 
 

@@ -13,9 +13,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
+from shiftguard._core.arrays import Floats
 from shiftguard._core.linear import fit_logistic, fit_ridge
 from shiftguard._labels.inference import (
-    Floats,
     distance_of,
     normalised,
     p_value_of_largest,
@@ -26,7 +26,7 @@ from shiftguard._labels.inference import (
 from shiftguard._labels.labelled import LEAST_CLUSTERS, LEAST_ROWS, LabelledRows
 from shiftguard._labels.learners.features import mid_ranks
 from shiftguard._labels.learners.stacking import calibrated, class_members, conditional_mean
-from shiftguard._labels.metrics import Scores
+from shiftguard._labels.metrics import Outputs
 from shiftguard._shift.classifier.ranking import best_first
 
 _MAX_TERMS = 30
@@ -86,13 +86,14 @@ def concept_obstacle(data: LabelledRows) -> str | None:
 
 
 def compare_relation(
-    data: LabelledRows, stand_in: Scores, label_shift_fits: bool, shift_auc: float, alpha: float
+    data: LabelledRows, stand_in: Outputs, label_shift_fits: bool, shift_auc: float, alpha: float
 ) -> Relation:
     """Compare the reference with the labelled incoming rows on the shared support."""
     rows, labelled = int(data.is_comparable.sum()), int(data.is_labelled_incoming.sum())
     data, tested = data.tested(data.is_comparable)
     probabilities = stand_in.probabilities[tested]
-    tilt, commonest = _fitted_tilt(data, probabilities), best_first(data.sample.masses)[:_MAX_TERMS]
+    tilt = _fitted_tilt(data, probabilities)
+    commonest = best_first(data.reference_shares)[:_MAX_TERMS]
     if data.outcomes is None:
         fit = _relearn_classes(data, probabilities, tilt, probabilities[:, commonest])
     else:
@@ -104,7 +105,8 @@ def compare_relation(
     chance_by_x = _chance_of_incoming(data, x_terms)
     # Where the sides overlap, the mean label leans to the side that is rarer there.
     lean = chance_by_x[:, None] * (fit.after - fit.before)
-    levels = (fit.truth - fit.before - lean)[:, commonest if fit.truth.shape[1] > 2 else [0]]
+    columns = commonest if fit.truth.shape[1] > 2 else [0]  # Two classes make one test.
+    levels = (fit.truth - fit.before - lean)[:, columns]
     tilt_p_value = p_value_of_largest(_z_scores(data, x_terms, chance_by_x, levels), data.freedom)
 
     # Then, whether an interaction does. The labels are scaled up, so that the penalty spares them.
@@ -116,7 +118,9 @@ def compare_relation(
     z_scores = _z_scores(data, terms, chance, interactions) / np.sqrt([2, 1])
     p_values = [p_value_of_largest(z_score, data.freedom, sides=1) for z_score in z_scores]
 
-    baseline, is_tilted = fit.tilted, tilt_p_value < alpha and not label_shift_fits
+    # Last, a move in the odds that new priors cannot have made counts as a new relation too.
+    baseline = fit.tilted
+    is_tilted = tilt_p_value < alpha and not label_shift_fits
     if is_tilted and _left_no_trace(data, probabilities, tilt, shift_auc):
         p_values.append(tilt_p_value)
         tilt, baseline, chance = np.ones(data.classes), fit.before, chance_by_x
@@ -176,9 +180,10 @@ def _size(data: LabelledRows, old_losses: Floats, new_losses: Floats, chance: Fl
     """
     gains, odds = old_losses - new_losses, chance / np.maximum(1 - chance, 0.05)
     incoming = data.mean(gains, data.is_incoming)
-    reference = gains @ normalised(odds * data.weights * data.is_reference)
+    reference = gains @ data.parts(odds * data.is_reference)
     gain = np.minimum(incoming, (incoming - reference) / 2)
-    return float(np.clip(gain / max(float(data.mean(old_losses, data.is_incoming)), 1e-12), 0, 1))
+    old_loss = max(data.mean(old_losses, data.is_incoming), 1e-12)
+    return float(np.clip(gain / old_loss, 0, 1))
 
 
 def _left_no_trace(
@@ -190,8 +195,8 @@ def _left_no_trace(
     covariate shift that cancels their trace, larger than all the shift that is seen.
     """
     trace = np.log(probabilities @ tilt)
-    weights = (data.is_reference, data.is_reference * tilt[data.codes], data.is_incoming)
-    plain, tilted, in_batch = (normalised(side * data.weights) for side in weights)
+    sides = data.is_reference, data.is_reference * tilt[data.codes], data.is_incoming
+    plain, tilted, in_batch = map(data.parts, sides)
     before, foreseen, after = plain @ trace, tilted @ trace, in_batch @ trace
     influence = in_batch * (trace - after) - tilted * (trace - foreseen)
     spread = plain @ (trace - before) ** 2

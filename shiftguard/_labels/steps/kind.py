@@ -1,4 +1,8 @@
-"""Whether label shift accounts for what moved, and the name of the shift."""
+"""Whether label shift accounts for what moved, and the name of the shift.
+
+Without incoming labels, label shift can be refuted and covariate shift cannot. So a shift is taken
+for label shift where the shares moved and nothing refutes it.
+"""
 
 from __future__ import annotations
 
@@ -6,12 +10,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from shiftguard._core.arrays import Floats
 from shiftguard._core.phrases import p_value, percent
 from shiftguard._core.results.labels import Kind
-from shiftguard._labels.inference import Floats, p_value_of_largest, standardised, variance
+from shiftguard._labels.inference import p_value_of_largest, standardised, variance
 from shiftguard._labels.labelled import LabelledRows
 from shiftguard._labels.learners.features import NULL_RANK, mid_ranks
-from shiftguard._labels.shares.matching import Shares, by_confusion, by_em
+from shiftguard._labels.matching import Shares, by_confusion, by_em
 from shiftguard._labels.steps.concept import Relation
 from shiftguard._labels.target import Target
 
@@ -37,49 +42,52 @@ class LabelShift:
 
 
 def judge_label_shift(
-    data: LabelledRows, posteriors: Floats, alpha: float, shares: Shares | None
+    data: LabelledRows, posteriors: Floats, alpha: float, *, counts_labels: bool = False
 ) -> LabelShift:
     """Test that the class means on the reference, mixed by the shares, give the incoming means.
 
-    The shares were fitted to match some scores. Under label shift they match all else as well.
-    Without `shares`, the labelled incoming rows are counted.
+    The shares are counted, or fitted to match some scores. Under label shift they match all else.
     """
-    data, rows = data.tested(data.is_comparable if shares is None else data.is_incoming)
-    sample, summaries = data.sample, _summaries(data, posteriors[rows])
-    shares = shares or by_confusion(sample, data.codes)
-    shares_p_value = shares.p_value
-    if len(shares.scores) > len(rows):
-        shares = by_em(sample, posteriors[rows])
-    means, incoming = np.split(sample.means(summaries), [-1])
-    misfit, move = (
-        incoming[0] - shares.values @ means,
-        incoming[0] - sample.reference_shares @ means,
-    )
-
-    # The misfit's variance: from the rows, and from changes that the scores cannot see.
-    unexplained = summaries - shares.scores @ (shares.gain.T @ means)
-    spread = variance(sample.influence(unexplained, shares.values), sample.cluster_ids)
-    unseen = np.eye(sample.classes) - shares.gain @ sample.class_means(shares.scores).T
-    effects = unseen.T @ means
-    spread += shares.values**2 @ (effects - shares.values @ effects) ** 2
-    # Keeps a summary that is constant within classes, or set in a few rows, from deciding.
-    spread += np.ptp(summaries, axis=0) ** 2 / sample.sizes[-1] ** 2
+    data, rows = data.tested(data.is_comparable if counts_labels else data.is_incoming)
+    shares = by_confusion(data, data.codes) if counts_labels else by_em(data, posteriors[rows])
+    summaries = _summaries(data, posteriors[rows])
+    means, incoming = data.class_means(summaries), data.mean(summaries, data.is_incoming)
+    misfit, move = incoming - shares.values @ means, incoming - data.reference_shares @ means
+    spread = _variance_of_misfit(data, shares, summaries, means)
     z_scores = standardised(misfit, spread)
 
     reference = summaries[data.is_reference]
-    scale, least = (reference - means[data.codes[data.is_reference]]).var(axis=0), _LEAST_MISFIT
+    overall = reference.var(axis=0)
     if data.target.is_continuous:
-        scale = reference.var(axis=0)
-        least = max(least, _WITHIN_BINS * np.abs(standardised(move, scale)).max())
+        scale = overall
+        least = max(_LEAST_MISFIT, _WITHIN_BINS * np.abs(standardised(move, overall)).max())
+    else:
+        scale, least = (reference - means[data.codes[data.is_reference]]).var(axis=0), _LEAST_MISFIT
     matters = np.abs(standardised(misfit, scale)) > least
-    plain_spread = reference.var(axis=0) * (1 / sample.sizes[-1] + 1 / sample.sizes[:-1].sum())
-    clearest_move = np.max(move**2 / np.maximum(spread, plain_spread).clip(1e-20), initial=1e-12)
+
+    by_chance = overall * (1 / data.sizes[-1] + 1 / data.sizes[:-1].sum())
+    clearest_move = np.max(standardised(move, np.maximum(spread, by_chance)) ** 2, initial=1e-12)
     return LabelShift(
-        shares_p_value=shares_p_value,
+        shares_p_value=shares.p_value,
         misfit_p_value=p_value_of_largest(z_scores, data.freedom),
         fits=p_value_of_largest(z_scores * matters, data.freedom) >= alpha,
         explained=float(max(1 - (z_scores**2).max() / clearest_move, 0)),
     )
+
+
+def _variance_of_misfit(
+    data: LabelledRows, shares: Shares, summaries: Floats, means: Floats
+) -> Floats:
+    """`means` holds each class's mean of each summary."""
+    # The shares follow the scores, and so cancel the part of a summary's error that those share.
+    unexplained = summaries - shares.scores @ (shares.gain.T @ means)
+    from_rows = variance(data.influence(unexplained, shares.values), data.cluster_ids)
+    # A change in the shares that the scores cannot see moves the summaries all the same.
+    effects = means - data.class_means(shares.scores) @ shares.gain.T @ means
+    from_unseen = shares.values**2 @ (effects - shares.values @ effects) ** 2
+    # Keeps a summary that is constant within classes, or set in a few rows, from deciding.
+    of_one_row = (np.ptp(summaries, axis=0) / data.sizes[-1]) ** 2
+    return from_rows + from_unseen + of_one_row
 
 
 def name_shift(

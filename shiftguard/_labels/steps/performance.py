@@ -11,11 +11,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from shiftguard._core.arrays import Floats, Mask
 from shiftguard._core.results.labels import METRICS, Performance
 from shiftguard._core.results.verdict import Estimate
 from shiftguard._labels.inference import (
-    Floats,
-    Mask,
     critical_value,
     normalised,
     p_value_of_largest,
@@ -23,9 +22,9 @@ from shiftguard._labels.inference import (
     variance,
 )
 from shiftguard._labels.labelled import LabelledRows
+from shiftguard._labels.matching import Shares
 from shiftguard._labels.metrics import EXPANDED, as_metric, class_losses
 from shiftguard._labels.models import Models
-from shiftguard._labels.shares.matching import Shares
 
 #: Outputs with less than this share of the stand-in's loss all but repeat the reference's labels.
 _REPEATS_LABELS = 0.05
@@ -70,7 +69,7 @@ def measured(data: LabelledRows, models: Models, side: Mask) -> tuple[float, Flo
     losses = row_losses(data, models, is_class).actual
     side = side & ~np.isnan(losses)
     mean = float(data.mean(losses, side))
-    return mean, np.where(side, losses - mean, 0) * normalised(data.weights * side)
+    return mean, np.where(side, losses - mean, 0) * data.parts(side)
 
 
 def measure_performance(
@@ -82,15 +81,15 @@ def measure_performance(
     """
     metric, moved = data.target.metric, _at_priors(data, models, shares)
     losses = row_losses(data, moved, moved.posteriors * data.is_incoming[:, None])
-    value, centre, spread = _expected(data, losses, shares)
+    value, spread = _expected(data, losses, shares)
     reach = critical_value(data.freedom) * np.sqrt(spread)
-    low, high = centre - reach, centre + reach
+    low, high = value - reach, value + reach
     if not has_past:
         # Nothing is known of unsupported rows: their loss may be anything that the reference shows.
         unknown = data.mean(data.unsupported, data.is_incoming)
         worst = 1.0 if METRICS[metric].is_rate else losses.actual[data.is_reference].max()
         low, high = (1 - unknown) * low, high + unknown * max(worst - high, 0)
-    ends = sorted(as_metric(end, metric) for end in (min(low, value), max(high, value)))
+    ends = sorted(as_metric(end, metric) for end in (min(low, value), high))
 
     before, before_influence = measured(data, models, data.is_reference) or (0.5, 0.0)
     performance = Performance(
@@ -131,7 +130,7 @@ def split_loss_change(
 
     at_start = data.mean(losses.actual, is_reference)
     if by_label:
-        class_weights = data.mean(data.is_class, is_comparable) / data.sample.reference_shares
+        class_weights = data.mean(data.is_class, is_comparable) / data.reference_shares
         after_x, after_priors = at_start, loss_with(class_weights[codes])
     else:
         # These factors average 1 at each x, so they move the labels and leave p(x) alone.
@@ -146,7 +145,7 @@ def split_loss_change(
 def _at_priors(data: LabelledRows, models: Models, shares: Shares | None) -> Models:
     if shares is None:
         return models
-    factors = shares.values / data.sample.reference_shares
+    factors = shares.values / data.reference_shares
     return replace(models, posteriors=normalised(models.posteriors * factors))
 
 
@@ -164,36 +163,35 @@ def _p_value_of_rise(data: LabelledRows, rise: float, spread: float) -> float:
     return p_value_of_largest(standardised(rise, spread), data.freedom, sides=1)
 
 
-def _expected(
-    data: LabelledRows, losses: Losses, shares: Shares | None
-) -> tuple[float, float, float]:
-    """The mean incoming loss, the centre of its interval, and the variance of its error."""
-    errors = np.where(data.is_reference, losses.actual - losses.expected, 0)
+def _expected(data: LabelledRows, losses: Losses, shares: Shares | None) -> tuple[float, float]:
+    """The mean incoming loss, and the variance of its error."""
     if shares is None:
-        weights = normalised(data.covariate_weights * data.weights)
-        centred, from_shares = errors - weights @ errors, 0.0
-    else:
-        by_class = data.sample.class_means(errors[:, None])[:, 0]
-        weights = data.is_class @ (shares.values / data.sample.masses)
-        weights *= data.weights * data.is_reference
-        centred = errors - data.is_class @ by_class
-        from_shares = float(by_class @ shares.covariance @ by_class)
-        if data.outcomes is not None:
-            # The true weights also rise or fall within each of a continuous target's ranges.
-            move = (weights - normalised(data.weights * data.is_reference)) @ np.nan_to_num(
-                losses.actual
-            )
-            from_shares += float(_WITHIN_RANGES * move) ** 2
+        foreseen, correction, spread = doubly_robust(data, losses, data.covariate_weights)
+        return foreseen + correction, spread
+    ratios = data.is_reference * (data.is_class @ (shares.values / data.reference_shares))
+    foreseen, correction, spread = doubly_robust(data, losses, ratios)
+    # The shares are estimates too, and their errors move the correction.
+    by_class = data.class_means(losses.actual - losses.expected)
+    spread += float(by_class @ shares.covariance @ by_class)
+    value = foreseen + correction
+    if data.target.is_continuous:
+        # The true weights also rise or fall within each of the target's ranges.
+        spread += (_WITHIN_RANGES * (value - data.mean(losses.actual, data.is_reference))) ** 2
+    return value, spread
 
-    in_batch = normalised(data.weights * data.is_incoming)
-    foreseen, correction = float(in_batch @ losses.expected), float(weights @ errors)
-    pulls = weights * centred
+
+def doubly_robust(data: LabelledRows, losses: Losses, ratios: Floats) -> tuple[float, float, float]:
+    """The batch's mean expected loss, the correction to it, and the variance of their sum.
+
+    The correction is the mean error of such expectations on the reference, weighted by `ratios`.
+    """
+    like_batch, in_batch = data.parts(ratios), data.parts(data.is_incoming)
+    errors = np.where(data.is_reference, losses.actual - losses.expected, 0)
+    foreseen, correction = float(in_batch @ losses.expected), float(like_batch @ errors)
+    pulls = like_batch * (errors - correction)
     from_rows = variance(pulls + in_batch * (losses.expected - foreseen), data.cluster_ids)
     # The batch's own labels are a draw too, as dependent within clusters as the reference's errors.
-    by_row = float(pulls @ pulls) + 1e-20
-    doubt = max(float(variance(pulls, data.cluster_ids)), by_row)
-    of_one_label = np.maximum(in_batch @ losses.noise, weights @ errors**2)
-    spread = from_shares + from_rows + doubt / by_row * of_one_label * (in_batch @ in_batch)
-    # Calibrated probabilities need little correction, so one within its own noise is shrunk.
-    kept = 1 - 3 * doubt / (correction**2 + 4 * doubt) if data.outcomes is None else 1
-    return foreseen + kept * correction, foreseen + correction, float(spread)
+    design_effect = np.maximum(variance(pulls, data.cluster_ids) / (pulls @ pulls + 1e-20), 1)
+    of_one_label = np.maximum(in_batch @ losses.noise, like_batch @ errors**2)
+    from_labels = design_effect * of_one_label * (in_batch @ in_batch)
+    return foreseen, correction, float(from_rows + from_labels)

@@ -14,17 +14,19 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
+from shiftguard._core.arrays import Floats
 from shiftguard._core.phrases import counted, percent
 from shiftguard._core.results.labels import Priors
 from shiftguard._core.results.weights import Basis, WeightsRecord
 from shiftguard._labels.analysis import LabelFindings
-from shiftguard._labels.inference import Floats, normalised, variance
+from shiftguard._labels.inference import normalised, variance
 from shiftguard._labels.past.forward import LEAST_PERIODS
 from shiftguard._labels.past.periods import Hindsight
 from shiftguard._labels.training.trial import PastBatch, Trial
 from shiftguard._labels.training.user_model import UserModel
+from shiftguard._shift.counting import effective_rows
 from shiftguard._shift.weights.strength import Strength, obstacle, strongest_keeping
-from shiftguard._shift.weights.weights import effective_rows, rows_kept
+from shiftguard._shift.weights.weights import rows_kept
 
 #: The share of its loss that a model is taken to lose when its effective rows fall by a factor of
 #: e, by the number of rows that it has. From boosted trees on the tuning streams.
@@ -138,9 +140,8 @@ def _by_record(
         power, reason = 0.0, f"{reason} That is no clear gain, so none are advised."
     elif basis == "covariate":
         # The past's weights came from a milder classifier. The batch's get no more uneven.
-        kept = rows_kept(
-            trial.quick_weights(-1, trial.rows) ** power, trial.data.weights[trial.rows]
-        )
+        mild = trial.quick_weights(-1, trial.rows) ** power
+        kept = rows_kept(mild, trial.data.weights[trial.rows])
         power = min(power, strongest_keeping(kept, candidates[basis], own))
     record = WeightsRecord(len(batches), improved, gain)
     return basis, Strength(power, reason, is_clear if trial.model else None, record)
@@ -183,9 +184,8 @@ def _by_cross_validation(
         gain = float(scoring @ saved)
         error = float(np.sqrt(variance(scoring * (saved - gain), cluster_ids)))
         # No weight helps the unsupported rows, but they too lose by the rows that are lost.
-        net_gain = gain * (1 - unsupported) + _row_cost(trial) * np.log(
-            rows_kept(weights**power, own)
-        )
+        kept = rows_kept(weights**power, own)
+        net_gain = gain * (1 - unsupported) + _row_cost(trial) * np.log(kept)
         is_sure = gain > (_CLEAR_FOR_USERS_MODEL if trial.model else _CLEAR) * error
         return _Tried(bool(is_sure and net_gain > _LEAST_GAIN), net_gain, power, gain)
 

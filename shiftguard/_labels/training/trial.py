@@ -1,7 +1,8 @@
 """Try training weights on a model: train it on some labelled rows, and score it on others.
 
 The model is the user's, or else a plain linear one on the stand-in's terms. That is the kind that
-weights help most. A flexible model is allowed for by the price that `advice` puts on lost rows.
+weights help most. The stand-in itself would not do: its bends and trees leave weights nothing to
+mend. A flexible model is allowed for by the price that `advice` puts on lost rows.
 """
 
 from __future__ import annotations
@@ -13,15 +14,17 @@ from typing import NamedTuple
 
 import numpy as np
 
+from shiftguard._core.arrays import Floats, Places
 from shiftguard._core.errors import InputError
 from shiftguard._core.linear import fit_logistic, fit_ridge
 from shiftguard._core.results.labels import METRICS
 from shiftguard._core.results.weights import Basis
-from shiftguard._labels.inference import Floats, Ints, Singles, some, thinned
+from shiftguard._labels.inference import some
 from shiftguard._labels.labelled import LabelledRows
-from shiftguard._labels.learners.features import WORTH_OF_A_BEND
+from shiftguard._labels.learners.features import WORTH_OF_A_BEND, Singles
 from shiftguard._labels.past.periods import Hindsight
 from shiftguard._labels.training.user_model import UserModel
+from shiftguard._shift.counting import thinned
 from shiftguard._shift.weights.weights import clipped_weights, ratio_from_log
 
 #: These bound the linear model's cost at about a tenth of a comparison's.
@@ -39,9 +42,9 @@ _QUICK_PENALTY = 10.0
 class PastBatch(NamedTuple):
     """One past period: the rows to train on, their full weights, and the rows that judge it."""
 
-    taught: Ints
+    taught: Places
     weights: dict[Basis, Floats]
-    scored: Ints
+    scored: Places
     plain_loss: float
 
 
@@ -60,11 +63,10 @@ class Trial:
     @cached_property
     def _terms(self) -> Singles:
         values, _, worth = self.data.features.terms
-        return values[
-            np.flatnonzero((worth >= _LEAST_SHARE) & (worth != WORTH_OF_A_BEND))[:_MOST_TERMS]
-        ]
+        is_plain = (worth >= _LEAST_SHARE) & (worth != WORTH_OF_A_BEND)
+        return values[np.flatnonzero(is_plain)[:_MOST_TERMS]]
 
-    def losses(self, taught: Ints, weights: Floats | float, scored: Ints) -> Floats:
+    def losses(self, taught: Places, weights: Floats | float, scored: Places) -> Floats:
         """Of the `scored` rows. The weights that the rows carry are always multiplied in."""
         data = self.data
         if self.model:
@@ -84,7 +86,7 @@ class Trial:
             losses += np.logaddexp(0, logits) - truth[scored] * logits
         return losses
 
-    def mean_loss(self, taught: Ints, weights: Floats | float, scored: Ints) -> float:
+    def mean_loss(self, taught: Places, weights: Floats | float, scored: Places) -> float:
         return np.average(self.losses(taught, weights, scored), weights=self.data.weights[scored])
 
     def cross_validated(self, weights: Floats | None = None) -> Floats:
@@ -123,7 +125,7 @@ class Trial:
                 if 0 < plain_loss < np.inf:
                     yield PastBatch(taught, weights, judge.rows, plain_loss)
 
-    def quick_weights(self, turn: int, rows: Ints) -> Floats:
+    def quick_weights(self, turn: int, rows: Places) -> Floats:
         """p/q at these rows, for one turn's period against those before it."""
         terms, slopes = self._quick_classifiers
         log_ratios = slopes[turn] @ terms.take(rows, axis=1)

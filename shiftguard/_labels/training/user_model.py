@@ -1,4 +1,8 @@
-"""The user's estimator, fitted once per fold so that no row is scored by a fit that saw it."""
+"""The user's estimator, fitted once per fold so that no row is scored by a fit that saw it.
+
+Folds keep each group whole, or else each past period. The batch's rows are spread over the same
+fits, so that both sides are scored alike.
+"""
 
 from __future__ import annotations
 
@@ -8,12 +12,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from shiftguard._core.arrays import Array, Floats, Places
 from shiftguard._core.errors import InputError
 from shiftguard._core.options import Options
 from shiftguard._core.phrases import cell
 from shiftguard._core.results.verdict import Reason
 from shiftguard._labels.classes import numbers, plain
-from shiftguard._labels.inference import Floats, Ints, Numbers
 from shiftguard._labels.labelled import CROSS_FITTED, LEAST_ROWS, periods_of_rows
 from shiftguard._labels.learners.features import folds_of
 from shiftguard._labels.target import read_target
@@ -30,7 +34,7 @@ class UserModel:
 
     estimator: Any
     X: pd.DataFrame
-    y: Numbers
+    y: Array
     #: The weights that the rows carry, if any.
     own: Floats | None
     metric: str
@@ -43,7 +47,7 @@ class UserModel:
             return False
         return True
 
-    def fit(self, rows: Ints, weights: Any = None) -> Any:
+    def fit(self, rows: Places, weights: Any = None) -> Any:
         scaled = own = None if self.own is None else self.own[rows]
         if weights is not None:
             # The total stays as in the plain fit, and so does the strength of a penalty.
@@ -57,7 +61,7 @@ class UserModel:
                 "option names, so encode them in a pipeline, or leave them out with ignore=."
             ) from error
 
-    def losses(self, fitted: Any, rows: Ints) -> Floats:
+    def losses(self, fitted: Any, rows: Places) -> Floats:
         return row_losses(fitted, self.X.iloc[rows], self.y[rows], self.metric)
 
 
@@ -74,7 +78,7 @@ def cross_fit(
     samples: tuple[pd.DataFrame, pd.DataFrame],
     table: BinnedTable,
     options: Options,
-    periods: Ints | None,
+    periods: Places | None,
 ) -> CrossFitted:
     """Give every sampled row the outputs of a fit of `options.model` that left out its fold."""
     (reference, incoming), estimator = samples, options.model
@@ -103,7 +107,7 @@ def cross_fit(
     has_proba = metric == "log_loss"
     proba = {y: f"(chance of class {k})" for k, y in enumerate(target.classes.labels) if has_proba}
 
-    def with_outputs(sample: pd.DataFrame, own_folds: Ints) -> pd.DataFrame:
+    def with_outputs(sample: pd.DataFrame, own_folds: Places) -> pd.DataFrame:
         X, parts = typed(sample[columns], types), []
         for fold in np.unique(own_folds):
             held, fitted = np.flatnonzero(own_folds == fold), fits[fold]

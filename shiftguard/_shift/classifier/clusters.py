@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import numpy as np
+import pandas as pd
 
 from shiftguard._core.arrays import Array, Floats, Mask, Places
 from shiftguard._table.kinds.column import BINS
@@ -11,52 +12,54 @@ from shiftguard._table.kinds.column import BINS
 class Clusters:
     """Assumes one correlation between any two rows of a cluster, estimated for each score.
 
-    That holds for clusters of any size, and for clusters with rows on both sides.
+    That holds for clusters of any size, and for clusters with rows on both sides. Where every row
+    stands alone, every effect is 1.
     """
 
     def __init__(self, cluster_ids: Places, is_incoming: Mask) -> None:
-        sizes = np.bincount(cluster_ids)
-        self._rows = np.flatnonzero(sizes[cluster_ids] > 1)
-        self._cluster_ids = np.unique(cluster_ids[self._rows], return_inverse=True)[1]
-        self._pairs = float(np.sum(sizes * (sizes - 1.0)))
+        others = np.bincount(cluster_ids)[cluster_ids] - 1.0
+        #: The rows that share a cluster. No others need be read.
+        self.rows = np.flatnonzero(others)
+        self._others, self._pairs = others[self.rows], max(others.sum(), 1)
+        self._cluster_ids = np.unique(cluster_ids[self.rows], return_inverse=True)[1]
         contrast = is_incoming - is_incoming.mean()
         #: The design effect, less 1, of a score that is constant within clusters.
-        self._clumping = float(
-            np.sum(np.bincount(cluster_ids, contrast) ** 2) / np.sum(contrast**2) - 1
-        )
+        self.clumping = max(self._products(contrast[self.rows]) / (contrast @ contrast), 0)
 
-    def correlation(self, score: Array) -> float:
-        return self._correlation(score[self._rows] - score.mean(), score.var())
+    def _products(self, centred: Array) -> float:
+        """The sum over all pairs of `rows` that are in one cluster."""
+        return float(np.sum(np.bincount(self._cluster_ids, centred) ** 2) - centred @ centred)
 
-    def _correlation(self, centred: Array, variance: float) -> float:
-        """`centred` is the score on the rows that share a cluster, less its mean on all rows."""
-        if self._pairs == 0 or variance == 0:
-            return 0.0
-        products = np.sum(np.bincount(self._cluster_ids, centred) ** 2) - centred @ centred
-        return float(products / self._pairs / variance)
+    def correlation(self, centred: Array, variance: float) -> float:
+        """`centred` is a score on `rows`, less its mean on all rows. Never below 0."""
+        return max(self._products(centred) / self._pairs / variance, 0) if variance else 0.0
 
     def design_effect(self, score: Array) -> float:
-        """Of the difference in a score's mean between the sides. Never below 1."""
-        if self._clumping <= 0:
-            return 1.0
-        return 1 + max(self.correlation(score), 0) * self._clumping
+        """Of the difference in a score's mean between the sides."""
+        return 1 + self.clumping * self.correlation(score[self.rows] - score.mean(), score.var())
 
     def binned_design_effect(self, scores: Array, bins: Array, sizes: Array) -> float:
-        """`design_effect` of a score for each bin. It reads only the rows that share a cluster."""
-        if self._clumping <= 0:
+        """`design_effect` of a score for each bin. `bins` are those of all rows."""
+        if not (self.clumping and np.ptp(scores[sizes > 0])):
             return 1.0
         centred = scores - sizes @ scores / len(bins)
-        variance = sizes @ centred**2 / len(bins) if np.ptp(scores[sizes > 0]) else 0.0
-        return 1 + max(self._correlation(centred[bins[self._rows]], variance), 0) * self._clumping
+        variance = sizes @ centred**2 / len(bins)
+        return 1 + self.clumping * self.correlation(centred[bins[self.rows]], variance)
 
     def bin_design_effects(self, bins: Array, sizes: Array) -> Floats:
-        """`design_effect` of every bin's indicator, in one pass."""
-        if self._clumping <= 0:
-            return np.ones(BINS)
-        shares = sizes / len(bins)
-        clustered = bins[self._rows]
-        cells, counts = np.unique(self._cluster_ids * BINS + clustered, return_counts=True)
+        """`design_effect` of every bin's indicator, in one pass. `bins` are those of `rows`."""
+        shares = sizes / sizes.sum()
+        cells, counts = np.unique(self._cluster_ids * BINS + bins, return_counts=True)
+        # By bin, the pairs that have both rows in it, and those that have their first row in it.
         both = np.bincount(cells % BINS, counts * (counts - 1.0), BINS)
-        one = np.bincount(clustered, np.bincount(self._cluster_ids)[self._cluster_ids] - 1.0, BINS)
-        covariance = (both - 2 * shares * one) / self._pairs + shares**2
-        return 1 + np.maximum(covariance, 0) / (shares * (1 - shares) + 1e-12) * self._clumping
+        first = np.bincount(bins, self._others, BINS)
+        covariance = (both - 2 * shares * first) / self._pairs + shares**2
+        return 1 + self.clumping * np.maximum(covariance, 0) / (shares * (1 - shares) + 1e-12)
+
+
+def clusters_of(groups: Array | pd.Series) -> Places:
+    """A dense id per row, shared within a group. A row with no group stands alone."""
+    ids, known = pd.factorize(groups)
+    is_alone = ids < 0
+    ids[is_alone] = len(known) + np.arange(is_alone.sum())
+    return ids

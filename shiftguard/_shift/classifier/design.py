@@ -1,4 +1,7 @@
-"""The binned features that the tests and the classifier share: columns, then pairs of columns."""
+"""The binned features that the tests and the classifier share: columns, then pairs of columns.
+
+Nothing here is chosen by looking at which side a row is from, which keeps the tests on them valid.
+"""
 
 from __future__ import annotations
 
@@ -12,6 +15,7 @@ from shiftguard._core.arrays import Floats, Mask
 from shiftguard._shift.classifier.clusters import Clusters
 from shiftguard._shift.classifier.pairs import Pair, find_pairs
 from shiftguard._shift.classifier.shapes import Shapes
+from shiftguard._shift.counting import middles
 from shiftguard._table.columns.binned import BinnedTable
 from shiftguard._table.kinds.column import BINS, NULL, Codes
 
@@ -32,26 +36,19 @@ class Design:
     def of(cls, table: BinnedTable) -> Design:
         columns = table.columns
         is_ordered = np.array([not column.is_category for column in columns])
-        sizes = np.array([np.bincount(c.distinct_bins, c.counts, BINS) for c in columns], float)
-        incoming = np.stack(
-            [np.bincount(c.distinct_bins, c.incoming_counts, BINS) for c in columns]
-        )
-        sizes[:, NULL] = table.rows - sizes.sum(axis=1)
-        incoming[:, NULL] = table.incoming_rows - incoming.sum(axis=1)
-        pairs = find_pairs(table.codes, mid_ranks(sizes), is_ordered, [c.name for c in columns])
-        codes = with_pairs(table.codes, pairs)
+        # Bins of incoming rows are numbered after the reference's, so that one pass counts both.
         side = table.is_incoming.view(np.uint8) * np.uint8(BINS)
-        by_side = np.array(
-            [np.bincount(row + side, minlength=2 * BINS) for row in codes[len(columns) :]]
-        ).reshape(len(pairs), 2, BINS)
-        return cls(
-            table,
-            pairs,
-            codes,
-            np.append(is_ordered, np.ones(len(pairs), dtype=bool)),
-            np.vstack([sizes, by_side.sum(axis=1)]),
-            np.vstack([incoming, by_side[:, 1]]),
-        )
+
+        def by_side(feature: Codes) -> Floats:
+            return np.bincount(feature + side, minlength=2 * BINS).reshape(2, BINS).astype(float)
+
+        counts = [*map(by_side, table.codes)]
+        ranks = _mid_ranks(np.sum(counts, axis=1))
+        pairs = find_pairs(table.codes, ranks, is_ordered, [column.name for column in columns])
+        codes = with_pairs(table.codes, pairs)
+        reference, incoming = np.stack([*counts, *map(by_side, codes[len(columns) :])], axis=1)
+        is_ordered = np.append(is_ordered, np.ones(len(pairs), dtype=bool))
+        return cls(table, pairs, codes, is_ordered, reference + incoming, incoming)
 
     @property
     def column_count(self) -> int:
@@ -60,7 +57,7 @@ class Design:
     @cached_property
     def ranks(self) -> Floats:
         """Mid-ranks less a half, so that a null, at 0, is neutral."""
-        return mid_ranks(self.sizes) - 0.5
+        return _mid_ranks(self.sizes) - 0.5
 
     @cached_property
     def standard_ranks(self) -> NDArray[np.float32]:
@@ -70,15 +67,12 @@ class Design:
         return np.stack([scaled[j].take(self.codes[j]) for j in range(self.column_count)])
 
     @cached_property
-    def clusters(self) -> Clusters | None:
-        table = self.table
-        return Clusters(table.cluster_ids, table.is_incoming) if table.has_clusters else None
+    def clusters(self) -> Clusters:
+        return Clusters(self.table.cluster_ids, self.table.is_incoming)
 
     @cached_property
     def design_effects(self) -> Floats:
         """How many rows are worth one independent row, for each feature's rank."""
-        if self.clusters is None:
-            return np.ones(len(self.codes))
         return np.array(
             [*map(self.clusters.binned_design_effect, self.ranks, self.codes, self.sizes)]
         )
@@ -91,15 +85,14 @@ class Design:
 
     def shapes(self, feature: int) -> Shapes:
         if feature not in self._shapes:
-            sizes = self.sizes[feature]
-            if not self.is_ordered[feature]:
-                shapes = Shapes.of_categories(sizes)
-            elif feature < self.column_count:
-                means = self.table.columns[feature].bin_means()
-                shapes = Shapes.of_numbers(sizes, self.ranks[feature] + 0.5, means)
-            else:
-                shapes = Shapes.of_numbers(sizes, self.ranks[feature] + 0.5, np.arange(float(BINS)))
-            self._shapes[feature] = shapes
+            means = None
+            if self.is_ordered[feature]:
+                # A pair's bins are its levels of surprise.
+                is_pair = feature >= self.column_count
+                means = (
+                    np.arange(float(BINS)) if is_pair else self.table.columns[feature].bin_means()
+                )
+            self._shapes[feature] = Shapes(self.sizes[feature], means)
         return self._shapes[feature]
 
 
@@ -107,7 +100,5 @@ def with_pairs(codes: Codes, pairs: list[Pair]) -> Codes:
     return np.vstack([codes, *(pair.codes(codes) for pair in pairs)])
 
 
-def mid_ranks(sizes: Floats) -> Floats:
-    present = sizes[:, :NULL]
-    ranks = (present.cumsum(axis=1) - present / 2) / np.maximum(present.sum(1, keepdims=True), 1)
-    return np.column_stack([ranks, np.full(len(sizes), 0.5)])
+def _mid_ranks(sizes: Floats) -> Floats:
+    return np.column_stack([middles(sizes[:, :NULL]), np.full(len(sizes), 0.5)])

@@ -1,9 +1,13 @@
-"""Cross-fit the domain classifier, and calibrate its logit into log p(x)/q(x)."""
+"""Cross-fit the domain classifier, and calibrate its logit into log p(x)/q(x).
+
+Assumes that rows which belong together share a key, and so a fold.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+from math import log
 from typing import Protocol
 
 import numpy as np
@@ -18,6 +22,7 @@ from shiftguard._shift.classifier.histograms import RowBlocks
 from shiftguard._shift.classifier.pairs import Pair
 from shiftguard._shift.classifier.resampling import draw_rows, in_effective_rows, with_rows
 from shiftguard._shift.classifier.term_model import TermModel, fit_terms
+from shiftguard._shift.counting import thinned
 from shiftguard._table.columns.binned import fold_of
 from shiftguard._table.columns.row_clusters import Keys
 from shiftguard._table.kinds.base import Values
@@ -52,7 +57,8 @@ class Ratio:
         folds = fold_of(keys, len(self.models))
         scores = np.zeros(len(keys))
         for fold, model in enumerate(self.models):
-            if len(rows := np.flatnonzero(folds == fold)):
+            rows = np.flatnonzero(folds == fold)
+            if len(rows):
                 scores[rows] = model.log_ratio(stacked.take(rows, 1), codes.take(rows, 1))
         return self.slope * scores + self.intercept
 
@@ -69,11 +75,12 @@ class Domain:
     ) -> None:
         table = design.table
         self.design, self._options, self._threads = design, options, threads
+        self._given, self._worth = weights, None
         #: In the table's order.
-        self.weights = None if weights is None else weights[table.positions]
-        self._worth = (
-            None if self.weights is None else in_effective_rows(self.weights, table.is_incoming)
-        )
+        self.weights = np.ones(table.rows)
+        if weights is not None:
+            self.weights = weights[table.positions]
+            self._worth = in_effective_rows(self.weights, table.is_incoming)
         count = 2 if min(table.reference_rows, table.incoming_rows) >= _PLENTY else 5
         self.folds = table.folds(count)
         positions = np.arange(table.rows)
@@ -99,6 +106,16 @@ class Domain:
         drawn = with_rows(table, draw_rows(self._worth, self._options.seed))
         return Domain(Design.of(drawn), self._options, self._threads)
 
+    def without_columns(self, names: Collection[str]) -> Domain:
+        """The classifier fitted again, if the weights must not follow these columns."""
+        if not names:
+            return self
+        table = self.design.table
+        kept = [j for j, column in enumerate(table.columns) if column.name not in names]
+        columns = [table.columns[j] for j in kept]
+        table = replace(table, columns=columns, values=table.values[kept], codes=table.codes[kept])
+        return Domain(Design.of(table), self._options, self._threads, self._given)
+
     def fit(self, folds: list[int]) -> Model:
         rows = RowBlocks.joined([self.parts[fold] for fold in folds])
         options, drawn = self._options, rows.positions
@@ -121,10 +138,9 @@ class Domain:
 
 def _worth_learning(is_incoming: Mask) -> Mask:
     """All of the smaller side, and an even spread of the larger one. Every row is still scored."""
-    sizes = np.bincount(is_incoming, minlength=2)
-    most = max(_MOST_ROWS_PER_ROW * sizes.min(), _FEW_ROWS)
-    is_larger = is_incoming == sizes.argmax()
-    return ~is_larger | (np.cumsum(is_larger) * most % sizes.max() < most)
+    sides = is_incoming, ~is_incoming
+    most = max(_MOST_ROWS_PER_ROW * min(side.sum() for side in sides), _FEW_ROWS)
+    return thinned(sides[0], most) | thinned(sides[1], most)
 
 
 def _calibrate(scores: Floats, is_incoming: Mask, weights: Reals | None) -> tuple[float, float]:
@@ -133,17 +149,17 @@ def _calibrate(scores: Floats, is_incoming: Mask, weights: Reals | None) -> tupl
     if spread == 0:
         return 0.0, 0.0
     share = np.average(is_incoming, weights=weights)
-    prior = np.log(share / (1 - share))
+    prior = log(share / (1 - share))
     weights = np.ones_like(scores) if weights is None else weights
     terms = np.stack([scores, np.ones_like(scores)])
     # Keeps the slope finite where the sides separate.
     penalty = np.array([min(spread, 1.0) ** 2, 1e-6])
     start = np.array([1.0, prior])
     fitted = fit_logistic(terms, is_incoming.astype(float), weights, penalty, start, tolerance=1e-5)
-    fitted[1] -= prior
-    if fitted[0] <= 0:
-        return 0.0, 0.0
+    slope, intercept = fitted.tolist()
     moments = np.cov(scores, is_incoming, aweights=weights, ddof=0)
     z_squared = moments[0, 1] ** 2 / (moments[0, 0] * moments[1, 1]) * weights.sum()
-    fitted *= max(0.0, 1 - (_CHANCE / max(z_squared, 1e-9)) ** 2)
-    return float(fitted[0]), float(fitted[1])
+    if slope <= 0 or z_squared <= _CHANCE:
+        return 0.0, 0.0
+    kept = float(1 - (_CHANCE / z_squared) ** 2)
+    return kept * slope, kept * (intercept - prior)

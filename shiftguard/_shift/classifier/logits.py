@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import expit
 
-from shiftguard._core.arrays import Mask, Places
+from shiftguard._core.arrays import Mask
 
 PerRow = NDArray[np.float32]
 
@@ -22,6 +22,8 @@ _STEPS = 512
 _CHANCES = expit(np.linspace(-_RANGE, _RANGE, 2 * _RANGE * _STEPS + 1)).astype(np.float32)
 #: The sides are apart when the squared error is this share of a constant's.
 _SEPARATED = 0.004
+#: Newton steps overshoot where one side is rare, so those of the intercept are capped.
+_MAX_INTERCEPT_STEP = 1.0
 
 
 class Logits:
@@ -33,12 +35,16 @@ class Logits:
         # Each logit is kept as its place in the table, plus a half so that truncation rounds it.
         start = (log(incoming / reference) + _RANGE) * _STEPS + 0.5
         self._places = np.full(len(is_incoming), start, dtype=np.float32)
+        #: How far the intercept has moved from there.
+        self.offset = 0.0
         self._update()
 
-    def move(self, changes: PerRow, cells: Places | None = None) -> None:
-        """By one change for each row, or for each cell if the rows' `cells` are given."""
-        changes = changes * _STEPS
-        self._places += changes if cells is None else changes.take(cells, mode="clip")
+    def move(self, changes: PerRow) -> None:
+        """Move each logit, and the intercept with them as far as a Newton step would."""
+        left = (self._gradient - self._curvature * changes).sum() / (self._curvature.sum() + 1)
+        drift = min(max(float(left), -_MAX_INTERCEPT_STEP), _MAX_INTERCEPT_STEP)
+        self.offset += drift
+        self._places += (changes + drift) * _STEPS
         self._update()
 
     def derivatives(self, scale: PerRow | None = None) -> tuple[PerRow, PerRow]:

@@ -8,17 +8,17 @@ and a column with many values has no advantage.
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
 
 import numpy as np
 from scipy.special import ndtri
 
-from shiftguard._core.arrays import Floats, Places
+from shiftguard._core.arrays import Floats
+from shiftguard._shift.counting import middles
 from shiftguard._table.kinds.column import BINS, NULL
 
 #: Prior precisions for a free effect in every bin.
 _FREE_PRECISIONS = np.array([[1.0], [5.0], [25.0], [125.0]])
-_KNOTS = np.linspace(0.1, 0.9, 9)[:, None]
+#: Each bump's centre and width, in ranks.
 _BUMPS = np.array(
     [
         (centre, width)
@@ -28,98 +28,69 @@ _BUMPS = np.array(
 )
 
 
-@dataclass(frozen=True, eq=False)
 class Shapes:
-    #: The bins that hold rows.
-    used: Places
-    #: Used bins by curves, scaled so that a coefficient of 1 is a large but ordinary effect.
-    curves: Floats
-    squares: Floats
-    #: One per curve, then one per free precision.
-    log_priors: Floats
+    """`sizes` counts the rows in each bin. `means` holds their values, if they have an order."""
 
-    @classmethod
-    def of_categories(cls, sizes: Floats) -> Shapes:
-        return cls._of(sizes, [(0.5, np.eye(BINS)[sizes > 0])], free=0.5)
-
-    @classmethod
-    def of_numbers(cls, sizes: Floats, ranks: Floats, means: Floats) -> Shapes:
-        used = np.flatnonzero(sizes[:NULL] > 0)
-        if len(used) < 3:
-            return cls.of_categories(sizes)
-        shares = sizes[used] / sizes[used].sum()
-        rank, value = ranks[used], means[used]
-
-        def standard(curve: Floats) -> Floats:
-            centred = curve - curve @ shares
-            # A curve can be flat, as when the only other values are infinities.
-            return centred / (np.sqrt(centred**2 @ shares) or 1.0)
-
-        def on_all_bins(curves: Floats) -> Floats:
-            full = np.zeros((len(curves), BINS))
-            full[:, used] = curves - (curves @ shares)[:, None]
-            return full
-
-        score, normal = standard(value), ndtri(rank)
-        lines = [standard(rank), score, standard(normal), standard(np.clip(score, -2.5, 2.5))]
-        if value[0] > 0:
-            lines.append(standard(np.log(value)))
-        bends = [(2 * rank - 1) ** 2 * 1.5, np.abs(2 * rank - 1) * 1.5, normal**2 / 3]
-        ramps = np.vstack([np.maximum(rank - _KNOTS, 0), np.minimum(rank - _KNOTS, 0)]) * 2
-        families = [
-            (0.50, np.array(lines) / 2),
-            (0.04, np.array(bends)),
-            (0.06, np.vstack([ramps, np.tanh((rank - _KNOTS) * 6) / 2])),
-            (0.15, np.exp(-0.5 * np.minimum(((rank - _BUMPS[:, :1]) / _BUMPS[:, 1:]) ** 2, 40))),
-            (0.12, np.tri(len(used))[:-1]),
+    def __init__(self, sizes: Floats, means: Floats | None) -> None:
+        #: The bins that hold rows.
+        self._used = np.flatnonzero(sizes)
+        families, free = [(0.5, np.eye(len(self._used)))], 0.5
+        if means is not None and np.count_nonzero(sizes[:NULL]) > 2:
+            families, free = _of_numbers(sizes, means), 0.05
+        #: Used bins by curves, scaled so that a coefficient of 1 is a large but ordinary effect.
+        self._curves = np.vstack([family for _, family in families]).T.copy()
+        self._squares = self._curves**2
+        priors = [
+            np.full(len(family), prior / len(family))
+            for prior, family in [*families, (free, _FREE_PRECISIONS)]
         ]
-        curves = [(prior, on_all_bins(family)) for prior, family in families]
-        curves.append((0.07, np.eye(BINS)[used]))
-        if sizes[NULL]:
-            curves.append((0.1, np.eye(BINS)[[NULL]]))
-        return cls._of(sizes, curves, free=0.05)
-
-    @classmethod
-    def _of(cls, sizes: Floats, families: list[tuple[float, Floats]], *, free: float) -> Shapes:
-        used = np.flatnonzero(sizes)
-        curves = np.vstack([family.take(used, axis=1) for _, family in families]).T.copy()
-        priors = [np.full(len(family), prior / len(family)) for prior, family in families]
-        priors.append(np.full(len(_FREE_PRECISIONS), free / len(_FREE_PRECISIONS)))
-        return cls(used, curves, curves**2, np.log(np.concatenate(priors)))
-
-    def evidence(self, gradient: Floats, curvature: Floats) -> float:
-        """The log Bayes factor of an effect against none, in nats."""
-        return self._posterior(gradient.take(self.used), curvature.take(self.used))[0]
+        self._log_priors = np.log(np.concatenate(priors))
 
     def fit(self, gradient: Floats, curvature: Floats) -> tuple[Floats, float]:
-        """The effect in each bin, of weighted mean 0, and its evidence."""
-        curvature = curvature.take(self.used)
-        evidence, posterior, coefficients, free = self._posterior(
-            gradient.take(self.used), curvature
-        )
-        count = len(coefficients)
-        found = self.curves.dot(posterior[:count] * coefficients) + posterior[count:].dot(free)
-        effect = np.zeros(BINS)
-        effect[self.used] = found - found.dot(curvature) / max(curvature.sum(), 1e-12)
-        return effect, evidence
-
-    def _posterior(
-        self, gradient: Floats, curvature: Floats
-    ) -> tuple[float, Floats, Floats, Floats]:
-        """The evidence, each shape's probability, the curves' coefficients and the free effects."""
+        """The effect in each bin, of weighted mean 0, and its log Bayes factor against none."""
+        gradient, curvature = gradient.take(self._used), curvature.take(self._used)
+        # The intercept is free, so what it can explain is taken out first.
         total = max(curvature.sum(), 1e-12)
         gradient = gradient - curvature * (gradient.sum() / total)
-        pull, mean = gradient.dot(self.curves), curvature.dot(self.curves)
-        precision = curvature.dot(self.squares) - mean * mean / total + 1
+
+        # Each curve alone, and each free effect, has a Gaussian posterior.
+        pull, mean = gradient.dot(self._curves), curvature.dot(self._curves)
+        precision = curvature.dot(self._squares) - mean * mean / total + 1
         coefficients, free = pull / precision, gradient / (curvature + _FREE_PRECISIONS)
-        twice_log_factors = np.concatenate(
-            [
-                pull * coefficients - np.log(precision),
-                free.dot(gradient) - np.log1p(curvature / _FREE_PRECISIONS).sum(axis=1),
-            ]
-        )
-        log_posterior = twice_log_factors / 2 + self.log_priors
+        of_curves = pull * coefficients - np.log(precision)
+        of_free = free.dot(gradient) - np.log1p(curvature / _FREE_PRECISIONS).sum(axis=1)
+
+        # They are averaged by how probable each is.
+        log_posterior = np.concatenate([of_curves, of_free]) / 2 + self._log_priors
         best = log_posterior.max()
         posterior = np.exp(np.maximum(log_posterior - best, -40))
-        mass = posterior.sum()
-        return float(best + math.log(mass)), posterior / mass, coefficients, free
+        mass, count = posterior.sum(), len(coefficients)
+        found = self._curves.dot(posterior[:count] * coefficients) + posterior[count:].dot(free)
+        effect = np.zeros(BINS)
+        effect[self._used] = (found - found.dot(curvature) / total) / mass
+        return effect, best + math.log(mass)
+
+
+def _of_numbers(sizes: Floats, means: Floats) -> list[tuple[float, Floats]]:
+    """Families of curves over the used bins, each with its prior probability."""
+    filled, has_nulls = np.flatnonzero(sizes[:NULL]), int(sizes[NULL] > 0)
+    shares = sizes[filled] / sizes[filled].sum()
+    rank = middles(shares)
+
+    def centred(curves: Floats) -> Floats:
+        return curves - (curves @ shares)[:, None]
+
+    normal = ndtri(rank)
+    lines = centred(np.array([rank, means[filled], normal]))
+    # A line can be flat, as when the only other values are infinities.
+    lines /= 2 * np.sqrt(lines**2 @ shares + 1e-300)[:, None]
+    bends = np.array([(2 * rank - 1) ** 2 * 1.5, normal**2 / 3])
+    bumps = np.exp(-0.5 * np.minimum(((rank - _BUMPS[:, :1]) / _BUMPS[:, 1:]) ** 2, 40))
+    steps = np.tri(len(rank))[:-1]
+    # These are all 0 at a null, whose bin comes last.
+    families = [
+        (prior, np.pad(centred(curves), ((0, 0), (0, has_nulls))))
+        for prior, curves in ((0.5, lines), (0.04, bends), (0.15, bumps), (0.18, steps))
+    ]
+    single_bins = np.eye(len(rank) + has_nulls)
+    return [*families, (0.07, single_bins), *[(0.1, single_bins[-1:])] * has_nulls]

@@ -19,6 +19,7 @@ from shiftguard._core.arrays import Floats, Mask, Places
 from shiftguard._shift.classifier.design import Design
 from shiftguard._shift.classifier.ranking import best_first
 from shiftguard._shift.classifier.screening import screen
+from shiftguard._shift.counting import middles, thinned
 from shiftguard._shift.support.cuts import Candidate, Cut, ValueCounts
 from shiftguard._shift.support.novel_texts import novel_texts
 from shiftguard._table.kinds.base import Values
@@ -70,9 +71,6 @@ _GRID_ROWS = 10_000
 #: This many of the grid's rectangles are refined, if they gain this share of the smallest hole.
 _REFINED_RECTANGLES = 4
 _WORTH_REFINING = 0.22
-#: A refined box that gains this share is tried again from the rows between these quantiles.
-_WORTH_TRIMMING = 0.5
-_TRIMMED = (0.2, 0.8)
 
 
 @dataclass(frozen=True)
@@ -145,7 +143,10 @@ class BoxSearch:
             boxes += found
         most = _MAX_BOXES + _MAX_OTHER_BOXES
         for find in (self._new_labels, self._extreme_scores):
-            while len(boxes) < most and not self._is_exhausted() and (other := find()):
+            while len(boxes) < most and not self._is_exhausted():
+                other = find()
+                if other is None:
+                    break
                 boxes.append(other)
                 self._flag(other)
         for box in of_nulls:
@@ -244,8 +245,7 @@ class BoxSearch:
             return 0.0
         counts = np.array([incoming, reference])
         expected = counts.sum() * np.array([odds, 1]) / (1 + odds)
-        clusters = self.design.clusters
-        effect = 1 if clusters is None else clusters.design_effect(box.holds(self.values))
+        effect = self.design.clusters.design_effect(box.holds(self.values))
         return float(xlogy(counts, counts / expected).sum() / effect)
 
     def _best(self, feature: int, within: Mask | None) -> Candidate:
@@ -285,15 +285,15 @@ class BoxSearch:
             return None
         return np.unique(np.append(np.searchsorted(distinct, edges), len(distinct)))
 
-    def _two_column_boxes(self) -> list[tuple[Candidate, Candidate]]:
+    def _two_column_boxes(self) -> list[tuple[Candidate, ...]]:
         """Find the best rectangles on a coarse grid, then move their edges to the exact values."""
         features = self.suspects[:_GRID_COLUMNS]
         pairs = list(combinations(features, 2))
         if not pairs:
             return []
         reference, incoming = (
-            rows[:: -(-len(rows) // _GRID_ROWS)]
-            for rows in map(np.flatnonzero, (self._is_reference, self.table.is_incoming))
+            np.flatnonzero(thinned(side, _GRID_ROWS))
+            for side in (self._is_reference, self.table.is_incoming)
         )
         price = self._price / self._odds * len(incoming) / len(reference)
         rows = np.concatenate([reference, incoming[~self.flagged[incoming]]])
@@ -325,38 +325,20 @@ class BoxSearch:
             growth = self.design.incoming_sizes[feature, order] / sizes[order]
             order = order[np.argsort(growth, kind="stable")]
         cells = np.full(BINS, _GRID - 1)
-        ranks = (sizes[order].cumsum() - sizes[order] / 2) / max(sizes.sum(), 1)
+        ranks = middles(sizes[order])
         cells[order] = np.arange(len(order)) if len(order) < _GRID else ranks * (_GRID - 1)
         return cells
 
-    def _refine(self, first: int, second: int, within: Mask) -> list[tuple[Candidate, Candidate]]:
-        best = self._alternate(second, first, within)
-        # One edge that overshot by luck can pin the others, so try again from a trimmed box.
-        for side in (0, 1):
-            if best is None or best[1].gain < _WORTH_TRIMMING * self.smallest_box:
-                break
-            kept, other = best[side].cut, best[1 - side].cut
-            if kept.edges:
-                values = self.values[kept.feature]
-                inside = values[Box((kept, other)).holds(self.values)]
-                low, high = np.quantile(inside, _TRIMMED, method="nearest")
-                trimmed = (values >= low) & (values <= high)
-                again = self._alternate(other.feature, kept.feature, trimmed)
-                if again is not None and again[1].gain > best[1].gain:
-                    best = again
-        return [] if best is None else [best]
-
-    def _alternate(
-        self, first: int, second: int, within: Mask
-    ) -> tuple[Candidate, Candidate] | None:
-        picks: list[Candidate] = []
-        for feature in (first, second, first):
+    def _refine(self, first: int, second: int, within: Mask) -> list[tuple[Candidate, ...]]:
+        """From a band of the first column, cut each column in turn within the other's cut."""
+        picks = []
+        for feature in (second, first, second):
             pick = self._best(feature, within)
             if pick.gain <= 0:
-                return None
+                return []
             picks.append(pick)
             within = pick.cut.holds(self.values[feature])
-        return picks[-2], picks[-1]
+        return [tuple(picks[1:])]
 
 
 def _best_rectangles(gains: Floats) -> tuple[Floats, Places]:

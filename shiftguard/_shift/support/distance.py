@@ -34,7 +34,8 @@ def distance_from_reference(box: Box, table: BinnedTable) -> float | None:
         around = np.logical_and.reduce(
             [~table.is_incoming, ~held[at], np.isfinite(values), *others]
         )
-        if around.any() and (width := _reference_range(column)) > 0:
+        width = _reference_range(column) if around.any() else 0
+        if width > 0:
             known = column.kind.original(np.sort(values[around]))
             ways.append(_to_nearest(column.kind.original(values[inside]), known) / width)
     distance = np.median(np.min(ways, axis=0)) if ways else np.nan

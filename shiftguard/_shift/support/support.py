@@ -20,6 +20,7 @@ from shiftguard._core.results.verdict import Estimate
 from shiftguard._core.sql import rule_of
 from shiftguard._shift.auc import Z_95
 from shiftguard._shift.classifier.domain import Domain
+from shiftguard._shift.counting import wilson
 from shiftguard._shift.support.boxes import Box, BoxSearch
 from shiftguard._shift.support.distance import distance_from_reference
 from shiftguard._table.columns.binned import BinnedTable
@@ -44,9 +45,9 @@ class CountUncertainty:
         if flagged == 0:
             return Estimate(0.0, 0.0, min(1.0, self.undetectable))
         value, effective = max(flagged / rows - self.by_chance, 0), rows / self.design_effect
-        low = _wilson(max(value - self.at_edges, 0), effective, -Z_95)
-        high = _wilson(min(flagged / rows + self.at_edges / 2, 1), effective, Z_95)
-        return Estimate(value, min(low, value), max(high, value))
+        low = wilson(max(value - self.at_edges, 0), effective, -Z_95)
+        high = wilson(min(flagged / rows + self.at_edges / 2, 1), effective, Z_95)
+        return Estimate(value, float(min(low, value)), float(max(high, value)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,19 +75,17 @@ def find_holes(domain: Domain, incoming: pd.DataFrame, tests: float = 1) -> Hole
         )
         for box, mask in zip(boxes, masks, strict=True)
     ]
-    effect = 1.0
-    if boxes and table.has_clusters:
-        # Rows of one cluster tend to be flagged together, so their count varies the more.
-        flagged = search.flagged[table.is_incoming]
-        centred = flagged - flagged.mean()
-        by_cluster = np.bincount(table.cluster_ids[table.is_incoming], centred)
-        effect = max(1.0, np.sum(by_cluster**2) / max(centred @ centred, 1))
+    # Rows of one cluster tend to be flagged together, so their count varies the more.
+    flagged = search.flagged[table.is_incoming]
+    centred = flagged - flagged.mean()
+    by_cluster = np.bincount(table.cluster_ids[table.is_incoming], centred)
+    effect = float(by_cluster @ by_cluster / max(centred @ centred, 1))
     edges = sum(cut.edges for box in boxes for cut in box.cuts)
     uncertainty = CountUncertainty(
         by_chance=sum(box.by_chance for box in boxes) / table.incoming_rows,
         at_edges=(edges + 2 * math.sqrt(edges)) / table.reference_rows,
         undetectable=search.smallest_box / table.incoming_rows,
-        design_effect=float(effect),
+        design_effect=max(effect, 1.0),
     )
     return Holes(boxes, masks, regions, uncertainty)
 
@@ -109,11 +108,6 @@ def make_region(
     examples = example_rows(incoming, rows, [*columns, *context])
     known = int(mask[:reference_rows].sum())
     return Region(rule, rule or words, columns, known, len(rows), examples, rows=selector)
-
-
-def _wilson(share: float, rows: float, z: float) -> float:
-    margin = z * math.sqrt(share * (1 - share) / rows + z**2 / (4 * rows**2))
-    return min(max((share + z**2 / (2 * rows) + margin) / (1 + z**2 / rows), 0.0), 1.0)
 
 
 def _selector(box: Box, table: BinnedTable) -> Selector | None:

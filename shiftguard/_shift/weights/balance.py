@@ -8,23 +8,22 @@ from __future__ import annotations
 
 import numpy as np
 
+from shiftguard._core.arrays import Floats
 from shiftguard._core.results.weights import Balance
 from shiftguard._shift.classifier.domain import Domain
-from shiftguard._shift.weights.weights import Floats
 from shiftguard._table.kinds.column import BINS, NULL
 
 
 def balance(domain: Domain, on_reference: Floats) -> tuple[Balance, ...]:
     """Every compared column, the furthest apart first. `on_reference` is in input order."""
-    table = domain.design.table
-    carried = np.ones(table.rows) if domain.weights is None else domain.weights
+    table, carried = domain.design.table, domain.weights
     weighted = np.append(on_reference, np.zeros(table.incoming_rows))[table.positions]
     masses = np.stack([carried * table.is_incoming, carried * ~table.is_incoming, weighted])
     masses /= masses.sum(axis=1, keepdims=True)
 
-    # An embedding or a text is several features of one name.
     means: np.ndarray
     squares: np.ndarray
+    # An embedding or a text is several features of one name.
     by_name: dict[str, list[Floats]] = {}
     for column, values, codes in zip(table.columns, table.values, table.codes, strict=True):
         if column.is_category:

@@ -7,13 +7,12 @@ from typing import Any
 import pandas as pd
 
 from shiftguard._core.options import Options
+from shiftguard._table.columns.schema import feature_names
 
 
 def model_columns(reference: pd.DataFrame, options: Options) -> list[str]:
     """What the user's model receives: the columns that have no other role, in the table's order."""
-    roles = (options.group, options.key, options.time, options.sample_weight)
-    others = {*options.ignore, *options.label_columns, *roles}
-    return [name for name in reference.columns if name not in others]
+    return list(reference.columns.intersection(feature_names(reference, options), sort=False))
 
 
 def text_types(estimator: Any, training: pd.DataFrame) -> dict[str, pd.CategoricalDtype]:

@@ -165,7 +165,8 @@ def _request(part: Any, fit_params: Collection[str], *, prefix: str, is_weighted
     for given in fit_params:
         if is_weighted or given.startswith(prefix):
             requests[given.removeprefix(prefix)] = given
-    if taken := {name: each for name, each in requests.items() if has_fit_parameter(part, name)}:
+    taken = {name: each for name, each in requests.items() if has_fit_parameter(part, name)}
+    if taken:
         part.set_fit_request(**taken)
     if hasattr(part, "set_score_request"):
         part.set_score_request(sample_weight=is_weighted)

@@ -132,7 +132,8 @@ class WeightFunction:
 
         with opened(table) as source:
             side = read_like_reference(source, needed + optional, self.readings, kinds)
-            if missing := [name for name in needed if name not in side.columns]:
+            missing = [name for name in needed if name not in side.columns]
+            if missing:
                 basis = "labels" if isinstance(self.ratio, LabelRatio) else "features"
                 raise InputError(
                     f"The table lacks {listed(missing)}. These weights are a function of the "

@@ -30,7 +30,8 @@ def read_like_reference(
     side = (SparkSide if isinstance(source, SparkSource) else Side)(source, 0)
     levels = [level for level in side.head.index.names if isinstance(level, str)]
     has_empty_rows = source.is_untyped and len(side.columns) > 1
-    spelling = respelled(stored := [*side.columns, *levels], names)
+    stored = [*side.columns, *levels]
+    spelling = respelled(stored, names)
     side.recipe.columns = {name: spelling.get(name, name) for name in stored}
     side.keep(names)
     settle(side)

@@ -1,4 +1,4 @@
-"""Check that per-row arguments line up with X, and pick rows from any array or frame."""
+"""Check that per-row arguments line up with X. They are matched by position."""
 
 from __future__ import annotations
 
@@ -6,27 +6,21 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.utils import _safe_indexing  # Public in scikit-learn's reference, despite its name.
 
-from shiftguard._core.arrays import Array, Floats, Places
+from shiftguard._core.arrays import Array, Floats
 from shiftguard._core.errors import InputError
-
-
-def count_rows(X: Any) -> int:
-    return X.shape[0] if hasattr(X, "shape") else len(np.asarray(X, dtype=object))
-
-
-def take(X: Any, rows: Places) -> Any:
-    return _safe_indexing(X, rows)
 
 
 def per_row(name: str, values: Any, X: Any) -> Array:
     """One value per row of X, by position. Refuses a Series of those rows in another order."""
+    rows = X.shape[0] if hasattr(X, "shape") else len(np.asarray(X, dtype=object))
     array = np.asarray(values)
-    if array.shape != (count_rows(X),):
+    if array.dtype.kind == "U" and not isinstance(values, np.ndarray):
+        array = np.asarray(values, dtype=object)  # Or a NaN among texts would become "nan".
+    if array.shape != (rows,):
         raise InputError(
             f"{name} has shape {array.shape}, but must hold one value for each of X's "
-            f"{count_rows(X):,} rows."
+            f"{rows:,} rows."
         )
     if (
         isinstance(values, pd.Series)
@@ -50,19 +44,3 @@ def checked_weights(sample_weight: Any, X: Any) -> Floats:
             "The weights (sample_weight) must be finite numbers, none negative and not all 0."
         )
     return weights
-
-
-def clusters_of(groups: Any, X: Any) -> Places:
-    """A dense id per row, shared within a group. A row with no group stands alone."""
-    if groups is None:
-        return np.arange(count_rows(X))
-    ids, known = pd.factorize(per_row("groups", groups, X))
-    alone = ids < 0
-    ids[alone] = len(known) + np.arange(alone.sum())
-    return ids
-
-
-def shuffled_ranks(cluster_ids: Places, seed: int) -> Places:
-    """Each row's place in a random order of the clusters, so that splits keep clusters whole."""
-    present, dense = np.unique(cluster_ids, return_inverse=True)
-    return np.random.default_rng(seed).permutation(len(present))[dense]

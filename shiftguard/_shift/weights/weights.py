@@ -1,20 +1,20 @@
-"""Importance weights, and the diagnostics that say whether to trust them."""
+"""Importance weights, and the diagnostics that say whether to trust them.
+
+Assumes that P(y given x) holds, and that the reference has rows wherever the batch does.
+"""
 
 from __future__ import annotations
-
-from collections.abc import Collection
-from dataclasses import replace
 
 import numpy as np
 
 from shiftguard._core.arrays import Floats
-from shiftguard._core.options import Options
 from shiftguard._core.results.weights import Weights
 from shiftguard._shift.auc import auc
-from shiftguard._shift.classifier.design import Design
 from shiftguard._shift.classifier.domain import Domain
 from shiftguard._shift.classifier.histograms import RowBlocks
+from shiftguard._shift.classifier.resampling import in_effective_rows
 from shiftguard._shift.classifier.term_model import fit_terms
+from shiftguard._shift.counting import effective_rows
 
 #: The Pareto index ignores scale, so it can be high where no weight is large enough to matter.
 _HARMLESS_WEIGHT = 10
@@ -35,11 +35,6 @@ def clip_level(ratios: Floats, own: Floats | None = None) -> float:
 def clipped_weights(ratios: Floats, own: Floats | None = None) -> Floats:
     clipped = np.minimum(ratios, clip_level(ratios, own))
     return clipped / np.average(clipped, weights=own)
-
-
-def effective_rows(weights: Floats) -> float:
-    """How many equally weighted rows would give as precise a mean (Kish 1965)."""
-    return float(weights.sum() ** 2 / max(weights @ weights, np.finfo(float).tiny))
 
 
 def rows_kept(weights: Floats, own: Floats) -> float:
@@ -77,29 +72,16 @@ def tail_index(ratios: Floats) -> float | None:
     return float(np.log1p(-rate * excess).mean())
 
 
-def without_columns(domain: Domain, names: Collection[str], options: Options) -> Domain:
-    """The classifier fitted again, if the weights must not follow these columns."""
-    if not names:
-        return domain
-    table = domain.design.table
-    kept = [j for j, column in enumerate(table.columns) if column.name not in names]
-    columns, values, codes = [table.columns[j] for j in kept], table.values[kept], table.codes[kept]
-    carried = None if domain.weights is None else table.in_input_order(domain.weights)
-    design = Design.of(replace(table, columns=columns, values=values, codes=codes))
-    return Domain(design, options, 1, carried)
-
-
 def residual_auc(domain: Domain, on_reference: Floats) -> float:
     """The AUC with these weights on the reference, in input order.
 
     It is the greater of the classifier's own and a fresh one's, which can find what it missed.
     """
     design, table = domain.design, domain.design.table
-    carried = np.ones(table.rows) if domain.weights is None else domain.weights
-    weights = on_reference, table.in_input_order(carried)[table.reference_rows :]
+    weights = table.in_input_order(domain.weights)
+    weights[: table.reference_rows] = on_reference
     # Scaled to the rows that they are worth, so that the classifier weighs evidence correctly.
-    scaled = np.concatenate([side * effective_rows(side) / side.sum() for side in weights])
-    per_row = scaled[table.positions].astype(np.float32)
+    per_row = in_effective_rows(weights[table.positions], table.is_incoming)
     # Weights that overshoot turn the scores' order around, which tells the sides apart as well.
     own = 0.5 + abs(auc(domain.scores, table.is_incoming, per_row) - 0.5)
     half = (len(domain.folds) + 1) // 2

@@ -8,25 +8,14 @@ calibration only makes them more precise.
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 from scipy import optimize
 
+from shiftguard._core.arrays import Floats, Places
 from shiftguard._core.linear import solve_ridge
-from shiftguard._labels.inference import (
-    Floats,
-    Ints,
-    Mask,
-    critical_value,
-    degrees_of_freedom,
-    normalised,
-    p_value_of_equal_means,
-    standardised,
-    sum_by,
-    variance,
-)
-from shiftguard._labels.shares.simplex import posterior
+from shiftguard._labels.inference import critical_value, normalised, standardised, sum_by, variance
+from shiftguard._labels.sample import Sample
 
 #: With a standard error past this, a 95% interval spans most of 0 to 1.
 _UNIDENTIFIED_ERROR = 0.2
@@ -35,55 +24,9 @@ _VAGUE_ERROR = 0.5
 #: Scores that know nothing still set the classes apart by up to this many standard errors. Its
 #: square is about the F statistic of 10 below which an instrument is commonly called weak.
 _CHANCE_SEPARATION = 3.0
-
-
-@dataclass(frozen=True, eq=False)
-class Sample:
-    """Labelled reference rows and incoming rows. Every class has a reference row."""
-
-    #: Class numbers. Those of incoming rows are not read.
-    codes: Ints
-    classes: int
-    is_incoming: Mask
-    cluster_ids: Ints
-    weights: Floats
-
-    @cached_property
-    def _groups(self) -> Ints:
-        """The reference's classes, then the incoming rows as one more."""
-        return np.where(self.is_incoming, self.classes, self.codes)
-
-    @cached_property
-    def _masses(self) -> Floats:
-        return sum_by(self._groups, self.weights, self.classes + 1)
-
-    @cached_property
-    def sizes(self) -> Floats:
-        """How many rows of equal weight each class, and last the incoming batch, is worth."""
-        return self._masses**2 / np.bincount(self._groups, self.weights**2, self.classes + 1)
-
-    @property
-    def masses(self) -> Floats:
-        return self._masses[:-1]
-
-    @property
-    def reference_shares(self) -> Floats:
-        return self.masses / self.masses.sum()
-
-    def means(self, values: Floats) -> Floats:
-        """By column, each class's mean on the reference, and last the incoming mean."""
-        parts = self.weights / self._masses[self._groups]
-        return sum_by(self._groups, values, self.classes + 1, parts)
-
-    def class_means(self, values: np.ndarray) -> Floats:
-        return self.means(values)[:-1]
-
-    def influence(self, values: Floats, shares: Floats) -> Floats:
-        """Each row's part in the error of: incoming mean less the mixture of class means."""
-        unbiased = np.sqrt(self.sizes / np.maximum(self.sizes - 1, 1))
-        by_group = np.append(-shares, 1.0) * unbiased / self._masses
-        centred = values - self.means(values).take(self._groups, axis=0)
-        return centred * (by_group[self._groups] * self.weights)[:, None]
+#: The prior on the shares is worth this many rows a class, spread as the reference's are. A flat
+#: one would inflate every rare class that the scores cannot see. From the `priors` benchmark.
+_IMAGINED_ROWS = 0.5
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -105,7 +48,7 @@ class Shares:
 
 
 def by_em(sample: Sample, probabilities: Floats) -> Shares:
-    """Shares from calibrated probabilities: EM, a moment step, then the posterior median."""
+    """Shares from calibrated probabilities: EM, a moment step, then the posterior mode."""
     reference, incoming = sample.reference_shares, sample.is_incoming
     likelihoods = probabilities / reference
     shares, in_batch = reference, likelihoods[incoming]
@@ -119,7 +62,7 @@ def by_em(sample: Sample, probabilities: Floats) -> Shares:
     return _matched(sample, scores, shares, probabilities, shrink=True)
 
 
-def by_confusion(sample: Sample, predicted: Ints) -> Shares:
+def by_confusion(sample: Sample, predicted: Places) -> Shares:
     """Shares that solve the confusion matrix on the simplex. True labels give plain counts."""
     scores = np.eye(max(sample.classes, predicted.max() + 1))[predicted]
     # A heavy row of ones holds the sum at 1; a light pull to the reference settles ties.
@@ -151,33 +94,49 @@ def _matched(
         precision = projection @ contrasts.T
         covariance = solve_ridge(precision, identity - 1 / sample.classes, _VAGUE_ERROR**-2)
         uncertainty = np.maximum(covariance.diagonal(), 0)
-    estimates, centres, errors = posterior(reference, precision, projection @ gap)
+    estimates, centres, errors = _on_simplex(reference, precision, projection @ gap)
     values = estimates if shrink else shares
-    reach = errors * critical_value(degrees_of_freedom(sample.cluster_ids, sample.is_incoming))
-    centres = np.clip(centres, 0, 1)
+    reach = errors * critical_value(sample.freedom)
     return Shares(
         values=values,
         low=np.clip(centres - reach, 0, values),
         high=np.clip(centres + reach, values, 1),
         covariance=covariance,
-        p_value=p_value_of_equal_means(
-            plain_scores, sample.is_incoming, sample.cluster_ids, sample.weights
-        ),
+        p_value=sample.p_value_of_gap(plain_scores, sample.is_reference, sample.is_incoming),
         identifiable=bool(np.maximum(values, reference) @ errors < _UNIDENTIFIED_ERROR),
         scores=scores,
         gain=covariance @ projection,
     )
 
 
+def _on_simplex(reference: Floats, precision: Floats, pull: Floats) -> tuple[Floats, ...]:
+    """The likeliest shares under a Dirichlet prior whose mode is the reference's shares.
+
+    The log likelihood of a change d from `reference` is pull @ d - d @ precision @ d / 2. For its
+    interval, each share also gets an estimate and a standard error without its own prior.
+    """
+    shares, imagined = reference, _IMAGINED_ROWS * len(reference) * reference
+    for _ in range(40):
+        # Newton's method, given that the changes sum to 0.
+        prior_slope, prior_curvature = imagined / shares, imagined / shares**2
+        free = np.linalg.inv(precision + np.diag(prior_curvature))
+        total = free.sum(axis=1)
+        covariance = free - np.outer(total, total) / total.sum()
+        step = covariance @ (pull - precision @ (shares - reference) + prior_slope)
+        # No step takes more than half of what a share has, so all stay above 0.
+        shares = shares + step / max(1, 2 * (-step / shares).max())
+    from_others = np.maximum(1 / covariance.diagonal() - prior_curvature, 1e-2)
+    centres = shares - (prior_slope - prior_slope @ shares) / from_others
+    return shares, centres.clip(0, 1), from_others**-0.5
+
+
 def _separation(sample: Sample, scores: Floats) -> float:
     """By how many standard errors reference rows score higher for their own class."""
-    is_reference = ~sample.is_incoming
-    weights, codes = normalised(sample.weights[is_reference]), sample.codes[is_reference]
-    centred = scores[is_reference, : sample.classes]
-    centred = centred - weights @ centred
-    terms = centred[np.arange(len(codes)), codes] - centred @ sample.reference_shares
-    spread = variance(weights * (terms - weights @ terms), sample.cluster_ids[is_reference])
-    return float(standardised(weights @ terms, spread))
+    parts, scores = sample.parts(sample.is_reference), scores[:, : sample.classes]
+    products = (scores - parts @ scores) * (sample.is_class - sample.reference_shares)
+    by_row = products.sum(axis=1)
+    mean = parts @ by_row
+    return float(standardised(mean, variance(parts * (by_row - mean), sample.cluster_ids)))
 
 
 def _noise(sample: Sample, scores: Floats, means: Floats, shares: Floats) -> Floats:

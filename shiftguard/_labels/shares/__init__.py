@@ -1,1 +1,0 @@
-"""The shares of the classes under label shift, from scores alone."""
