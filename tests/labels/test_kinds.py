@@ -155,3 +155,13 @@ def test_features_that_know_nothing_never_identify_the_priors():
         rng = np.random.default_rng(seed)
         frame = pd.DataFrame(rng.random((1200, 3)) < [0.5, 0.5, 0.3], columns=["a", "b", "y"])
         assert not compare(frame[:600], frame[600:].drop(columns="y")).priors.identifiable
+
+
+def test_the_stand_in_tells_many_classes_apart_nearly_as_well_as_the_truth():
+    rng = np.random.default_rng(0)
+    centres, labels = 1.2 * rng.normal(size=(100, 8)), rng.integers(100, size=3000)
+    points = centres[labels] + rng.normal(size=(3000, 8))
+    nearest = ((points[:, None] - centres) ** 2).sum(axis=2).argmin(axis=1)
+    rows = pd.DataFrame(points).assign(y=labels.astype(str))
+    report = sg.compare(rows[:2500], rows[2500:].drop(columns="y"), target="y")
+    assert report.performance.reference > 0.78 * np.mean(nearest == labels)

@@ -30,7 +30,7 @@ def class_members(features: Features, codes: Places, learn: Mask, classes: int) 
     # Cross-fitted scores that know nothing lean away from their own fold's labels. A blend would
     # turn them round, and so read those labels.
     centred = model.targets[learn] - model.targets[learn].mean(axis=0)
-    members = model.by_forest(learn), model.by_linear_model(learn).clip(0, 1)
+    members = model.by_forest(learn), model.by_linear_model(learn)
     return [scores * (np.vdot(centred, scores[learn]) > 0) for scores in members]
 
 

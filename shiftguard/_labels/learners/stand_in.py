@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import special
 from sklearn import config_context
 from sklearn.tree import ExtraTreeClassifier, ExtraTreeRegressor
 
@@ -107,13 +108,14 @@ class StandIn:
         return total / pairs
 
     def by_linear_model(self, learn: Mask) -> Floats:
-        scores = np.zeros(self.targets.shape)
+        """Ridge regression's predictions, or a linear discriminant's probabilities of classes."""
+        is_classes, scores = self.labels.dtype.kind == "i", np.zeros(self.targets.shape)
         for held, taught in self.features.folds(learn):
             rows = np.flatnonzero(taught)
             used = self._strongest_terms(rows)
-            slopes = ridge(*self.sums(rows, used))
+            slopes = (_discriminant if is_classes else ridge)(*self.sums(rows, used))
             scores[held] = self.features.terms.values[used].take(held, axis=1).T @ slopes
-        return scores
+        return special.softmax(scores, axis=1) if is_classes else scores
 
     def _strongest_terms(self, rows: Places) -> slice | Places:
         """They are chosen within each fold, or the choice would leak."""
@@ -132,3 +134,16 @@ def ridge(gram: Floats, sums: Floats) -> Floats:
     penalty = np.full(len(gram), 1 + 0.05 * len(gram))
     penalty[0] = 1e-6
     return solve_ridge(gram, sums, penalty)
+
+
+def _discriminant(gram: Floats, sums: Floats) -> Floats:
+    """Slopes of each class's logit. The constant's sums are the masses of the classes.
+
+    Ridge regression on class flags will not do: with many classes, some hide behind the others.
+    """
+    # A trace of every row gives a class that has none of its own the mean of all.
+    masses = sums[0] + 1e-6
+    means = (sums + 1e-6 * gram[:, :1] / (gram[0, 0] + 1e-12))[1:] / masses
+    within = gram[1:, 1:] - means @ sums[1:].T
+    slopes = solve_ridge(within, masses.sum() * means, 1 + 0.05 * len(within))
+    return np.vstack([np.log(masses + 0.5) - (means * slopes).sum(axis=0) / 2, slopes])
