@@ -8,8 +8,8 @@ from sklearn.base import is_classifier
 
 from shiftguard._core.errors import InputError
 from shiftguard._core.options import Options
+from shiftguard._labels.estimators.losses import choose_metric
 from shiftguard._labels.training.user_model import cross_fit
-from shiftguard._shift.weights.gain import choose_metric
 
 __all__ = ["cross_fit", "with_model_task"]
 

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 import pandas as pd
 
@@ -33,7 +34,7 @@ from shiftguard._labels.labelled import (
     LabelledRows,
     labelled_rows,
 )
-from shiftguard._labels.matching import by_em
+from shiftguard._labels.matching import Shares, by_em
 from shiftguard._labels.models import Models, fit_models
 from shiftguard._labels.past.estimates import (
     favours_label_shift,
@@ -51,7 +52,7 @@ from shiftguard._labels.steps.batch_priors import (
     sure_share,
 )
 from shiftguard._labels.steps.concept import compare_relation, concept_obstacle
-from shiftguard._labels.steps.kind import judge_label_shift, name_shift
+from shiftguard._labels.steps.kind import LabelShift, judge_label_shift, name_shift
 from shiftguard._labels.steps.outputs import moved_outputs
 from shiftguard._labels.steps.performance import measure_performance, split_loss_change
 from shiftguard._labels.target import Target, batch_problems, read_target
@@ -149,24 +150,9 @@ def _findings(
     no_concept, warnings = concept_obstacle(data), _model_warnings(data, models)
     past = look_back(data, models, with_concept=not no_concept)
 
-    # First the estimates, which owe nothing to incoming labels, not even their assumption.
-    followed = em = by_em(data, models.posteriors)
-    label = judge_label_shift(data, models.posteriors, alpha)
-    # Label shift is followed where it was stated, where the record makes it news, or where it is
-    # plausible and no record speaks for the other estimate.
-    is_news = past is not None and shows_label_shift(past, label, alpha)
-    is_plausible = label.fits and label.shares_p_value < alpha
-    is_favoured = is_plausible and (past is None or favours_label_shift(past))
-    by_label = assume == "label" if assume else is_news or is_favoured
-    if past:
-        fits = label.fits or assume == "label"
-        followed = followed_shares(data, models.posteriors, past, em, by_label=by_label, fits=fits)
-        if is_plausible and not assume:  # A record can doubt a shift, but not rule it out.
-            followed = followed.reaching(em.low, em.high)
-    moved_shares = followed if by_label else None
-    performance = measure_performance(data, models, moved_shares, has_past=bool(past))
-    if past:
-        performance = followed_performance(data, models, past, performance, by_label=by_label)
+    em, followed, label, by_label, is_news, performance = _estimates(
+        data, models, past, assume, alpha
+    )
 
     # Then what the incoming labels show, if there are enough.
     relation = concept = None
@@ -180,6 +166,7 @@ def _findings(
         kind_evidence = f"Taken as {assume} shift, as stated. The data suggests {kind} shift."
         kind = "label" if assume == "label" else "covariate"
     if relation:
+        moved_shares = followed if by_label else None
         causes = split_loss_change(
             data, models, moved_shares, relation.tilt, by_label=kind == "label"
         )
@@ -238,6 +225,42 @@ def _findings(
         past=past,
         data=data,
     )
+
+
+class _Estimates(NamedTuple):
+    """All that is estimated without incoming labels. Those do not even choose the assumption."""
+
+    #: The shares under label shift, and those that the record of past periods would have.
+    em: Shares
+    followed: Shares
+    label: LabelShift
+    #: Whether label shift is assumed, and whether the record makes it news.
+    by_label: bool
+    is_news: bool
+    performance: Performance
+
+
+def _estimates(
+    data: LabelledRows, models: Models, past: Hindsight | None, assume: str | None, alpha: float
+) -> _Estimates:
+    followed = em = by_em(data, models.posteriors)
+    label = judge_label_shift(data, models.posteriors, alpha)
+    # Label shift is followed where it was stated, where the record makes it news, or where it is
+    # plausible and no record speaks for the other estimate.
+    is_news = past is not None and shows_label_shift(past, label, alpha)
+    is_plausible = label.fits and label.shares_p_value < alpha
+    is_favoured = is_plausible and (past is None or favours_label_shift(past))
+    by_label = assume == "label" if assume else is_news or is_favoured
+    if past:
+        fits = label.fits or assume == "label"
+        followed = followed_shares(data, models.posteriors, past, em, by_label=by_label, fits=fits)
+        if is_plausible and not assume:  # A record can doubt a shift, but not rule it out.
+            followed = followed.reaching(em.low, em.high)
+    moved_shares = followed if by_label else None
+    performance = measure_performance(data, models, moved_shares, has_past=bool(past))
+    if past:
+        performance = followed_performance(data, models, past, performance, by_label=by_label)
+    return _Estimates(em, followed, label, by_label, is_news, performance)
 
 
 def _whole_columns(domain: Domain, features: list[int]) -> tuple[str, ...]:

@@ -125,6 +125,8 @@ def _on_simplex(reference: Floats, precision: Floats, pull: Floats) -> tuple[Flo
         step = covariance @ (pull - precision @ (shares - reference) + prior_slope)
         # No step takes more than half of what a share has, so all stay above 0.
         shares = shares + step / max(1, 2 * (-step / shares).max())
+        if np.abs(step).max() < 1e-12:
+            break
     from_others = np.maximum(1 / covariance.diagonal() - prior_curvature, 1e-2)
     centres = shares - (prior_slope - prior_slope @ shares) / from_others
     return shares, centres.clip(0, 1), from_others**-0.5

@@ -24,11 +24,11 @@ from shiftguard._gate.store import Selection
 from shiftguard._gate.table import Stretch
 from shiftguard._gate.weights import needs_function, training_weights
 from shiftguard._labels.classes import numbers
+from shiftguard._labels.estimators.columns import model_columns, text_types, typed
+from shiftguard._labels.estimators.fitting import fit_weighted
+from shiftguard._labels.estimators.losses import row_losses
 from shiftguard._report.report import Report
 from shiftguard._shift.weights.carried import own_weights
-from shiftguard._shift.weights.cross_fit import model_columns, text_types, typed
-from shiftguard._shift.weights.fitting import fit_weighted
-from shiftguard._shift.weights.gain import row_losses
 
 _MEAN_OF_LOSS = {"absolute error": "MAE", "squared error": "MSE"}
 #: A fitted model, as the function that gives its loss on each of some labelled rows.

@@ -18,13 +18,13 @@ from shiftguard._core.arrays import Array, Floats, Mask, Places
 from shiftguard._core.errors import InputError
 from shiftguard._core.results.labels import METRICS
 from shiftguard._core.results.verdict import Estimate
+from shiftguard._labels.estimators.fitting import fit_weighted
+from shiftguard._labels.estimators.losses import choose_metric, row_losses
+from shiftguard._labels.estimators.rows import checked_weights, per_row
 from shiftguard._labels.inference import critical_value, variance
 from shiftguard._labels.metrics import EXPANDED, Outputs, as_metric, class_losses
 from shiftguard._shift.classifier.clusters import clusters_of
 from shiftguard._shift.counting import effective_rows
-from shiftguard._shift.weights.fitting import fit_weighted
-from shiftguard._shift.weights.gain import choose_metric, row_losses
-from shiftguard._shift.weights.rows import checked_weights, per_row
 
 _FOLDS = 5
 #: The fewest rows or groups for a comparison, and for a cross-validation.

@@ -23,8 +23,8 @@ from shiftguard._compare.policy.policy import as_policy
 from shiftguard._core.errors import InputError
 from shiftguard._core.results.verdict import Action
 from shiftguard._core.results.weights import weight_column
-from shiftguard._shift.weights.fitting import fit_weighted, require_weights
-from shiftguard._shift.weights.rows import per_row
+from shiftguard._labels.estimators.fitting import fit_weighted, require_weights
+from shiftguard._labels.estimators.rows import per_row
 from shiftguard._table.reading.frames import read_frame
 
 _TARGET = "(target)"

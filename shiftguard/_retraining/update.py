@@ -25,10 +25,10 @@ from sklearn.utils.validation import check_is_fitted
 from shiftguard._core.arrays import Array, Floats
 from shiftguard._core.errors import InputError, ShiftguardError
 from shiftguard._core.phrases import listed
+from shiftguard._labels.estimators.losses import choose_metric
 from shiftguard._retraining.boosters import extender_of, unknown_categories
 from shiftguard._retraining.gain import Examples, Gain
 from shiftguard._retraining.reweighted import ReweightedEstimator
-from shiftguard._shift.weights.gain import choose_metric
 
 _PASSES = 10
 _ADDED_TREES = 50

@@ -18,13 +18,13 @@ from shiftguard._core.options import Options
 from shiftguard._core.phrases import cell
 from shiftguard._core.results.verdict import Reason
 from shiftguard._labels.classes import numbers, plain
+from shiftguard._labels.estimators.columns import model_columns, text_types, typed
+from shiftguard._labels.estimators.fitting import fit_weighted, require_weights
+from shiftguard._labels.estimators.losses import row_losses
 from shiftguard._labels.labelled import CROSS_FITTED, LEAST_ROWS, periods_of_rows
 from shiftguard._labels.learners.features import folds_of
 from shiftguard._labels.target import read_target
 from shiftguard._shift.weights.carried import own_weights
-from shiftguard._shift.weights.cross_fit import model_columns, text_types, typed
-from shiftguard._shift.weights.fitting import fit_weighted, require_weights
-from shiftguard._shift.weights.gain import row_losses
 from shiftguard._table.columns.binned import BinnedTable
 
 

@@ -1,4 +1,7 @@
-"""A scikit-learn classifier in place of the default one."""
+"""A scikit-learn classifier in place of the default one.
+
+It is assumed to need finite numbers on one scale, and to give a probability or a logit.
+"""
 
 from __future__ import annotations
 
@@ -15,7 +18,7 @@ from shiftguard._core.arrays import Floats, Places
 from shiftguard._core.errors import InputError
 from shiftguard._shift.classifier.design import Design
 from shiftguard._table.kinds.base import Values
-from shiftguard._table.kinds.column import BINS, NULL, Codes
+from shiftguard._table.kinds.column import NULL, Codes
 
 _ONE_HOT_CATEGORIES = 30
 
@@ -32,16 +35,16 @@ class Matrix:
     def of(cls, design: Design) -> Matrix:
         numbers, indicators = {}, []
         for j, column in enumerate(design.table.columns):
-            finite = np.isfinite(column.distinct)
+            values = design.table.values[j]
+            finite = values[np.isfinite(values)].astype(float)
             if column.is_category:
-                indicators += [(j, b) for b in range(min(finite.sum(), _ONE_HOT_CATEGORIES))]
-            elif finite.any():
-                values, counts = column.distinct[finite].astype(float), column.counts[finite]
-                mean = np.average(values, weights=counts)
-                spread = np.sqrt(np.average((values - mean) ** 2, weights=counts)) or 1.0
-                numbers[j] = (mean, spread, values[0], values[-1])
+                indicators += [
+                    (j, b) for b in range(min(len(column.distinct), _ONE_HOT_CATEGORIES))
+                ]
+            elif len(finite):
+                numbers[j] = finite.mean(), finite.std() or 1.0, finite.min(), finite.max()
             if design.sizes[j, NULL]:
-                indicators.append((j, BINS - 1))
+                indicators.append((j, NULL))
         return cls(numbers, indicators)
 
     def build(self, values: Values, codes: Codes) -> Floats:

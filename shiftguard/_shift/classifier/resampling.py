@@ -1,4 +1,7 @@
-"""Turn rows that carry weights into plain rows, on which every test holds as it stands."""
+"""Turn rows that carry weights into plain rows, on which every test holds as it stands.
+
+Assumes that a row of weight 10 stands for ten rows like it, but is the evidence of only one.
+"""
 
 from __future__ import annotations
 

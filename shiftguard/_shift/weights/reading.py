@@ -1,4 +1,7 @@
-"""Name and read the columns of a further table as the reference's were."""
+"""Name and read the columns of a further table as the reference's were.
+
+The table is assumed to hold the same columns, but may be of another format or spell them otherwise.
+"""
 
 from __future__ import annotations
 

@@ -23,7 +23,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import has_fit_parameter
 
 from shiftguard._core.errors import InputError
-from shiftguard._shift.weights.rows import checked_weights
+from shiftguard._labels.estimators.rows import checked_weights
 
 #: Fit parameters of the boosting libraries that hold rows to stop early on.
 _VALIDATION_ROWS = frozenset({"eval_set", "eval_X", "X_val"})

@@ -1,4 +1,7 @@
-"""The metrics that suit a user's model, and its loss on each row."""
+"""The metrics that suit a user's model, and its loss on each row.
+
+Assumes scikit-learn's interface: `predict`, and for a log loss `predict_proba` and `classes_`.
+"""
 
 from __future__ import annotations
 

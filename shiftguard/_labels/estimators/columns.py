@@ -1,4 +1,7 @@
-"""The columns that the user's estimator receives, and their types."""
+"""The columns that the user's estimator receives, and their types.
+
+A model that holds a transformer is assumed to encode text itself.
+"""
 
 from __future__ import annotations
 
