@@ -2,6 +2,7 @@
 
 import doctest
 import inspect
+import logging
 from importlib import import_module
 
 import pytest
@@ -13,7 +14,11 @@ def run_examples(public):
     names = vars(import_module(public.__module__))
     examples = doctest.DocTestFinder().find(inspect.unwrap(public), globs=dict(names))
     runner = doctest.DocTestRunner(optionflags=doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE)
-    results = [runner.run(each) for each in examples]
+    logging.disable(logging.INFO)  # Once Airflow 2 is loaded, every library logs to stdout.
+    try:
+        results = [runner.run(each) for each in examples]
+    finally:
+        logging.disable(logging.NOTSET)
     assert sum(each.attempted for each in results) > 0
     assert sum(each.failed for each in results) == 0
 
