@@ -20,11 +20,13 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
-from shiftguard._core.arrays import Array, Floats, Mask
+from shiftguard._core.arrays import Array, Floats, Mask, Places
 from shiftguard._core.results.faults import FEWEST_PERIODS
 from shiftguard._table.time.rhythms import Rhythms
 
@@ -37,6 +39,8 @@ _CLEARLY_BETTER = 0.7
 #: The oldest periods are held against this many. A median of so few gives only a rough spread,
 #: so they must also score this many times as much as the typical one among them.
 CONTEXT, _ROUGH_MARGIN = 13, 4
+#: So many periods in a row show a level, even if one of them is odd.
+_STRETCH = 3
 #: What a trusted past holds in this many separate episodes is one of its habits. So is anything
 #: that comes in one period of this many.
 _HABIT = 3
@@ -96,6 +100,26 @@ class Scores:
         return self.score > 1
 
 
+@dataclass(frozen=True, eq=False)
+class Ruling:
+    """How one period stands in all families. The fields of `whole` run over all statistics."""
+
+    whole: Scores
+    #: Where each family's statistics begin, and where the last one's end.
+    bounds: Places
+    #: The families in which the period only carries on a change that the past has accepted.
+    carries_on: Mask
+
+    @property
+    def scores(self) -> Floats:
+        """For each family. Over 1, the period is unusual."""
+        return np.maximum.reduceat(self.whole.scores, self.bounds[:-1])
+
+    def of(self, family: int) -> Scores:
+        own = slice(*self.bounds[family : family + 2])
+        return Scores(self.whole.scores[own], self.whole.expected[own], self.whole.reach[own])
+
+
 class Learner:
     """For each period in turn, call `judge`, and then `set_aside` for the faults that it held.
 
@@ -140,44 +164,61 @@ class Learner:
         #: How many periods in a row each statistic has leaned towards a fault.
         self._leaning = np.zeros(statistics, dtype=np.intp)
 
-    def judge(self, period: int) -> Floats:
-        """The period's score in each family. Over 1, it is unusual."""
-        if period < FEWEST_PERIODS:
-            miss, self._reach = self._against_later(period)
-        else:
-            miss, self._reach = self._against_earlier(period)
-        self._expected = self._given[period] - miss
-        self._scores = self._towards_fault(miss) / self._reach
-        #: The families in which the period only carries on a change that the past has accepted.
-        self.carries_on = np.zeros(len(self._bounds) - 1, dtype=bool)
+    def judge(self, period: int) -> Ruling:
+        miss, reach = self._distances(period)
+        scores = self._towards_fault(miss) / reach
         if self._trusts_past and period >= FEWEST_PERIODS:
-            self._accept_what_lasted(period)
-        self._past_scores[period] = self._by_family(self._scores)
+            was_unusual = self._by_family(scores) > 1
+            scores = self._accepting_what_lasted(period, scores, reach)
+            self._is_aside[period] = was_unusual & (self._by_family(scores) <= 1)
+        self._past_scores[period] = self._by_family(scores)
         wider = self._allowance_for_tails(period)[self._owners]
-        self._scores, self._reach = self._scores / wider, self._reach * wider
-        return self._by_family(self._scores)
-
-    def standing(self, family: int) -> Scores:
-        """Of the period that was judged last."""
-        own = slice(self._bounds[family], self._bounds[family + 1])
-        return Scores(self._scores[own], self._expected[own], self._reach[own])
+        whole = Scores(scores / wider, self._given[period] - miss, reach * wider)
+        return Ruling(whole, self._bounds, carries_on=self._is_aside[period].copy())
 
     def set_aside(self, period: int, families: Mask) -> None:
         """Keep the period out of these families' baselines."""
-        self._is_aside[period] = families | self.carries_on
+        self._is_aside[period] |= families
         if period == FEWEST_PERIODS - 1:
             self._start_from_the_oldest()
 
-    def _against_later(self, period: int) -> tuple[Floats, Floats]:
+    def _distances(self, period: int) -> tuple[Floats, Floats]:
+        """How far each statistic lies from its expected value, and how far it may."""
+        misses, reaches = self._among_the_oldest
+        if period < FEWEST_PERIODS:
+            return misses[period], reaches[period]
+        miss, reach = self._against_earlier(period)
+        if period >= len(misses):
+            return miss, reach
+        # A fault that filled the oldest periods has left no baseline, and must not become one.
+        is_lost = (self._baseline(period).sum(axis=0) < 2) & self._is_aside[
+            period - 1, self._owners
+        ]
+        return np.where(is_lost, misses[period], miss), np.where(is_lost, reaches[period], reach)
+
+    @cached_property
+    def _among_the_oldest(self) -> tuple[Floats, Floats]:
+        """The distances of the first periods, each held against all of them."""
         context = slice(min(CONTEXT, len(self._values) - 1))
         is_known = self._is_known[context]
         misses = (self._values[context] - _medians(self._values[context], is_known)) * is_known
         spread = 1.48 * _medians(np.abs(misses), is_known)  # That of a normal, from a median.
         error = np.sqrt(np.maximum(spread**2, self._chance[context]))
         units = np.maximum(_MARGIN * self._errors * error, self._least)
-        typical = np.median(self._by_family(self._towards_fault(misses) / units), axis=0)
-        limit = np.maximum(_ROUGH_MARGIN * typical, 1)
-        return misses[period], units[period] * limit[self._owners]
+        scores = self._by_family(self._towards_fault(misses) / units)
+        limit = np.maximum(_ROUGH_MARGIN * np.quantile(scores, 0.5, axis=0, method="lower"), 1)
+        return (misses - self._sound_level(misses)) * is_known, units * limit[self._owners]
+
+    def _sound_level(self, misses: Floats) -> Floats:
+        """Where a fault fills most of those periods, their median is the fault's own level.
+
+        A fault that only adds, as nulls do, is therefore measured from the first stretch of
+        periods if that is lower. A certain one, as a sentinel is, from the lowest stretch of all.
+        """
+        levels = np.median(sliding_window_view(misses, _STRETCH, axis=0), axis=2)
+        lowest = np.where(self._is_certain[self._owners], levels.min(axis=0), levels[0])
+        only_adds = (self._direction > 0) & ~self._may_drift
+        return np.minimum(lowest, 0) * only_adds
 
     def _start_from_the_oldest(self) -> None:
         """Each of them is foretold by the others, as if they had come before it."""
@@ -264,24 +305,22 @@ class Learner:
         self._misses[:, period] = (self._values[period] - foretold) * is_told / widening
         return widening
 
-    def _accept_what_lasted(self, period: int) -> None:
+    def _accepting_what_lasted(self, period: int, scores: Floats, reach: Floats) -> Floats:
         """After two periods that were set aside, one that is like the latest of them is no news.
 
         That holds for a change that came as a step. One that crept up must have stopped rising.
         """
+        values, is_unusual = self._values, scores > 1
         lasted = self._is_aside[:period][::-1].cumprod(axis=0).sum(axis=0)
-        run_up = self._by_family(self._leaning * ~self._may_drift * (self._scores > 1)) - lasted
-        first = self._values[period - lasted[self._owners], np.arange(len(self._owners))]
-        rise = self._towards_fault(self._values[period] - first) / self._least
-        has_stopped = self._by_family(rise * (self._scores > 1)) < _LEANING
+        run_up = self._by_family(self._leaning * ~self._may_drift * is_unusual) - lasted
+        first = values[period - lasted[self._owners], np.arange(len(self._owners))]
+        rise = self._towards_fault(values[period] - first) / self._least
+        has_stopped = self._by_family(rise * is_unusual) < _LEANING
         has_lasted = (lasted >= _LASTED) & ((run_up <= _LASTED) | has_stopped)
-        step = (self._values[period] - self._values[period - 1]) * self._is_known[period]
-        scores = self._towards_fault(step) / self._reach
-        self.carries_on = has_lasted & (self._by_family(self._scores) > 1)
-        self._scores = np.where(
-            has_lasted[self._owners], np.minimum(self._scores, scores), self._scores
-        )
-        self.carries_on &= self._by_family(self._scores) <= 1
+
+        step = (values[period] - values[period - 1]) * self._is_known[period]
+        against_latest = self._towards_fault(step) / reach
+        return np.where(has_lasted[self._owners], np.minimum(scores, against_latest), scores)
 
     def _baseline(self, period: int) -> Mask:
         return self._is_known[:period] & ~self._is_aside[:period, self._owners]
@@ -301,25 +340,32 @@ def next_limit(values: Sequence[float] | Floats, least: float, share: float = 1)
     family = Family(np.append(padded, np.median(padded))[:, None], 0.0, least, 1, may_drift=True)
     learner = Learner(Rhythms.of_sequence(len(padded)), [family], trusts_past=True)
     for period in range(len(family.values)):
-        learner.set_aside(period, learner.judge(period) > _WIDEST)
-    standing = learner.standing(0)
-    return float(standing.expected[0] + share * standing.reach[0])
+        ruling = learner.judge(period)
+        learner.set_aside(period, ruling.scores > _WIDEST)
+    return float(ruling.whole.expected[0] + share * ruling.whole.reach[0])
 
 
 def without_rhythms(calendar: Rhythms, values: Floats) -> Floats:
     """Take out the weekday, the hour or the day of the month, where they clearly foretell the past.
 
-    NaN becomes 0.
+    A holiday week must not hide the weekends. So an odd period has little say in what its peers
+    expect, and errors are not squared. NaN becomes 0.
     """
     is_past = np.isfinite(values).astype(float)
     is_past[-1] = 0
     values = np.nan_to_num(values, posinf=0, neginf=0)
     level = (values * is_past).sum(axis=0) / np.maximum(is_past.sum(axis=0), 1)
     left = values - level
+
+    def less_peers(peers: Mask, weights: Floats) -> Floats:
+        return left - peers @ (left * weights) / np.maximum(peers @ weights, 1e-9)
+
     for peers in calendar.rhythms:
-        rest = left - peers @ (left * is_past) / np.maximum(peers @ is_past, 1)
-        before, after = ((each**2 * is_past).sum(axis=0) for each in (left, rest))
-        left = np.where(after < _CLEARLY_BETTER * before, rest, left)
+        errors = np.abs(less_peers(peers, is_past)) * is_past
+        oddness = errors / np.maximum(errors.mean(axis=0), 1e-9)
+        rest = less_peers(peers, is_past / (1 + oddness**2))
+        before, after = ((np.abs(each) * is_past).sum(axis=0) for each in (left, rest))
+        left = np.where(after**2 < _CLEARLY_BETTER * before**2, rest, left)
     return left + level
 
 
@@ -335,10 +381,10 @@ def as_share(angle: Floats | float) -> Floats:
 
 
 def _medians(values: Floats, is_known: Mask) -> Floats:
-    """Of each statistic's known values, or 0 where it has none."""
-    ordered, count = np.sort(np.where(is_known, values, np.inf), axis=0), is_known.sum(axis=0)
-    middle = np.take_along_axis(ordered, np.stack([(count - 1) // 2, count // 2]), axis=0)
-    return np.where(count > 0, middle.mean(axis=0), 0)
+    """Of each statistic's known values, or 0 where it has none. Of two in the middle, the lower."""
+    ordered = np.sort(np.where(is_known, values, np.inf), axis=0)
+    count = is_known.sum(axis=0)
+    return np.where(count > 0, ordered[(count - 1) // 2, np.arange(len(count))], 0)
 
 
 def _peaks_of_runs(scores: Floats) -> Floats:

@@ -73,7 +73,6 @@ def run_checks(scene: Scene, finders: Sequence[Finder] = ALL) -> list[Judged]:
         learner = Learner(
             scene.past.calendar, families, scene.tests, trusts_past=scene.options.episodes is None
         )
-    place_of = {watch: place for place, watch in enumerate(learned)}
     asked = _by_period(scene, watches)
     faults = _Faults(scene)
 
@@ -81,10 +80,11 @@ def run_checks(scene: Scene, finders: Sequence[Finder] = ALL) -> list[Judged]:
     for period in range(len(scene.rows)):
         is_unusual, standings = np.zeros(0, dtype=bool), {}
         if learner is not None:
-            is_unusual = learner.judge(period) > 1
-            faults.carry_on(period, [learned[at] for at in np.flatnonzero(learner.carries_on)])
+            ruling = learner.judge(period)
+            is_unusual = ruling.scores > 1
+            faults.carry_on(period, [learned[at] for at in np.flatnonzero(ruling.carries_on)])
             wanted = np.flatnonzero(is_unusual | (period in scene.judged))
-            standings = {learned[at]: learner.standing(at) for at in wanted.tolist()}
+            standings = {learned[at]: ruling.of(at) for at in wanted.tolist()}
         unusual = [learned[at] for at in np.flatnonzero(is_unusual)]
         looks = [
             Look(scene, each, period, standings.get(each), faults.baseline(each, period))
@@ -93,8 +93,8 @@ def run_checks(scene: Scene, finders: Sequence[Finder] = ALL) -> list[Judged]:
         seen = settle([(look, sign) for look in looks for sign in look.watch.describe(look)])
         faulty = faults.add(period, seen)
         if learner is not None:
-            is_aside = np.zeros_like(is_unusual)
-            is_aside[[place_of[each] for each in unusual if _subject(each) in faulty]] = True
+            is_aside = is_unusual.copy()
+            is_aside[is_unusual] = [_subject(each) in faulty for each in unusual]
             learner.set_aside(period, is_aside)
         signs = sorted((sign for _, sign in seen), key=_rank)
         found.append(Judged(signs, standings if period in scene.judged else {}))

@@ -90,3 +90,28 @@ def test_periods_that_are_left_out_and_labels_that_are_not_final_are_no_fault():
     assert blocked(FAULTS["labels_reversed"](table, week_of(table) == 17)) == {
         17: "labels_reversed"
     }
+
+
+@pytest.mark.parametrize(
+    ("code", "broken"),
+    [("sentinel", range(8)), ("sentinel", range(3, 11)), ("null_rise", range(3, 13))],
+)
+def test_a_fault_that_fills_most_of_the_window_is_not_taken_as_ordinary(code, broken):
+    table = table_of(13)
+    assert list(blocked(FAULTS[code](table, week_of(table).isin(broken)))) == list(broken)
+    assert blocked(FAULTS[code](table, week_of(table) >= 0)) == {}
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_holiday_week_does_not_hide_that_weekends_are_quiet(seed):
+    holidays = dict(zip(range(23, 27), (25, 55, 55, 25), strict=True))
+
+    def rows(day):
+        return holidays.get((day - START).days, 70 if day.day_of_week > 4 else 250)
+
+    span = START, START + pd.Timedelta(days=1)
+    verdicts = audit(
+        orders(28, seed, rows), Options(time="time", every="1D", span=span), sg.Policy()
+    )
+    days = {(start - START).days for start, each in verdicts.items() if each.action == "block"}
+    assert {23, 24} <= days <= set(holidays)

@@ -19,7 +19,7 @@ def last_scores(values):
     families = [Family(each[:, None], 0.0, 1e-6) for each in values.T]
     learner = Learner(Rhythms.of_sequence(len(values) - 1), families, trusts_past=True)
     for period in range(len(values)):
-        scores = learner.judge(period)
+        scores = learner.judge(period).scores
         learner.set_aside(period, scores > 1)
     return scores
 

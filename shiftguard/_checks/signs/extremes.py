@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 
 from shiftguard._checks.feature import MANY_VALUES, Feature, Role, shares_of
-from shiftguard._checks.learner import Family, Floats, of_shares
+from shiftguard._checks.learner import Family, Floats, Mask, of_shares
 from shiftguard._checks.scene import Scene, once
 from shiftguard._checks.slices import slice_holding
 from shiftguard._checks.watch import Look, Sign, Watch, if_it_stands_out
@@ -18,6 +18,8 @@ from shiftguard._table.kinds.column import Column
 
 #: The least move of a tail, as the inverse sinh of the column's usual ranges: about one range.
 _LEAST_MOVE = 0.8
+#: Values within this share of the reference's range beyond it are only a new record.
+_NEAR = 0.3
 #: A calendar field wraps round, as from week 52 to week 1, and a sparse column comes in bursts.
 #: Only a wild value lies this many ranges out.
 WILD_RANGES = 20
@@ -130,13 +132,15 @@ def _sentinel(value: float, is_routine: bool, look: Look) -> Iterator[Sign]:
 
 def tails(scene: Scene) -> Iterator[Watch]:
     for feature in scene.numbers(*_ROLES):
-        family = _tail_family(feature) if scene.past else None
+        family = _tail_family(scene, feature) if scene.past else None
         yield Watch(far, feature, family, if_it_stands_out(scene, feature))
 
 
-def _tail_family(feature: Feature) -> Family:
+def _tail_family(scene: Scene, feature: Feature) -> Family:
     """How far each period's tails lie from its column's usual middle, in its usual ranges."""
-    quantiles, ends = feature.quantiles([0.02, 0.5, 0.98]), _tails(feature)
+    is_measured = ~np.isin(feature.levels[0], lone_values(scene, feature))
+    quantiles = feature.quantiles([0.02, 0.5, 0.98], is_measured)
+    ends = _tails(feature, is_measured)
     distances = np.zeros_like(ends)
     # Before a lasting change, a column may have had another unit.
     for era in filter(len, np.split(np.arange(len(ends)), [feature.since])):
@@ -151,10 +155,10 @@ def _tail_family(feature: Feature) -> Family:
     return Family(distances, chance, _LEAST_MOVE, np.array([-1, 1]), feature.since, may_drift=True)
 
 
-def _tails(feature: Feature) -> Floats:
+def _tails(feature: Feature, among: Mask | None = None) -> Floats:
     """Periods by two: the values that 1% of the rows, and at least three, lie below and above."""
     tail = np.clip(2.5 / np.maximum(feature.present, 1), 0.01, 0.5)
-    return feature.quantiles(np.stack([tail, 1 - tail], axis=1))
+    return feature.quantiles(np.stack([tail, 1 - tail], axis=1), among)
 
 
 def far(look: Look) -> Iterator[Sign]:
@@ -182,7 +186,9 @@ def far(look: Look) -> Iterator[Sign]:
         rows = where.feature.where("in", where.value)  # Its other values are as wrong.
     evidence = look.history(f"its {end} values", _tails(feature)[:, side], are_shares=False)
     is_burst = feature.is_sparse and beyond[side] < WILD_RANGES**2
-    more = {"is_fault": is_fault, "is_harmless": is_burst, "rows": rows, "evidence": evidence}
+    has_same_sign = ends[side] * (low, high)[side] > 0
+    is_harmless = is_burst or (beyond[side] < _NEAR and has_same_sign)
+    more = {"is_fault": is_fault, "is_harmless": is_harmless, "rows": rows, "evidence": evidence}
     yield Sign(look.mark("far", beyond[side], words, **more))
 
 
