@@ -7,10 +7,16 @@ from collections import Counter
 import numpy as np
 import pandas as pd
 
+from shiftguard._checks.learner import next_limit
 from shiftguard._core.arrays import Floats, Places
 from shiftguard._core.options import LEAST_ROWS, Options
 from shiftguard._core.results.segments import Presence
 from shiftguard._table.reading.segments import Name, positions_by_segment
+from shiftguard._table.time.timing import MOST_PERIODS
+
+#: A lean period lies this share of the way to the learner's limit. The policy allows the rest.
+_LEAN = 0.5
+_LEAST_FALL = 0.1
 
 
 def presences_of(
@@ -61,7 +67,7 @@ def _fewest_past_rows(
     names: list[Name],
     expected: Floats,
 ) -> list[float | None]:
-    """`expected`, scaled to each segment's lowest share of a period since it first appeared."""
+    """`expected`, scaled to each segment's lowest ordinary share of a period since it appeared."""
     if periods is None:
         return [None] * len(names)
     positions = positions_by_segment(column)
@@ -71,7 +77,8 @@ def _fewest_past_rows(
         counts = np.bincount(periods[positions.get(name, [])] + 1, minlength=len(sizes) + 1)[1:]
         since = (counts.cumsum() > 0) & (sizes > 0)
         if since.any():
-            lowest = (counts[since] / sizes[since]).min()
+            rarities = np.log(sizes[since] / np.maximum(counts[since], 0.5))[-MOST_PERIODS:]
+            lowest = np.exp(-next_limit(rarities, _LEAST_FALL, _LEAN))
             fewest.append(float(rows * lowest * sizes.sum() / counts.sum()))
         else:
             fewest.append(None)
