@@ -69,7 +69,10 @@ class Correlations:
         by_group = 1 if scene.groups is None else scene.rows_per_cluster
         # Shared values cost a pair only where both columns have them, or one is worth few draws.
         few = shared * (shared * FEW_DRAWS > np.median(scene.rows))
-        cost = np.maximum(np.minimum.outer(shared, shared), np.maximum.outer(few, few))
+        # Broken labels are independent of a column however few draws it is worth.
+        is_feature = np.array([each.holds != "labels" for each in variables])
+        by_few = np.maximum.outer(few, few) * np.outer(is_feature, is_feature)
+        cost = np.maximum(np.minimum.outer(shared, shared), by_few)
         worth = np.array(rows, float) / cost.clip(min=by_group)
         found_terms, is_varied = np.array(found, float), np.array(varied, float)
         return cls(variables, found_terms, is_varied, owners, starts, worth, scene.before)

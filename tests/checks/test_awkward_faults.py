@@ -204,3 +204,57 @@ def test_a_panel_whose_shops_share_a_price_needs_no_option(seed):
     assert sum(bool(blocks(*pair, every="7D")) for pair in pairs) <= 1
     reference, batch = pairs[-1]
     assert blocks(reference, some(batch, 0.1, price=-1), every="7D") == [("sentinel", "price")]
+
+
+def with_weak_labels(seed):
+    """One order in eight is paid, whatever its columns say."""
+    table = orders(13 * 7, seed)
+    return table.assign(paid=(np.random.default_rng(seed).random(len(table)) < 0.125).astype(int))
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_inverted_labels_show_in_their_shares_where_the_features_say_nothing(seed):
+    reference, batch = last(with_weak_labels(seed))
+    assert blocks(reference, batch, target="paid") == []
+    inverted = batch.assign(paid=1 - batch.paid)
+    assert blocks(reference, inverted, target="paid") == [("labels_reversed", "paid")]
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_class_shares_that_mirror_under_label_shift_are_no_fault(seed):
+    table = orders(13 * 7, seed, rows=lambda day: 150)
+    is_rare = table.paid != (weeks(table) == 12)
+    table = table[~is_rare | (np.random.default_rng(seed).random(len(table)) < 0.25)]
+    assert blocks(*last(table), target="paid", every="7D") == []
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_a_young_table_blocks_broken_labels_and_not_a_new_relation(seed):
+    reference, batch = last(orders(4 * 7, seed))
+
+    def found(labels):
+        return blocks(reference, batch.assign(paid=labels), target="paid", every="7D")
+
+    assert found(batch.paid) == []
+    assert found(1 - batch.paid) == [("labels_reversed", "paid")]
+    assert found((batch.age + batch.index % 30 > 60).astype(int)) == []
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_labels_that_copy_a_column_block_and_labels_that_follow_one_do_not(seed):
+    table = orders(13 * 7, seed)
+    reference, batch = last(table.assign(is_gift=table.index % 3 == 0))
+    copied = batch.assign(paid=batch.is_gift.astype(int))
+    assert blocks(reference, copied, target="paid")[0] == ("label_leak", "is_gift")
+    assert blocks(reference, batch.assign(paid=(batch.age > 50).astype(int)), target="paid") == []
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize("daily_rows", [60, 400])
+def test_some_old_rows_under_new_dates_block_unless_every_period_has_them(seed, daily_rows):
+    table = orders(13 * 7, seed, rows=lambda day: daily_rows)
+    again = table[table.index % 3 == 0]
+    again = again.assign(time=again.time + pd.Timedelta(weeks=1))[weeks(again) < 12]
+    once = pd.concat([table, again[weeks(again) == 12]])
+    assert blocks(*last(once), every="7D") == [("stale",)]
+    assert blocks(*last(pd.concat([table, again])), every="7D") == []

@@ -10,11 +10,13 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
+import pandas as pd
 
 from shiftguard._checks.correlations import Correlations, correlations
 from shiftguard._checks.feature import Feature
 from shiftguard._checks.learner import CONTEXT, Family, Floats, as_share, of_shares
 from shiftguard._checks.scene import Scene
+from shiftguard._checks.signs.distribution import cells_of
 from shiftguard._checks.signs.relation import BEYOND_CHANCE
 from shiftguard._checks.terms import Terms, centred_terms, label_terms, ranks_of
 from shiftguard._checks.watch import Look, Sign, Watch
@@ -26,7 +28,7 @@ _TRACE = 0.3
 #: Above this share, a relation's strength is taken on a logarithmic scale.
 _FAINT = 0.2
 #: A column gives the label away if it explains this share of its variance. Classes have changed
-#: places if putting them back restores this share of their relation.
+#: places if putting them back gains this share of their relation.
 _MOST, _NEARLY_ALL = 0.75, 0.9
 _BINS = 24
 #: Any column may give away a class that has fewer rows than this.
@@ -34,6 +36,11 @@ _FEWEST_OF_A_CLASS = 8
 #: Late labels leave a class short in this last share of a period, by at least this much on the
 #: scale of `of_shares`: from 30% to 17%.
 _LAST, _LEAST_FALL = 1 / 3, 0.15
+#: Without past periods, a relation must have fallen short of a trace by this many standard errors.
+_CLEAR = 4
+#: Shares have changed places if they moved this far, on the scale of `of_shares`: from 35% to 65%.
+_LEAST_MOVE = 0.3
+_REVERSED = "its classes have changed places: are the labels inverted, or coded anew?"
 #: So many of the commonest classes are followed.
 _CLASSES = 100
 
@@ -47,6 +54,7 @@ def watches(scene: Scene) -> Iterator[Watch]:
             yield from _leaks(scene, label, relation)
             if label.is_discrete:
                 yield _late_labels(scene, label)
+                yield _class_shares(scene, label, relation)
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,7 +89,8 @@ class _Relation:
     def family(self, label: Feature) -> Family:
         # A relation may double or halve from period to period, and still be far from none.
         scaled = np.arcsinh(self.kept / _FAINT)
-        chance = self.chance / (self.kept**2 + _FAINT**2)
+        # A fall to nothing is measured by that scale's mean slope on the way, not its steepest.
+        chance = self.chance / (np.maximum(self.kept, 2 * _FAINT) ** 2 + _FAINT**2)
         return Family(
             scaled[:, None], chance[:, None], 1, -1, label.since, may_drift=True, is_certain=True
         )
@@ -89,20 +98,24 @@ class _Relation:
     def describe(self, look: Look) -> Iterator[Sign]:
         period, kept = look.period, self.kept[look.period]
         evidence = look.history("their relation with the features, beside the usual", self.kept)
-        is_lost = look.is_unusual and kept < _TRACE
+        error = np.sqrt(self.chance[period])
+        # A dated table that is still too young to teach a limit must not learn from such labels.
+        is_young = look.standing is None and look.scene.options.time is not None
+        is_unusual = look.is_unusual or (is_young and kept + _CLEAR * error < _TRACE)
+        is_lost = is_unusual and kept < _TRACE
         is_reversed = is_lost and kept < -_TRACE
-        usually_new = max(np.nanmedian(self.new[look.baseline]), 0) if is_reversed else 0
+        usually_new = np.median(np.fmax(self.new[look.baseline], 0)) if is_reversed else 0
         has_new = self.new[period] - 2 * self.new_error[period] > _TRACE + 2 * usually_new
-        if (is_reversed and not has_new) or (look.is_unusual and _are_exchanged(look)):
-            words = "its classes have changed places: are the labels inverted, or coded anew?"
-            yield Sign(look.mark("labels_reversed", 1 - kept, words, evidence=evidence))
+        if (is_reversed and not has_new) or (is_unusual and _are_exchanged(look)):
+            mark = look.mark(
+                "labels_reversed", 1 - kept, _REVERSED, is_fault=True, evidence=evidence
+            )
+            yield Sign(mark)
             return
-        lost = 1 - kept - (0 if is_lost else 3 * np.sqrt(self.chance[period]))
+        lost = 1 - kept - (0 if is_lost else 3 * error)
         if lost > 0 and not has_new:
             words = "the labels' relation with the features is gone: a broken join?"
-            yield Sign(
-                look.mark("relation", lost, words, is_fault=bool(is_lost), evidence=evidence)
-            )
+            yield Sign(look.mark("relation", lost, words, is_fault=is_lost, evidence=evidence))
 
 
 def _without_inverted(block: Correlations) -> Correlations:
@@ -140,7 +153,26 @@ def _are_exchanged(look: Look) -> bool:
     classes, matches = linear_sum_assignment(explained, maximize=True)
     usual = counts @ (before[matches] ** 2).sum(axis=1)
     restored, as_it_is = explained[classes, matches].sum() / usual, explained.trace() / usual
-    return bool(restored > _MOST and restored - as_it_is > _MOST)
+    return bool(restored > _TRACE and restored - as_it_is > _MOST)
+
+
+def _class_shares(scene: Scene, label: Feature, relation: _Relation | None) -> Watch:
+    """Where the features say little, inverted labels show only in their shares."""
+    counts = cells_of(scene, label)[1]
+    family = label.family_of(counts, _LEAST_MOVE, may_drift=True, is_certain=True)
+    return Watch(partial(_describe_shares, relation), label, family)
+
+
+def _describe_shares(relation: _Relation | None, look: Look) -> Iterator[Sign]:
+    assert look.standing is not None and look.watch.family is not None
+    shares, usual = as_share(look.watch.family.values), as_share(look.standing.expected)
+    moved = np.abs(shares[look.period] - usual).sum()
+    left_once_sorted = np.abs(np.sort(shares[look.period]) - np.sort(usual)).sum()
+    # Under label shift, each class keeps its own kind of rows.
+    is_kept = relation is not None and relation.kept[look.period] > _TRACE
+    if left_once_sorted < moved / 4 and not is_kept:
+        evidence = look.history("the share of the commonest class", shares[:, 0])
+        yield Sign(look.mark("labels_reversed", 2, _REVERSED, evidence=evidence))
 
 
 def _late_labels(scene: Scene, label: Feature) -> Watch:
@@ -203,8 +235,10 @@ def _describe_leak(
     # A measurement can follow a quantity closely for a season, but hardly gives a class away.
     if shares[period] <= (_MOST if label.is_discrete else _NEARLY_ALL):
         return
-    if relation and relation.kept[period] + 3 * np.sqrt(relation.chance[period]) < 0.5:
-        return  # The labels left their old relations for this column: concept shift.
+    # Labels that left their old relations for this column are concept shift, but a copy is not.
+    has_left = relation and relation.kept[period] + 3 * np.sqrt(relation.chance[period]) < 0.5
+    if has_left and not _is_copy(label, look):
+        return
     words = (
         f"it gives the label {quoted(label.name)} away: it explains {percent(shares[period])} of "
         f"it, against a usual {percent(max(look.expected, 0))}. A leak?"
@@ -212,6 +246,13 @@ def _describe_leak(
     evidence = look.history("the share of the label that it explains", shares)
     more = {"partner": label.name, "is_certain": True, "evidence": evidence}
     yield Sign(look.mark("label_leak", shares[period], words, **more))
+
+
+def _is_copy(label: Feature, look: Look) -> bool:
+    """Whether each value of the column goes with one label, and each label with one value."""
+    rows = look.scene.slices[look.period]
+    pairs = pd.DataFrame({0: look.feature.values[rows], 1: label.values[rows]}).dropna()
+    return len(pairs.drop_duplicates()) == pairs.nunique().min()
 
 
 def _explained(scene: Scene, terms: Terms, label: Feature, feature: Feature) -> Floats:

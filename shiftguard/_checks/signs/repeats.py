@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from functools import partial
 
 import numpy as np
 import pandas as pd
 
-from shiftguard._checks.learner import as_share, of_shares
-from shiftguard._checks.scene import Scene, once
+from shiftguard._checks.learner import Family, as_share, of_shares
+from shiftguard._checks.scene import Scene
+from shiftguard._checks.signs import volume
 from shiftguard._checks.slices import has_slices
 from shiftguard._checks.watch import Look, Sign, Watch
-from shiftguard._core.arrays import Array, Hashes, Mask, Places
+from shiftguard._core.arrays import Array, Floats, Hashes, Mask, Places
 from shiftguard._core.durations import DAY
 from shiftguard._core.phrases import percent, quoted
 from shiftguard._core.results.faults import Mark
@@ -25,7 +27,10 @@ _LEAST_DOUBLED = 0.2
 #: The least share of the batch that the copies of one row must fill.
 _LEAST_RETRIED = 0.02
 #: A period was sent again if this share of its rows is in the batch, and far less of the others'.
-_MOST_ROWS = 0.9
+#: The second share is enough where past periods held no such rows.
+_MOST_ROWS, _SOME_ROWS = 0.9, 0.15
+#: Where rows recur in more than this share anyway, only a whole period that is sent again shows.
+_BY_CHANCE = 0.01
 #: The least rise in the groups that repeat their values, on the scale of `of_shares`: from none to
 #: half of them.
 _LEAST_STALE = 0.78
@@ -35,7 +40,7 @@ def watches(scene: Scene) -> Iterator[Watch]:
     if scene.census is not None:
         yield Watch(_copies, also=scene.judged)
     if scene.past is not None and scene.having("feature"):
-        yield Watch(_sent_again, also=scene.judged)
+        yield _old_rows(scene)
     if scene.past is not None and scene.groups is not None:
         is_back = _in_previous_period(scene, scene.groups)
         returning = np.bincount(scene.periods, is_back)
@@ -131,26 +136,35 @@ def _repeated_slices(scene: Scene, own: Places) -> Iterator[tuple[Array, str, st
             yield values == value, name, f"where {quoted(name)} is {quoted(show(value))}"
 
 
-def _sent_again(look: Look) -> Iterator[Sign]:
+def _old_rows(scene: Scene) -> Watch:
+    """Periods by periods: the share of an earlier one's rows that a later one holds again."""
+    features, sizes = scene.having("feature"), volume.sizes(scene)
+    hashes = pd.Index(hash_rows([each.values for each in features], 0))
+    copies, rates = np.zeros((2, len(sizes), len(sizes)))
+    for period, size in enumerate(sizes):
+        own = hash_rows([scene.values_in(each, period) for each in features], 0)
+        copies[period] = np.bincount(scene.periods, hashes.isin(own))
+        rates[period] = size / len(own) / scene.rows
+    shares = copies * rates
+    # Rows of few values recur in every period. Only what one period has beyond that counts.
+    usual = np.median(shares, axis=1, keepdims=True)
+    shares = np.tril(shares * (usual < shares / 3) * (copies >= _LEAST_DISTINCT), -1)
+    most = shares.max(axis=1, keepdims=True)
+    most[usual > _BY_CHANCE] = np.nan
+    chance = most * rates.max(axis=1, keepdims=True)
+    family = Family(most, chance, _SOME_ROWS, direction=1)
+    return Watch(partial(_sent_again, shares), family=family, also=scene.judged)
+
+
+def _sent_again(shares: Floats, look: Look) -> Iterator[Sign]:
     """An earlier period's rows, under their own dates or new ones."""
-    scene, period = look.scene, look.period
+    scene, source = look.scene, shares[look.period].argmax()
     assert scene.past is not None
-    own = hash_rows([scene.values_in(each, period) for each in scene.having("feature")], 0)
-    copies = np.bincount(scene.periods, _row_hashes(scene).isin(own))
-    shares = copies / scene.rows * (scene.batch_rows / len(own) if period == scene.batch else 1)
-    source = int(shares[:period].argmax()) if period else period
-    usual = np.median(np.delete(shares, period))
-    is_one_period = usual < shares[source] / 3 and copies[source] >= _LEAST_DISTINCT
-    if source != period and shares[source] > _MOST_ROWS and is_one_period:
+    share = float(min(shares[look.period, source], 1))
+    if share > _MOST_ROWS or look.is_unusual:
         start = scene.shown_time(scene.past.periods.starts[source])
-        words = f"The batch holds the reference's own rows from the period that began {start}"
-        size = float(min(shares[source], 1))
-        yield Sign(Mark("stale", "", size, words, is_fault=True, is_certain=True))
-
-
-@once
-def _row_hashes(scene: Scene) -> pd.Index:
-    return pd.Index(hash_rows([each.values for each in scene.having("feature")], 0))
+        words = f"The batch holds {percent(share)} of the rows of the period that began {start}"
+        yield Sign(Mark("stale", "", share, words, is_fault=True, is_certain=share > _MOST_ROWS))
 
 
 def _in_previous_period(scene: Scene, hashes: Hashes) -> Mask:

@@ -63,8 +63,8 @@ def _have_traded_places(levels: Floats, look: Look) -> bool:
     # Columns that overtake each other anyway, as two prices do, show nothing by their order.
     if (leads * lead <= 0).any() or not 1 / _KEPT < -lead_now / lead < _KEPT:
         return False
-    # Two columns that a season moves together, by more than lies between them, cannot tell.
+    # Where a season moves both by more than lies between them, only that difference can tell.
     common_move = np.abs(np.diff(before.mean(axis=0))).mean()
     if common_move > abs(lead) / _KEPT > leads.std():
-        return True
+        return bool(abs(lead_now + lead) < abs(lead) / 2)
     return bool((np.abs(now - latest[::-1]) < np.abs(now - latest)).all())
