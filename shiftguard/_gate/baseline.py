@@ -32,11 +32,10 @@ def _episodes(period: LivePeriod) -> tuple[Reason, ...] | None:
     None if no earlier period was judged, so that the checks count the reference's own.
     """
     ledger = period.ledger
-    earlier = [n for n, x in ledger.periods.items() if n < period.number and x.rows.judged]
-    if not earlier:
+    if not ledger.has_judged_before(period.number):
         return None
     false_alarms = []
-    for number in range(min(earlier), period.number):
+    for number in range(min(ledger.periods), period.number):
         record = ledger.periods.get(number, Period())
         found = unanswered(record.rows.findings)
         if record.is_rejected or not ledger.is_before_first(number):

@@ -14,7 +14,7 @@ from shiftguard._core.phrases import counted, listed
 from shiftguard._core.results.faults import FEWEST_PERIODS
 from shiftguard._core.results.verdict import Action, Reason
 from shiftguard._gate import judge, training, watch, window_notes
-from shiftguard._gate.findings import places_of, unanswered
+from shiftguard._gate.findings import blocking, places_of, unanswered
 from shiftguard._gate.ledger import Standing
 from shiftguard._gate.live import LivePeriod
 from shiftguard._gate.memory import Judgement, changed_columns
@@ -71,6 +71,9 @@ class Checker:
         maturing = {each for each in asked.window if each.matures(as_of)}
         while due := sorted(maturing.union(due_in_window(asked))):
             audit = _audit_of(due, asked)
+            if witnesses := _witnesses(due[0], audit):
+                due = witnesses + due
+                audit = _audit_of(due, asked)
             for each in due:
                 if each.is_due:
                     if _was_rewritten(each):
@@ -193,6 +196,18 @@ def _audit_of(due: list[LivePeriod], asked: LivePeriod) -> Audit:
     others = [each for each in due if not (each.record.run and _needs_run(each))]
     together = cache(partial(judge.audit_together, others, asked))
     return lambda x: together()[x] if x in others else judge.audit_alone(x, asked.number)
+
+
+def _witnesses(oldest: LivePeriod, audit: Audit) -> list[LivePeriod]:
+    """The periods before the window, where its oldest one fails an audit and has no past.
+
+    It was then only outvoted by later periods, which may all share one fault. The earlier ones
+    tell which side has changed.
+    """
+    if oldest.ledger.has_judged_before(oldest.number) or not blocking(audit(oldest)):
+        return []
+    before = map(oldest.at, range(oldest.number - FEWEST_PERIODS, oldest.number))
+    return [each for each in before if each.rows and each.is_due]
 
 
 def _needs_run(period: LivePeriod) -> bool:

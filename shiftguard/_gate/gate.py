@@ -125,8 +125,8 @@ class Gate:
         become final.
 
         Args:
-            table: The whole table, named in any way that `compare` takes. Only the rows of the
-                period and its window are read.
+            table: The whole table, named in any way that `compare` takes. It is read back only as
+                far as the check needs, which is usually the period and its window.
             start: When the period begins. By default, the newest period that has ended.
             run_id: Names the run in the history. By default, the period's start.
             metadata: JSON values to keep in the report.
@@ -208,6 +208,18 @@ class Gate:
 
         Returns:
             The period's report, which now holds. None for a period that has no run of its own.
+
+        Examples:
+            >>> import tempfile, numpy as np, pandas as pd, shiftguard as sg
+            >>> day = pd.date_range("2025-03-01", periods=9).repeat(100)
+            >>> table = pd.DataFrame({"day": day, "x": np.random.default_rng(0).normal(size=900)})
+            >>> table.loc[800:849, "x"] = -9999
+            >>> with tempfile.TemporaryDirectory() as folder:
+            ...     gate = sg.Gate(folder, time="day", every="D", window="8D")
+            ...     blocked = gate.check(table, "2025-03-09")
+            ...     allowed = gate.allow("2025-03-09", reason="It marks a refund.")
+            >>> blocked.holds(), allowed.holds()
+            (False, True)
         """
         run = self._answer("allowed", start, reason, by=by, lasting=lasting, old_rows=old_rows)
         return run and saved_runs.whole_report(run)
@@ -216,6 +228,17 @@ class Gate:
         """Say that a period is broken. It stays out, and needs no further look.
 
         It returns if it is allowed. One that was blocked also returns once that fault is mended.
+
+        Examples:
+            >>> import tempfile, numpy as np, pandas as pd, shiftguard as sg
+            >>> day = pd.date_range("2025-03-01", periods=9).repeat(100)
+            >>> table = pd.DataFrame({"day": day, "x": np.random.default_rng(0).normal(size=900)})
+            >>> with tempfile.TemporaryDirectory() as folder:
+            ...     gate = sg.Gate(folder, time="day", every="D", window="8D")
+            ...     _ = gate.check(table, "2025-03-09")
+            ...     gate.reject("2025-03-05", reason="These were test orders.")
+            ...     len(gate.training_rows(table)[0])
+            800
         """
         self._answer("rejected", start, reason, by=by)
 

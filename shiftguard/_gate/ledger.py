@@ -271,6 +271,9 @@ class Ledger:
     def changes_until(self, number: int) -> list[Change]:
         return [each for each in self.changes if each.period <= number]
 
+    def has_judged_before(self, number: int) -> bool:
+        return any(each < number and period.rows.judged for each, period in self.periods.items())
+
     def is_before_first(self, number: int) -> bool:
         """Whether the period lies before all that the gate was asked to check."""
         return self.first is not None and number < self.first

@@ -93,6 +93,7 @@ class SampledView(SourceView):
         # If the table changes between these two reads, the next check sees that and judges again.
         sums = self._tally(cuts)
         sizes, labels = (np.array([sums[cut][n] for cut in cuts[:-1]]) for n in (ROWS, LABELS))
+        # The last period and its window each get a share that gives `max_rows` rows.
         is_last = np.array(cuts[:-1]) >= schedule.start(self._last)
         totals = np.where(is_last, sizes[is_last].sum(), sizes[~is_last].sum())
         shares = np.minimum(1, self.options.max_rows / np.maximum(totals, 1))
@@ -104,6 +105,7 @@ class SampledView(SourceView):
         times = timed_range(rows, str(self.options.time))[1](rows)
         places = np.searchsorted(cuts, schedule.calendar.clock(times).view(np.int64), "right") - 1
 
+        # Rank the rows of each stretch at random, and keep just as many as were wanted.
         order = np.random.default_rng(self.options.seed).permutation(len(rows))
         ranks = pd.Series(places[order]).groupby(places[order]).cumcount().to_numpy()
         ranks = ranks[np.argsort(order)]
@@ -111,9 +113,14 @@ class SampledView(SourceView):
         places, rows = places[kept], rows.iloc[kept].reset_index(drop=True)
         self.place([self._placed(rows, times.iloc[kept])], cuts, sums)
         is_labelled = has_label(rows, self.options)
-        held, labelled = (np.bincount(places, x, len(sizes))[places] for x in (None, is_labelled))
-        draws = [shares[places], ranks[kept] / sizes[places], sizes[places] / held]
-        draws.append(is_labelled * labels[places] / np.maximum(labelled, 1))
+        held = np.bincount(places)[places]
+        held_labels = np.maximum(np.bincount(places, is_labelled)[places], 1)
+        draws = [
+            shares[places],
+            ranks[kept] / sizes[places],
+            sizes[places] / held,
+            is_labelled * labels[places] / held_labels,
+        ]
         self._draws = np.hstack([self._draws, draws])
         self._origin, self._oldest_read = self._source, first
         self._tallied += (cuts,)

@@ -114,49 +114,55 @@ def _cases_of(run: Run, item: OpenItem) -> list[Case]:
 
 def _choices(item: OpenItem, cases: Sequence[Case]) -> Iterator[Choice]:
     first = item.open[0]
-    folder = _folder(first.event) if first.event.name else ""  # Else only Airflow knows of it.
-
-    def choice(label: str, effect: str, reason: str, named: Sequence[Case], *flags: str) -> Choice:
-        if item.state == "waiting":  # Only the form's buttons end a wait.
-            return Choice(label, effect)
-        verb, words = "allow" if label.startswith("Allow") else "reject", []
-        for case in named[:_NAMED_IN_A_COMMAND]:
-            is_run = case.period is None or case.state == "error"
-            words += [f"--run={case.name}"] if is_run else ["--period", str(case.name)]
-        command = ["shiftguard", verb, folder, *words, *flags, "--reason", reason]
-        return Choice(label, effect, shlex.join(command))
-
+    is_for_other_period = first.run and first.run.period != first.period
     if item.state == "error":
         yield Choice("Run it again", "Mend the cause first. Until then nothing is trained for it.")
         if first.event.reason.startswith(DAMAGED):
             effect = "The gate goes on without what it lost, and audits its window again."
-            yield choice("Allow", effect, "The lost record cannot be restored", ())
+            yield _choice(item, "Allow", effect, "The lost record cannot be restored")
         elif first.name is not None:
-            yield choice("Reject", "The run is given up.", "Given up", cases)
-        elif folder:
+            yield _choice(item, "Reject", "The run is given up.", "Given up", cases)
+        elif first.event.name:  # Else only Airflow knows of it.
             effect = "Closes this, and rejects every other open block of the gate too."
-            yield choice("Reject all", effect, "Given up", (), "--all")
-        return
-    usual = _OF_A_RUN if first.period is None else _OF_A_PERIOD
-    if item.state == "waiting" and first.run and first.run.period != first.period:
+            yield _choice(item, "Reject all", effect, "Given up", (), "--all")
+    elif item.state == "waiting" and is_for_other_period:
         # The form answers the run, and not the period whose late labels stopped it.
         yield Choice("Reject", _OF_A_RUN[1])
         yield Choice("Allow", "The run goes on to training, without that period's labels.")
-        return
+    else:
+        yield from _answers_to_findings(item, cases)
+
+
+def _answers_to_findings(item: OpenItem, cases: Sequence[Case]) -> Iterator[Choice]:
+    first = item.open[0]
     # Such a period has been allowed already, and only its old rows are in question.
     is_mixed = any(each.code == "mixed_units" for each in first.findings)
     if not is_mixed:
+        usual = _OF_A_RUN if first.period is None else _OF_A_PERIOD
         allowing, rejecting = _EFFECTS.get(item.state, usual)
-        yield choice("Reject", rejecting, "The rows are broken", cases)
-        yield choice("Allow", allowing, "The rows are sound", cases)
+        yield _choice(item, "Reject", rejecting, "The rows are broken", cases)
+        yield _choice(item, "Allow", allowing, "The rows are sound", cases)
     can_last = [] if first.period is None else that_can_last(first.findings, first.period)
     lasting = ("The change is here to stay", [first], "--lasting")
     if is_mixed or any(map(leaves_old_rows, can_last)):
         for way, effect in _OLD_ROWS.items():
             label = f"Allow from now on, {way} old rows"
-            yield choice(label, f"{_LASTING} {effect}", *lasting, "--old-rows", way)
+            yield _choice(item, label, f"{_LASTING} {effect}", *lasting, "--old-rows", way)
     elif can_last:
-        yield choice("Allow from now on", _LASTING, *lasting)
+        yield _choice(item, "Allow from now on", _LASTING, *lasting)
+
+
+def _choice(
+    item: OpenItem, label: str, effect: str, reason: str, named: Sequence[Case] = (), *flags: str
+) -> Choice:
+    """With the command that gives this answer to the `named` cases."""
+    if item.state == "waiting":  # Only the form's buttons end a wait.
+        return Choice(label, effect)
+    command = ["shiftguard", label.split()[0].lower(), _folder(item.latest.event)]
+    for case in named[:_NAMED_IN_A_COMMAND]:
+        is_run = case.period is None or case.state == "error"
+        command += [f"--run={case.name}"] if is_run else ["--period", str(case.name)]
+    return Choice(label, effect, shlex.join([*command, *flags, "--reason", reason]))
 
 
 def _folder(event: Event) -> str:

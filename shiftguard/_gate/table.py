@@ -45,7 +45,15 @@ MOST_KEYS = 10_000
 #: Among the sums of the columns stand those of the whole rows with their labels, the number of
 #: rows, and the number that have a label. No column can have these names.
 LABELLED_ROW, ROWS, LABELS = "\0", "\0rows", "\0labels"
-_WRITTEN_TIME = re.compile(r"\d{1,4}[-/.]\d\d?[-/.]\d{2,4}([T ]\d\d?:\d\d.*)?")
+#: A date has slashes or a whole year, which a version such as 1.2.10 has not.
+_WRITTEN_TIME = re.compile(
+    r"(?:\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-.]\d\d?[-.]\d{4}|\d\d?/\d\d?/\d{2,4})"
+    r"(?:[T ]\d\d?:\d\d.*)?"
+)
+#: The first four digits in a row, or else the two that end a date such as 03/01/25.
+_YEAR = r"(\d{4}|(?<=/)\d\d(?= |$))"
+#: The years that systems write where they have no time: their epochs, and their limits.
+_PLACEHOLDER_YEARS = (1, 1753, 1899, 1900, 1969, 1970, 9999)
 
 
 @dataclass(frozen=True)
@@ -275,10 +283,8 @@ def hash_sums(
     sums = {ROWS: summed(np.ones_like(identity)), LABELS: summed(has_label(rows, options))}
     features, labels = np.zeros_like(identity), np.zeros_like(identity)
     for name in digested(rows, options):
-        cells = rows[[name]]
-        if holds_times(rows[name]):  # A reload renews them, and only their nulls are checked.
-            cells = cells.notna().astype(float).where(cells.notna())
-        hashes = fingerprints(cells, [name])
+        cells = _forms_of_times(rows[name]) if holds_times(rows[name]) else rows[name]
+        hashes = fingerprints(cells.to_frame(name), [name])
         sums[name] = summed(mix(hashes + identity))
         row = labels if name == options.target else features
         row += hashes
@@ -311,6 +317,16 @@ def are_set_aside(aside: SetAside, rows: pd.DataFrame, options: Options) -> Mask
 
 def _keys(rows: pd.DataFrame, options: Options) -> NDArray[np.str_]:
     return np.char.mod("%x", fingerprints(rows, [str(options.key)]))
+
+
+def _forms_of_times(cells: pd.Series) -> pd.Series:
+    """A reload renews such times. So it only counts whether each is null, real (1) or not (0)."""
+    if cells.dtype.kind == "M":
+        years = cells.dt.year
+    else:
+        years = pd.to_numeric(cells.astype(str).str.extract(_YEAR)[0])
+    is_real = years.notna() & ~years.isin(_PLACEHOLDER_YEARS)
+    return is_real.astype(float).where(cells.notna())
 
 
 def holds_times(cells: pd.Series) -> bool:

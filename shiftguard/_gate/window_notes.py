@@ -12,8 +12,8 @@ _AFTER_WINDOW = (
     "where a change is here to stay. Then run this check again."
 )
 _OF_THE_OLDEST = (
-    " No earlier period is sound, so the later ones were taken as right. If it is they that are "
-    "wrong, mend or reject them."
+    " The table has no earlier period, so the later ones were taken as right. If it is they that "
+    "are wrong, mend or reject them."
 )
 
 
@@ -91,7 +91,7 @@ def _say_held_back(window: list[LivePeriod], said: Notes) -> None:
             f"The {what} of the {which} {periods[-1].name} stay out of training until they are "
             "mended, allowed or rejected. "
         ).message
-        if not any(x.rows.judged for n, x in first.ledger.periods.items() if n < first.number):
+        if not first.ledger.has_judged_before(first.number):
             message += _OF_THE_OLDEST
         notice = Reason("held_back", message, count, action=Action.PASS, columns=fault.columns)
         said.add(notice, first.number)

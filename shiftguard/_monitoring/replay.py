@@ -74,7 +74,10 @@ class Replay:
 
     @classmethod
     def from_history(cls, folder: str | os.PathLike[str]) -> Replay:
-        """The runs that a pipeline recorded in a history folder, each as one period."""
+        """The runs that a pipeline recorded in a history folder, each as one period.
+
+        It assumes that they are the runs of one gate. `record_run` has an example.
+        """
         gate = read_whole_gate(folder)
         if not gate.judged:
             failed = "".join(
@@ -91,11 +94,20 @@ class Replay:
     def suggest_policy(self, *, exclude: Iterable[str] = ()) -> Policy:
         """Limits that batches like these pass, and that a broken column does not.
 
+        It assumes that the periods were ordinary, and cover the seasons that the limits will meet.
+
         Args:
             exclude: Labels from `periods` that were not ordinary, such as a known outage.
 
         Raises:
             InputError: Too few periods are left to learn from.
+
+        Examples:
+            >>> import numpy as np, pandas as pd, shiftguard as sg
+            >>> rows = pd.DataFrame({"x": np.random.default_rng(0).normal(size=2200)})
+            >>> policy = sg.replay(rows[:1000], rows[1000:], every=200).suggest_policy()
+            >>> sg.compare(rows[:1000], rows[-200:] * 100, policy=policy).holds()
+            False
         """
         excluded = {exclude} if isinstance(exclude, str) else set(exclude)
         if unknown := excluded.difference(self.periods):

@@ -17,6 +17,8 @@ _RECORD = re.compile(r"\d{4}-\d\d-\d\dT\d{6}-(?P<version>.+)\.json")
 
 @dataclass(frozen=True)
 class Promotion:
+    """What `promote` did. Printed, it says so in a sentence."""
+
     reference: str
     #: Where the replaced reference is kept. None if there was none.
     previous: str | None

@@ -248,3 +248,42 @@ def test_a_notice_says_where_only_later_periods_speak_against_the_oldest(
     (notice,) = gate.check(inverted(TABLE, weeks), start(12)).verdict.notices
     assert (notice.code, notice.observed) == ("held_back", 3)
     assert ("the later ones were taken as right" in notice.message) == is_in_doubt
+
+
+@pytest.mark.parametrize("delay", [None, "7D"])
+def test_the_periods_before_a_first_window_tell_which_side_of_it_is_faulty(tmp_path, delay):
+    options = {"target": "returned", "window": "10W", "label_delay": delay}
+    table, gate = orders(17), gate_in(tmp_path / "newer", **options)
+    broken = inverted(table, range(10, 17))  # The newer 60% of the window, and the period itself.
+    assert not gate.check(broken, start(16)).holds()
+    with pytest.raises(sg.InputError, match="did not hold"):
+        gate.training_rows(broken)
+    assert [first for _, first, _ in open_items(tmp_path / "newer")][-1] == "2024-03-11"
+
+    broken, gate = inverted(table, range(6, 9)), gate_in(tmp_path / "oldest", **options)
+    (notice,) = gate.check(broken, start(16)).verdict.notices
+    assert "taken as right" not in notice.message
+    assert trained(gate, broken) == list(range(9, 16 if delay else 17))
+
+
+@pytest.mark.parametrize(
+    "spell", [lambda x: x, lambda x: x.astype(str), lambda x: x.dt.strftime("%d/%m/%Y")]
+)
+def test_another_timestamp_that_turns_into_a_placeholder_is_judged_again(tmp_path, spell):
+    gate, sent = gate_in(tmp_path), TABLE["created"] + pd.Timedelta(days=2)
+    gate.check(TABLE.assign(sent=spell(sent)), start(8))
+    assert len(trained(gate, TABLE.assign(sent=spell(sent + pd.Timedelta(days=1))))) == 9
+    assert len(recorded(tmp_path)) == 1
+    broken = sent.mask(week_of(TABLE) == 7, pd.Timestamp(0))
+    assert 7 not in trained(gate, TABLE.assign(sent=spell(broken)))
+
+
+def test_a_version_number_is_not_taken_for_a_date(tmp_path):
+    gate, table = (
+        gate_in(tmp_path),
+        TABLE.assign(app=np.where(TABLE["size"] > 0, "1.2.10", "1.3.11")),
+    )
+    gate.check(table, start(8))
+    assert 7 not in trained(
+        gate, table.assign(app=table["app"].mask(week_of(table) == 7, "0.0.00"))
+    )

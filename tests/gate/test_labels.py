@@ -147,7 +147,7 @@ def test_a_changed_relation_holds_and_is_trained_on(tmp_path):
 @pytest.mark.slow
 def test_labels_that_held_against_broken_ones_are_judged_again_after_a_backfill(tmp_path):
     gate, table = late_gate(tmp_path), inverted(orders(18), range(7, 14))
-    assert gate.check(table, start(15)).holds()
+    assert gate.check(table[week_of(table) >= 6], start(15)).holds()  # Nothing earlier can tell.
     gate.check(table, start(8))
     (notice,) = gate.check(table, start(16)).verdict.notices
     assert "7 periods 2024-02-19 to 2024-04-01" in notice.message
