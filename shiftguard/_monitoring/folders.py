@@ -5,8 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from shiftguard._core import files
 from shiftguard._core.errors import SourceError
@@ -18,21 +17,22 @@ _REQUESTS = 16
 Path = tuple[str, ...]
 
 
-@dataclass(frozen=True)
-class Visit:
+class Visit(NamedTuple):
     """One folder that a walk has come to."""
 
     #: The names that lead to it from the root.
     path: Path
     location: Location
-    files: list[str] = field(default_factory=list)
+    files: list[str]
     #: The walk enters those that are still in this list when it goes on.
-    subfolders: list[str] = field(default_factory=list)
+    subfolders: list[str]
     #: Why it could not be listed.
     problem: str | None = None
 
 
-def walk(root: Location, *, follow_links: bool, keep: Callable[[Path], bool]) -> Iterator[Visit]:
+def walk(
+    root: Location, *, follow_links: bool, keep: Callable[[Path], bool] | None = None
+) -> Iterator[Visit]:
     """The root and each folder below it that `keep` wants, level by level. Hidden ones are not."""
     system, base = files.filesystem(root)
     seen = set()
@@ -42,12 +42,13 @@ def walk(root: Location, *, follow_links: bool, keep: Callable[[Path], bool]) ->
             raise SourceError(f"There is no folder {files.shown(root)}.")
 
     def listed(path: Path) -> Visit:
-        folder = Visit(path, join(root, *path) if path else root)
+        location = join(root, *path) if path else root
         try:
-            with files.reaching(folder.location, "list"):
+            with files.reaching(location, "list"):
                 entries = _entries(system, "/".join((base.rstrip("/"), *path)), follow_links)
         except SourceError as error:
-            return Visit(path, folder.location, problem=str(error))
+            return Visit(path, location, [], [], str(error))
+        folder = Visit(path, location, [], [])
         for name, is_folder in sorted(entries):
             if name and not name.startswith("."):
                 (folder.subfolders if is_folder else folder.files).append(name)

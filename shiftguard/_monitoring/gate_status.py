@@ -123,7 +123,7 @@ def read_gates(
     gate has its latest `runs`, or with 0, all of them.
     """
     gates = []
-    for folder in folders.walk(root, follow_links=True, keep=keep or (lambda path: True)):
+    for folder in folders.walk(root, follow_links=True, keep=keep):
         path = folder.path[:-1] if folder.path[-1:] == ("history",) else folder.path
         if folder.problem is not None:
             gates.append(GateStatus(path, folder.location, problems=(folder.problem,)))

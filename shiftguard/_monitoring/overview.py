@@ -117,20 +117,15 @@ def overview_dict(gates: Sequence[GateStatus], *, values: bool = True) -> dict[s
 def _why(timeline: GateTimeline, *, is_alone: bool = False) -> str:
     """Unless it stands alone, it repeats no cause that an open item gives."""
     gate, parts = timeline.gate, timeline.troubles()
-    last = gate.runs[-1:]
-    is_told = any(
-        item.latest.run is run or run.status == "pass" for item in gate.open for run in last
-    )
     if is_alone:
         parts += [x.latest.cause(values=timeline.values) for x in gate.open if not x.latest.run]
-    if is_alone or not is_told:
-        parts += [run.text for run in timeline.runs[-1:]]
-    promoted = [each for each in gate.between_runs if each.kind == "promoted"]
-    parts += [
-        told(each, values=timeline.values)
-        for each in promoted[-1:]
-        if all(each.recorded >= run.last_try.recorded for run in gate.runs)
-    ]
+    for last in gate.runs[-1:]:
+        is_told = any(item.latest.run is last or last.status == "pass" for item in gate.open)
+        if is_alone or not is_told:
+            parts.append(timeline.runs[-1].text)
+    for promoted in [each for each in gate.between_runs if each.kind == "promoted"][-1:]:
+        if all(promoted.recorded >= run.last_try.recorded for run in gate.runs):
+            parts.append(told(promoted, values=timeline.values))
     if gate.open:
         parts.append(f"{counted(len(gate.open), 'item')} still open.")
     return " ".join(filter(None, parts))

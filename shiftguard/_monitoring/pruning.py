@@ -33,7 +33,7 @@ def prune(
         needed.consult(gate.history)
     if "/" in files.filesystem(root)[1].rstrip("/"):  # A bucket has nothing beside it.
         needed.consult(files.follow(root, "../history"))
-    for folder in folders.walk(root, follow_links=False, keep=lambda path: True):
+    for folder in folders.walk(root, follow_links=False):
         location, why = folder.location, folder.problem
         if why is None:
             if storage.REPORT not in folder.files or _saved_at(location) > cutoff:

@@ -88,8 +88,7 @@ class Replay:
 
     def to_frame(self) -> pd.DataFrame:
         """One row per period. A measure that a period lacks is NaN."""
-        rows = [_row(*pair) for pair in zip(self.periods, self.reports, strict=True)]
-        return pd.DataFrame(rows, columns=list(_COLUMNS))
+        return pd.DataFrame(map(_row, self.periods, self.reports), columns=list(_COLUMNS))
 
     def suggest_policy(self, *, exclude: Iterable[str] = ()) -> Policy:
         """Limits that batches like these pass, and that a broken column does not.
@@ -323,8 +322,7 @@ def _with_trend(replay: Replay) -> Replay:
         skipped["periods before the last promotion"] = (
             "They were measured against another reference, so the trend leaves them out."
         )
-    full = _full(pairs[since:])
-    trend = find_trend(list(full), list(full.values()))
+    trend = find_trend(_full(pairs[since:]))
     if trend is None:
         count = len(_compared(pairs[since:]))
         skipped["trend"] = _too_few("Telling a break from drift", FEWEST_PERIODS, count)
@@ -379,16 +377,16 @@ def _row(period: str, report: Report) -> dict[str, Any]:
         "kind": report.kind,
         "reasons": ", ".join(dict.fromkeys(reason.code for reason in report.verdict.reasons)),
     }
-    if (shift := report.shift) is not None:
+    if shift := report.shift:
         row.update(auc=shift.auc.value, auc_low=shift.auc.low, auc_high=shift.auc.high)
         row["p_value"] = shift.p_value
         row["top_column"] = next((c for c, share in shift.importances.items() if share > 0), None)
-    if report.support is not None:
+    if report.support:
         row["unsupported"] = report.support.unsupported_fraction.value
-    if report.weights is not None:
+    if report.weights:
         row["effective_rows"] = report.weights.effective_sample_size
-    if report.performance is not None:
-        row["expected"] = report.performance.expected.value
-        if report.performance.observed is not None:
-            row["observed"] = report.performance.observed
+    if metric := report.performance:
+        row["expected"] = metric.expected.value
+        if metric.observed is not None:
+            row["observed"] = metric.observed
     return row

@@ -9,7 +9,7 @@ than one cycle cannot tell a season from drift.
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import combinations
 from typing import Literal
@@ -58,17 +58,16 @@ class TrendChange:
     after: float
 
 
-def find_trend(periods: Sequence[str], reports: Sequence[Findings]) -> Trend | None:
+def find_trend(by_period: Mapping[str, Findings]) -> Trend | None:
     """The clearest lasting change, or None where too few periods could be compared."""
-    periods, reports = periods[-_MOST_PERIODS:], reports[-_MOST_PERIODS:]
-    broken = np.array([report.shift is None for report in reports], dtype=float)
-    if broken[-_HELD:].all() and (broken == 0).sum() >= _HELD and len(reports) >= FEWEST_PERIODS:
-        start = np.flatnonzero(broken == 0)[-1] + 1
-        columns = tuple(name for problem in reports[start].problems for name in problem.columns)
-        evidence = f"From {periods[start]} on, no period could be compared with the reference."
-        return Trend("sudden", periods[start], columns, evidence)
-    periods = [period for period, skip in zip(periods, broken, strict=True) if not skip]
-    reports = [report for report in reports if report.shift is not None]
+    every = list(by_period)[-_MOST_PERIODS:]
+    periods = [period for period in every if by_period[period].shift is not None]
+    if len(every) >= FEWEST_PERIODS and len(periods) >= _HELD and periods[-1] not in every[-_HELD:]:
+        start = every[every.index(periods[-1]) + 1]
+        columns = tuple(name for problem in by_period[start].problems for name in problem.columns)
+        evidence = f"From {start} on, no period could be compared with the reference."
+        return Trend("sudden", start, columns, evidence)
+    reports = [by_period[period] for period in periods]
     if len(reports) < FEWEST_PERIODS:
         return None
     # Smaller batches lie farther from the reference by chance, so a change in volume is no drift.
@@ -82,8 +81,10 @@ def find_trend(periods: Sequence[str], reports: Sequence[Findings]) -> Trend | N
     alike.sort(key=lambda change: change.key[0] == _MISFIT or change.key[1] is None)
     first = alike[0]
     columns = tuple(dict.fromkeys(c.key[1] for c in alike if c.key[1] is not None))
-    kind: Literal["sudden", "gradual"] = "sudden" if first.sudden else "gradual"
-    return Trend(kind, periods[first.start], columns, _evidence(first, periods, columns))
+    start = periods[first.start]
+    return Trend(
+        "sudden" if first.sudden else "gradual", start, columns, _evidence(first, start, columns)
+    )
 
 
 def find_changes(series: dict[Key, Floats], least: float = _LEAST_CHANGE) -> list[TrendChange]:
@@ -182,19 +183,21 @@ def _series(reports: Sequence[Findings]) -> dict[Key, Floats]:
             for measure, value in measures.items():
                 series[measure, column.name][position] = value
     # Labels that have yet to arrive for some periods must not read as a change.
-    if len(priors := [r.priors.largest_change for r in reports if r.priors]) == len(reports):
-        series["the change in class shares", None] = np.array(priors)
-    if len(sizes := [r.concept.size for r in reports if r.concept]) == len(reports):
-        series["the size of the concept shift", None] = np.array(sizes)
+    of_labels = {
+        "the change in class shares": [x.priors.largest_change for x in reports if x.priors],
+        "the size of the concept shift": [x.concept.size for x in reports if x.concept],
+    }
+    for measure, values in of_labels.items():
+        if len(values) == len(reports):
+            series[measure, None] = np.array(values)
     return series
 
 
-def _evidence(change: TrendChange, periods: Sequence[str], columns: tuple[str, ...]) -> str:
+def _evidence(change: TrendChange, period: str, columns: Sequence[str]) -> str:
     measure, column = change.key
     subject = measure if column is None else f"{measure} in {quoted(column)}"
     before, after = np.clip([change.before, change.after], 0, 1)
     moved = f"{subject} {'rose' if after > before else 'fell'} from {before:.2f} to {after:.2f}"
-    period = periods[change.start]
     text = f"At {period}, {moved} and stayed." if change.sudden else f"From {period} on, {moved}."
     if others := [name for name in columns if name != column]:
         text += f" The change also shows in {listed(others)}."

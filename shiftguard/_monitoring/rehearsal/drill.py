@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import asdict, dataclass, fields, replace
-from functools import cached_property
+from dataclasses import dataclass, replace
+from functools import cache, cached_property
 from itertools import islice
 from zlib import crc32
 
@@ -71,8 +71,7 @@ class Drill:
 
     def to_frame(self) -> pd.DataFrame:
         """A row for each `column` and `fault`. `caught` is true for any `outcome` but "missed"."""
-        names = [each.name for each in fields(Planted)]
-        frame = pd.DataFrame(map(asdict, self.trials), columns=names)
+        frame = pd.DataFrame(map(vars, self.trials), columns=list(Planted.__annotations__))
         return frame.astype({"caught": bool, "is_steady": bool})
 
 
@@ -89,11 +88,14 @@ class Stage:
     #: Late labels are judged by themselves, and only findings about them count.
     is_of_labels: bool
 
+    def __post_init__(self) -> None:
+        self.sorts = cache(self._sorts)
+
     @cached_property
     def untouched(self) -> Verdict:
         return check_faults(self.reference, self.batch, self.options, self.policy)
 
-    def sorts(self, column: str | None) -> frozenset[str]:
+    def _sorts(self, column: str | None) -> frozenset[str]:
         """The sorts of column that it belongs to, which decide the faults that can strike it."""
         if column is None:
             return frozenset({"batch"})
@@ -117,10 +119,13 @@ class Stage:
 
     def outcome(self, column: str | None, fault: Fault) -> tuple[str, str | None] | None:
         """With the code of the check that caught it. None where the fault cannot strike."""
+        sorts = self.sorts(column)
+        if fault.strikes not in sorts:
+            return None
         # Each fault draws its own rows, so that drilling fewer columns changes no outcome.
         seed = crc32(f"{self.options.seed} {self.name} {column} {fault.name}".encode())
         name, rng = column or str(self.options.time), np.random.default_rng(seed)
-        site = Site(self.reference, self.batch, self.times, name, self.sorts(column), rng)
+        site = Site(self.reference, self.batch, self.times, name, sorts, rng)
         broken = fault.plant(site, fault.amount).reset_index(drop=True)
         share = _changed_share(self.batch, broken, column)
         if share < _LEAST_SHARE:
@@ -171,16 +176,14 @@ def run_drill(
     for place, column in enumerate([None, *columns], 1):
         progress(f"drill {place} of {len(columns) + 1}")
         own = label_stages if column == target else stages
-        sorts = own[0].sorts(column) if own else frozenset()
-        found = (_trial(own, column, fault) for fault in FAULTS if fault.strikes in sorts)
-        trials += filter(None, found)
+        trials += filter(None, (_trial(own, column, fault) for fault in FAULTS))
     return Drill(tuple(trials), tuple(sorted({each.name for each in (*stages, *label_stages)})))
 
 
 def _trial(stages: Sequence[Stage], column: str | None, fault: Fault) -> Planted | None:
     found = []
     for stage in stages:
-        if fault.strikes in stage.sorts(column) and (outcome := stage.outcome(column, fault)):
+        if outcome := stage.outcome(column, fault):
             found.append(outcome)
         if len(found) == 2 and found[0][0] == found[1][0]:
             break  # The third could not outvote these.

@@ -110,12 +110,12 @@ def _with_a_past(last: LivePeriod, first: int) -> range:
 def _drilled(table: TableView, asked: Any, skipped: dict[str, str]) -> list[str]:
     """The columns to drill, in the table's order. Of many, the label and a sample."""
     options = table.options
-    names = [name for name in table.columns if not is_unnamed(name)]
-    names = [name for name in names if name not in (options.time, *options.ignore)]
+    unchecked = (options.time, *options.ignore)
+    names = [name for name in table.columns if name not in unchecked and not is_unnamed(name)]
     if asked is None:
         count = max(_COLUMNS_TIMES_WIDTH // max(len(names), 1), _FEWEST_COLUMNS)
-        order = np.random.default_rng(options.seed).permutation(len(names))
-        asked = sorted((names[x] for x in order), key=lambda x: x != options.target)[:count]
+        shuffled = np.random.default_rng(options.seed).permutation(names)
+        asked = sorted(shuffled, key=lambda name: name != options.target)[:count]
     asked = [asked] if isinstance(asked, str) else list(map(str, asked))
     if unknown := [name for name in asked if name not in names]:
         raise InputError(
