@@ -5,7 +5,6 @@ It reads a table and adds to a ledger, and writes nothing.
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import replace
 from functools import cache, partial
 
@@ -15,14 +14,12 @@ from shiftguard._core.results.faults import FEWEST_PERIODS
 from shiftguard._core.results.verdict import Action, Reason
 from shiftguard._gate import judge, training, watch, window_notes
 from shiftguard._gate.findings import blocking, places_of, unanswered
+from shiftguard._gate.judge import Audit
 from shiftguard._gate.ledger import Standing
 from shiftguard._gate.live import LivePeriod
 from shiftguard._gate.memory import Judgement, changed_columns
 from shiftguard._gate.notes import Notes, of_matured_labels
 from shiftguard._report.report import Report
-
-#: Gives what an audit finds in a period.
-Audit = Callable[[LivePeriod], list[Reason]]
 
 _REJECTED = Reason("rejected", "A person rejected this period, and it has not been mended since.")
 _AFTER_REJECTION = (
@@ -138,19 +135,19 @@ class Checker:
         first = as_of if period.ledger.first is None else period.ledger.first
         seen = standing.judged.as_of if standing.judged else first - 1
         if period.final(as_of) != period.final(min(seen, as_of - 1)):
-            self._judge_new_labels(period)
+            self._judge_new_labels(period, audit)
             return
         changed = period.changed_labels(as_of)
         if _needs_comparison(standing, changed):
-            judged = judge.compared_labels(period, as_of, self.said)[1]
+            judged = judge.compared_labels(period, as_of, self.said, audit)[1]
         else:
             judged = judge.judged_labels(period, as_of, audit(period))[0]
         self._learn(_merged(standing, judged, changed))
 
-    def _judge_new_labels(self, period: LivePeriod) -> None:
+    def _judge_new_labels(self, period: LivePeriod, audit: Audit) -> None:
         said, name = self.said, period.name
         period.table.options.announce(f"Judging the labels of {name}")
-        report, judged, reasons = judge.compared_labels(period, self.as_of, said)
+        report, judged, reasons = judge.compared_labels(period, self.as_of, said, audit)
         self._learn(judged)
         updates = [each for each in report.verdict.reasons if each.action == Action.UPDATE]
         action = "pass" if report.performance else "not judged"

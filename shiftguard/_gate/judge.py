@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from bisect import bisect_right
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import replace
 from itertools import groupby
 from typing import Any
@@ -22,6 +22,8 @@ from shiftguard._report.report import Report
 
 #: What an audit found in each period.
 Audited = dict[LivePeriod, list[Reason]]
+#: Gives that for one period, and runs the audit only once it is called.
+Audit = Callable[[LivePeriod], list[Reason]]
 
 #: These reasons say that a period could not be compared, and not that it is broken.
 _UNCOMPARED = ("too_few_rows", "too_few_groups", "not_checked")
@@ -78,13 +80,15 @@ def compared_rows(
 
 
 def compared_labels(
-    period: LivePeriod, as_of: int, said: Notes
+    period: LivePeriod, as_of: int, said: Notes, audited: Audit
 ) -> tuple[Report, Judgement, list[Reason]]:
     """The report on a period's final labels, their judgement, and the reasons behind it."""
     report = compare(period, Notes(), as_of)
     reasons = [*blocking(report.verdict.reasons), *report.verdict.notices]
-    if report.performance is None or blocking(reasons):
-        reasons += audit_alone(period, as_of)
+    # With a short past, a comparison takes broken labels for a changed relation. An audit also
+    # has the later periods to go by.
+    if report.performance is None or report.verdict.action.reaches("update"):
+        reasons += audited(period)
     judged, reasons = judged_labels(period, as_of, reasons)
     if report.quarantine and _of_labels(period, report.quarantine.reasons):
         judged = _with_quarantine(period, judged, report, said)

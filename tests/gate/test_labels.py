@@ -6,7 +6,16 @@ import pytest
 
 import shiftguard as sg
 from shiftguard._gate.recording import record_answer
-from tests.gate.weeks import ROWS, gate_in, inverted, orders, start, week_of, weeks_in
+from tests.gate.weeks import (
+    ROWS,
+    gate_in,
+    inverted,
+    orders,
+    start,
+    week_of,
+    weeks_in,
+    with_sentinel,
+)
 
 TABLE = orders(14)
 INVERTED = inverted(TABLE, [8])
@@ -153,3 +162,11 @@ def test_labels_that_held_against_broken_ones_are_judged_again_after_a_backfill(
     assert "7 periods 2024-02-19 to 2024-04-01" in notice.message
     gate.allow(start(16), reason="Go on without those labels.")
     assert not set(weeks_in(gate.training_rows(table)[0])) & set(range(7, 14))
+
+
+@pytest.mark.parametrize("broken", [[6], []])
+def test_labels_with_only_five_sound_periods_before_them_are_judged_too(tmp_path, broken):
+    gate = late_gate(tmp_path, label_delay="10D", window="8W")
+    report = gate.check(inverted(with_sentinel(TABLE, [4]), broken), start(8))
+    assert report.holds() != bool(broken)
+    assert ("labels of 2024-02-12" in report.verdict.reasons[0].message) == bool(broken)

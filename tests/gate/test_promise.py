@@ -4,7 +4,7 @@ No row with a planted fault is handed over unless that fault was allowed, and no
 lost without a word. Most histories run with checks that know the planted faults, so that a failure
 is the ledger's, and a history takes a fraction of a second. A few run with the real checks.
 
-For a long search, set HISTORIES to some thousands.
+For a long search, set HISTORIES to some thousands, or REAL_HISTORIES to some dozens.
 """
 
 import os
@@ -246,7 +246,10 @@ class WithKnowingChecks(Promise):
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("machine", "histories"),
-    [(WithKnowingChecks, int(os.environ.get("HISTORIES", "12"))), (Promise, 2)],
+    [
+        (WithKnowingChecks, int(os.environ.get("HISTORIES", "12"))),
+        (Promise, int(os.environ.get("REAL_HISTORIES", "2"))),
+    ],
 )
 def test_only_judged_or_allowed_rows_are_handed_over_and_none_is_lost_unsaid(machine, histories):
     class Ending(machine):
