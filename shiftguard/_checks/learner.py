@@ -148,8 +148,7 @@ class Learner:
         self._is_certain = np.array([each.is_certain for each in families])
         self._has_habits = trusts_past & ~self._is_certain
         self._given = np.hstack([family.values for family in families])
-        chance = np.hstack([np.broadcast_to(each.chance, each.values.shape) for each in families])
-        levelled = np.hstack([_across_change(each.values, each.since) for each in families])
+        levelled, chance = map(np.hstack, zip(*map(_across_change, families), strict=True))
         self._is_known = np.isfinite(levelled) & np.isfinite(chance)
         self._chance = np.where(self._is_known, chance, 0)
         self._values = without_rhythms(calendar, np.where(self._is_known, levelled, np.nan))
@@ -397,16 +396,21 @@ def _peaks_of_runs(scores: Floats) -> Floats:
     return peaks
 
 
-def _across_change(values: Floats, since: int) -> Floats:
-    """Move the periods before a lasting change to the level of those just after it.
+def _across_change(family: Family) -> tuple[Floats, Floats]:
+    """Its values and their chance. Those before a lasting change are moved to the level after it.
 
     The change may have come in the middle of its first period, so that one sets the level only
     while there is no other.
     """
+    values, since = family.values, family.since
+    chance = np.broadcast_to(family.chance, values.shape).astype(float)
     if since == 0:
-        return values
+        return values, chance
     first = min(since + 1, len(values) - 2)
-    old, new = values[:since], values[:-1][first : first + 3]
+    after = slice(first, min(first + _STRETCH, len(values) - 1))
+    old, new = values[:since], values[after]
     old_level, new_level = (_medians(each, np.isfinite(each)) for each in (old, new))
     moved = old + np.where(np.isfinite(new).any(axis=0), new_level - old_level, np.nan)
-    return np.vstack([moved, np.full_like(values[since:first], np.nan), values[first:]])
+    # So few periods give only a rough level.
+    chance[after.stop :] += _medians(chance[after], np.isfinite(new)) / len(new)
+    return np.vstack([moved, np.full_like(values[since:first], np.nan), values[first:]]), chance

@@ -258,3 +258,11 @@ def test_some_old_rows_under_new_dates_block_unless_every_period_has_them(seed, 
     once = pd.concat([table, again[weeks(again) == 12]])
     assert blocks(*last(once), every="7D") == [("stale",)]
     assert blocks(*last(pd.concat([table, again])), every="7D") == []
+
+
+def test_a_key_that_is_partly_loaded_twice_or_null_blocks_a_dated_table():
+    table = orders(13 * 7)
+    reference, batch = last(table.assign(ticket=[f"T-{row:06}" for row in table.index]))
+    assert blocks(reference, batch, key="ticket") == []
+    for broken in (pd.concat([batch, batch[:45]]), some(batch, 0.3, ticket=None)):
+        assert blocks(reference, broken, key="ticket") == [("changed_form", "ticket")]

@@ -47,7 +47,7 @@ def sentinels(scene: Scene) -> Iterator[Watch]:
                 rows, scene.rows, least, direction=1, since=feature.since, is_certain=True
             )
             also = [scene.batch, *np.flatnonzero(rows > _LEAST_SENTINEL * scene.rows)]
-            yield Watch(partial(_sentinel, value, bool(is_routine)), feature, family, also)
+            yield Watch(partial(_sentinel, value), feature, family, also)
 
 
 @once
@@ -101,7 +101,7 @@ def _stands_alone(
     )
 
 
-def _sentinel(value: float, is_routine: bool, look: Look) -> Iterator[Sign]:
+def _sentinel(value: float, look: Look) -> Iterator[Sign]:
     feature, column = look.feature, look.column
     rows, present = (look.values == value).sum(), column.incoming_counts.sum()
     is_new = not column.reference_counts[column.distinct == value].any()
@@ -127,7 +127,8 @@ def _sentinel(value: float, is_routine: bool, look: Look) -> Iterator[Sign]:
         values=(shown,),
         evidence=look.history(f"rows that hold {quoted(shown)}", shares),
     )
-    yield Sign(mark, feature.holding(value) if is_routine else None)
+    # A code that the past holds too may have come with a kind of row that has grown.
+    yield Sign(mark, None if is_new else feature.holding(value))
 
 
 def tails(scene: Scene) -> Iterator[Watch]:

@@ -54,6 +54,8 @@ Sides = tuple[Cells, Cells]
 _DEEPEST = 4
 #: A key or a group with fewer values than this is a label, of no particular form.
 _LEAST_IDS = 30
+#: Every row should have a key. Rows in no group, such as those of guests, come and go.
+_NULL_RISE = {"key": 0.1, "group": 0.5}
 _HAVE_A_FORM = ("number", "text", "time")
 
 
@@ -82,10 +84,14 @@ class Context:
     def since_change(self, name: str) -> Context:
         return replace(self, reference=self.reference[self.recent[name]], recent={})
 
-    def repeats(self, tallies: forms.Tallies, incoming: Cells) -> Iterator[str]:
+    def repeats(
+        self, tallies: forms.Tallies, incoming: Cells, *, is_key: bool = False
+    ) -> Iterator[str]:
         """`forms.repeats` of a column, which has to tell copies of a row from different rows."""
 
         def distinct_rows() -> int:
+            if self.options.time is not None and is_key:
+                return tallies[1].rows  # Nobody resamples a dated table that has a key.
             names = [name for name in self.incoming if name not in self.options.ignore]
             return len(pd.unique(fingerprints(self.incoming, names)[~incoming.nulls]))
 
@@ -272,7 +278,7 @@ def _align_record(
 
 def _role_flaws(role: str, sides: Sides, context: Context) -> Iterator[str]:
     before, after = (side.nulls.mean() for side in sides)
-    if after > before + 0.5:
+    if after > before + _NULL_RISE[role]:
         yield f"is null in {percent(after)} of the incoming rows, against {percent(before)}"
     holds = sides[0].holds
     if holds != sides[1].holds or holds not in _HAVE_A_FORM:
@@ -281,7 +287,7 @@ def _role_flaws(role: str, sides: Sides, context: Context) -> Iterator[str]:
     if len(tallies[0].values) >= _LEAST_IDS:
         yield from forms.flaws(tallies, marker, are_periods=role == "group")
     if role == "key" and not marker.is_time:
-        yield from context.repeats(tallies, sides[1])
+        yield from context.repeats(tallies, sides[1], is_key=True)
 
 
 def _has_words(cells: Cells) -> bool:
