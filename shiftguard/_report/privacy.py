@@ -13,8 +13,8 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
+from shiftguard._checks import CHECKS
 from shiftguard._compare.policy.decide import decide
-from shiftguard._compare.policy.limits import checks
 from shiftguard._compare.policy.segment_rules import judged_segments
 from shiftguard._core.errors import ShiftguardError
 from shiftguard._core.phrases import listed, percent, quoted, sentence, without_cells
@@ -121,7 +121,7 @@ def bare_sentence(code: str, columns: Sequence[str]) -> str:
     """What a reason with this code says, in words that quote no data."""
     words = _WORDS.get(code)
     if words is None:
-        check = checks().get(code)
+        check = CHECKS.get(code)
         words = check.summary if check else f"the check {quoted(code)} has a finding"
     return sentence(f"in {listed(columns)}, {words}" if columns else words)
 
@@ -177,7 +177,7 @@ def _change(column: ColumnChange) -> str:
 
 
 def _sign(mark: Mark) -> str:
-    check = checks().get(mark.measure)
+    check = CHECKS.get(mark.measure)
     if check is None:
         return mark.measure
     if check.is_of_batch and mark.column:

@@ -264,5 +264,5 @@ def test_a_key_that_is_partly_loaded_twice_or_null_blocks_a_dated_table():
     table = orders(13 * 7)
     reference, batch = last(table.assign(ticket=[f"T-{row:06}" for row in table.index]))
     assert blocks(reference, batch, key="ticket") == []
-    for broken in (pd.concat([batch, batch[:45]]), some(batch, 0.3, ticket=None)):
+    for broken in (pd.concat([batch, batch[::10]]), some(batch, 0.3, ticket=None)):
         assert blocks(reference, broken, key="ticket") == [("changed_form", "ticket")]

@@ -9,6 +9,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import replace
 
+from shiftguard._checks import CHECKS
 from shiftguard._compare.policy import segment_rules
 from shiftguard._compare.policy.fault_rules import as_reason, aside, failed_marks, fault_reasons
 from shiftguard._compare.policy.label_rules import (
@@ -16,7 +17,7 @@ from shiftguard._compare.policy.label_rules import (
     label_reasons,
     reweight_next_step,
 )
-from shiftguard._compare.policy.limits import Limits, checks
+from shiftguard._compare.policy.limits import Limits
 from shiftguard._compare.policy.notices import graded
 from shiftguard._core.options import LEAST_ROWS, too_few_rows
 from shiftguard._core.phrases import listed, p_value, percent, quoted
@@ -101,7 +102,7 @@ def _verdict(policy: Limits, findings: Findings, found: list[Reason], otherwise:
 
 def is_fault(reason: Reason, findings: Findings) -> bool:
     """Whether it says that the batch is broken, rather than that it has drifted."""
-    codes = {"too_few_rows", *checks(), *(problem.code for problem in findings.problems)}
+    codes = {"too_few_rows", *CHECKS, *(problem.code for problem in findings.problems)}
     return reason.action == Action.BLOCK and reason.code in codes
 
 
@@ -130,8 +131,8 @@ def _next_step(policy: Limits, findings: Findings, worst: Reason) -> str:
         return segment_rules.segment_next_step(policy, findings, decide, worst)
     if worst.action == Action.REWEIGHT:
         return reweight_next_step(findings)
-    if worst.code not in _NEXT_STEPS and worst.code in checks():
-        return checks()[worst.code].next_step
+    if worst.code not in _NEXT_STEPS and worst.code in CHECKS:
+        return CHECKS[worst.code].next_step
     return _NEXT_STEPS.get(worst.code, _MEND_BATCH)
 
 

@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator
 from difflib import get_close_matches
 
+from shiftguard._checks import CHECKS
 from shiftguard._compare.policy.freshness import stale
-from shiftguard._compare.policy.limits import Limits, checks
+from shiftguard._compare.policy.limits import Limits
 from shiftguard._compare.policy.notices import graded
 from shiftguard._core.phrases import percent, quoted, sentence
 from shiftguard._core.results.faults import Mark
@@ -45,7 +46,7 @@ def fault_reasons(policy: Limits, findings: Findings) -> list[Reason]:
             is_harmless=mark.is_harmless and not is_users,
             is_certain=mark.is_certain or is_users,
         )
-        if not _is_explained(reason, found, checks()[mark.measure].is_indirect and not is_users):
+        if not _is_explained(reason, found, CHECKS[mark.measure].is_indirect and not is_users):
             found.append(reason)
             if not mark.column and reason.action == Action.BLOCK:
                 break  # A fault of the rows themselves shows in every column.
@@ -75,13 +76,12 @@ def failed_marks(policy: Limits, findings: Findings, action: Action) -> list[Mar
     """Those that are past their limits, in the order in which the checks explain each other."""
     limits = policy.in_force(findings)
     marks = [mark for mark in findings.marks if _fails(policy, limits, findings, mark)]
-    order = list(checks()) if marks else []
-    marks = [x for x in marks if x.measure in order and checks()[x.measure].action == action]
-    return sorted(marks, key=lambda mark: order.index(mark.measure))
+    codes = [code for code, check in CHECKS.items() if check.action == action]
+    return [mark for code in codes for mark in marks if mark.measure == code]
 
 
 def as_reason(limits: Limits, mark: Mark) -> Reason:
-    check, message = checks()[mark.measure], mark.description
+    check, message = CHECKS[mark.measure], mark.description
     limit = _limit(limits, mark)
     if limit is not None and mark.value <= limit:
         limit = None  # The check found it by itself.
@@ -147,11 +147,8 @@ def _past_column_limits(limits: Limits, findings: Findings) -> Iterator[Reason]:
     for column in findings.shift.columns if findings.shift else ():
         for measure, limit in limits.column_limits.get(column.name, {}).items():
             is_clear = column.p_value < limits.alpha or measure in _UNTESTED_MEASURES
-            if (
-                measure in _MEASURE_WORDS
-                and is_clear
-                and (observed := getattr(column, measure)) > limit
-            ):
+            observed = getattr(column, measure) if measure in _MEASURE_WORDS else 0
+            if is_clear and observed > limit:
                 message = (
                     f"{quoted(column.name)} is past its limit: {_MEASURE_WORDS[measure]} is "
                     f"{observed:.2f}, and the limit {limit:.2f}{aside(column)}."

@@ -9,6 +9,7 @@ from datetime import timedelta
 from numbers import Real
 from typing import Any, Self
 
+from shiftguard._checks import CHECKS
 from shiftguard._core.durations import parse_every, seconds_in
 from shiftguard._core.errors import InputError
 from shiftguard._core.phrases import quoted
@@ -153,13 +154,6 @@ _NO_LIMITS = ("severity", "may_be_constant", "chosen")
 LIMITS = tuple(each.name for each in fields(Limits) if each.name not in _NO_LIMITS)
 
 
-def checks() -> dict[str, Any]:
-    """Each `Check` by its code. They load NumPy, which reading a policy or a report must not."""
-    from shiftguard._checks import CHECKS
-
-    return CHECKS
-
-
 def switched_off(policy: Limits) -> list[str]:
     """The blocking checks whose limits no batch can pass, as a message names them."""
     ends = {
@@ -202,14 +196,14 @@ def _largest(measure: str) -> float:
 
 def _checked_column_limits(limits: object) -> dict[str, dict[str, float]]:
     def are_known(measures: Iterable[str]) -> bool:
-        return all(name in (*_DESCRIPTIVE, *_SHARES) or name in checks() for name in measures)
+        return all(name in (*_DESCRIPTIVE, *CHECKS) for name in measures)
 
     if not isinstance(limits, Mapping) or not all(
         isinstance(measures, Mapping) and are_known(measures) for measures in limits.values()
     ):
         raise InputError(
             f"column_limits={limits!r} must be {{column: {{measure: limit}}}}, with measures "
-            f"among: {', '.join([*_DESCRIPTIVE, *checks()])}."
+            f"among: {', '.join([*_DESCRIPTIVE, *CHECKS])}."
         )
     return {
         str(column): {
@@ -231,7 +225,7 @@ def _checked_severity(severity: object) -> dict[str, str]:
                 f"severity cannot name {code!r}. It means that the batch could not be checked, or "
                 "was rejected, and that always blocks."
             )
-        known = [*(name for name in checks() if name != "shift"), *_OTHER_FINDINGS]
+        known = [*(name for name in CHECKS if name != "shift"), *_OTHER_FINDINGS]
         if code not in known:
             raise InputError(f"severity names the unknown code {code!r}. Use: {', '.join(known)}.")
     return dict(severity)
