@@ -52,12 +52,14 @@ class Correlations:
     @classmethod
     def of(cls, scene: Scene, variables: list[Variable]) -> Correlations:
         owners = np.repeat(np.arange(len(variables)), [len(each.terms) for each in variables])
-        terms, present = np.vstack([each.terms for each in variables]), _presence(variables)
+        terms = np.vstack([each.terms for each in variables])
+        present = _presence(variables)
         found, rows, varied = [], [], []
         for period in scene.slices:
             known = present[:, period]
             rows.append(np.maximum(known @ known.T, 1))
-            counts, known = rows[-1].diagonal()[owners], known[owners]
+            counts = rows[-1].diagonal()[owners]
+            known = known[owners]
             centred = terms[:, period] * known
             centred = (centred - (centred.sum(axis=1) / counts)[:, None]) * known
             products = (centred @ centred.T) / rows[-1][owners][:, owners]

@@ -24,7 +24,8 @@ _BAR_LABELS = {"<": "under {}", ">": "over {}", "more decimals": "more decimals"
 
 
 def with_evidence(mark: Mark, scene: Scene, samples: Samples) -> Mark:
-    past, batch = mark.evidence.past if mark.evidence else None, samples[1]
+    past = mark.evidence.past if mark.evidence else None
+    batch = samples[1]
     feature, profile = _feature_of(mark, scene), None
     if feature is not None and mark.measure not in _UNCHARTED:
         profile = _profile(mark, feature, scene, samples)
@@ -55,7 +56,8 @@ def _feature_of(mark: Mark, scene: Scene) -> Feature | None:
 
 
 def _profile(mark: Mark, feature: Feature, scene: Scene, samples: Samples) -> Profile:
-    faulty, is_incoming = None, np.arange(len(feature.sample)) >= scene.reference_rows
+    faulty = None
+    is_incoming = np.arange(len(feature.sample)) >= scene.reference_rows
     # After a lasting change, the older rows hold values that the column no longer has.
     is_before = ~is_incoming
     is_before[: scene.reference_rows] = scene.timing.recent_rows().get(mark.column, True)

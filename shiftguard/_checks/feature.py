@@ -96,7 +96,8 @@ class Feature:
         Where rows share values, periods differ as much as periods of fewer rows would.
         """
         periods, levels, rows = self.cells
-        shares, keys = rows / self.present[periods], periods * len(self.totals) + levels
+        shares = rows / self.present[periods]
+        keys = periods * len(self.totals) + levels
         earlier = np.searchsorted(keys, keys - len(self.totals))
         shares_before = shares[earlier] * (keys[earlier] == keys - len(self.totals))
         within, across = (

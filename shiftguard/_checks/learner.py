@@ -286,7 +286,8 @@ class Learner:
 
         A level wanders off with the root of time, so misses are recorded as for one step ahead.
         """
-        values, steps = self._values[: len(baseline)], self._steps[: len(baseline), None]
+        values = self._values[: len(baseline)]
+        steps = self._steps[: len(baseline), None]
         away = np.abs(steps - self._steps[period])
         nearest = np.where(baseline, away, np.inf).min(axis=0)
         even = baseline / np.maximum(baseline.sum(axis=0), 1)

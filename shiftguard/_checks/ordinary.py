@@ -42,7 +42,8 @@ def limits_on_faults(scene: Scene, found: list[Judged], period: int, least_rise:
             room = room if standing.is_unusual else min(room, 0)
             limits["min_rows"] = int(volume.sizes(scene)[period] * np.exp(room))
         elif watch.describe is nulls.describe_rise and watch.feature is not None:
-            name, most = watch.feature.name, as_share(standing.expected[0] + standing.reach[0])
+            name = watch.feature.name
+            most = as_share(standing.expected[0] + standing.reach[0])
             if ("null_rise", name) not in failed:  # A shift may have excused more.
                 most = max(most, np.isnan(scene.values_in(watch.feature, period)).mean())
             rise = float(most) - nulls.reference_share(scene, watch.feature)
@@ -63,7 +64,8 @@ def limits_on_drift(
     scene: Scene, auc: float, learned: Mapping[str, float], defaults: Mapping[str, float]
 ) -> tuple[dict[str, float], tuple[PastValues, ...]]:
     """With the past that the report draws. `learned` holds what the steps on labels found."""
-    aucs, sizes = _past_aucs(scene), volume.sizes(scene)
+    aucs = _past_aucs(scene)
+    sizes = volume.sizes(scene)
     limits = {"max_auc": drift_limit(aucs, defaults["max_auc"]), **NO_LIMITS_ON_WEIGHTS}
     limits |= {name: min(max(limit, defaults[name]), 1.0) for name, limit in learned.items()}
     return limits, (
@@ -108,7 +110,8 @@ def _past_aucs(scene: Scene) -> Floats:
     """About how well a classifier would tell each past period from the others: a linear one's."""
     features = [each for each in scene.having("feature") if not each.since]
     periods, sizes = scene.slices[:-1], scene.rows[:-1]
-    others, squared = _longer_sides(sizes), np.zeros(len(periods))
+    others = _longer_sides(sizes)
+    squared = np.zeros(len(periods))
     for block in in_blocks(features):
         is_null = np.isnan([each.values for each in block])
         terms = np.vstack([*map(terms_of, block), is_null[is_null.any(axis=1)]])

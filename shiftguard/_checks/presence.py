@@ -33,7 +33,8 @@ def presences_of(
     rows = np.array([[side[name] for name in names] for side in counts])
     odds = _usual_odds(*rows)
     # What counts as one draw: a row, or else a group, since its rows come and go together.
-    draws, totals = rows, np.array([rows[0].sum(), round(odds * rows[0].sum())])
+    draws = rows
+    totals = np.array([rows[0].sum(), round(odds * rows[0].sum())])
     if (group := options.group) not in (None, column):
         draws = np.array([_groups_holding(s, column, group, names) for s in samples])
         totals = np.array([sample[group].nunique(dropna=False) for sample in samples])

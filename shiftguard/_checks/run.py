@@ -78,7 +78,8 @@ def run_checks(scene: Scene, finders: Sequence[Finder] = ALL) -> list[Judged]:
 
     found = []
     for period in range(len(scene.rows)):
-        is_unusual, standings = np.zeros(0, dtype=bool), {}
+        is_unusual = np.zeros(0, dtype=bool)
+        standings = {}
         if learner is not None:
             ruling = learner.judge(period)
             is_unusual = ruling.scores > 1
@@ -123,7 +124,8 @@ class _Faults:
         return faulty
 
     def baseline(self, watch: Watch, period: int) -> Mask:
-        order, subject = np.arange(len(self._scene.rows)), _subject(watch)
+        order = np.arange(len(self._scene.rows))
+        subject = _subject(watch)
         is_before = self._scene.before[period] > 0
         since = watch.feature.since if watch.feature else 0
         if since and period > since:

@@ -44,7 +44,8 @@ def lay_out(
     **settings: Any,
 ) -> Scene:
     """`settings` are the scene's other fields."""
-    past, reference_rows = timing.past, len(samples[0])
+    past = timing.past
+    reference_rows = len(samples[0])
     judged_sides = samples if judges_all else samples[1:]
     labels = [
         x
@@ -59,7 +60,8 @@ def lay_out(
     before, batch = (_drawn(keys, side) for side in np.split(all_rows, [reference_rows]))
 
     places: Places | None = before
-    periods, times = np.zeros(len(before), np.intp), None
+    periods = np.zeros(len(before), np.intp)
+    times = None
     if past is not None:
         past = past if judges_all else _after_lasting_change(past, timing)
         periods, places = past.period_of_row, past.positions
@@ -70,7 +72,8 @@ def lay_out(
     binned = {each.name: each for each in prepared.table.columns} if prepared.table else {}
     for name, kind, sampled in columns:
         drawn = kind.read(past.rows[name]) if past and places is None else None
-        role, since = _role(name, kind, timing, options), timing.first_period(name)
+        role = _role(name, kind, timing, options)
+        since = timing.first_period(name)
         for place, part, part_kind in kind.parts():
             sample, column = sampled[place], binned.get(name)
             values = np.append(sample[places] if drawn is None else drawn[place], sample[batch])

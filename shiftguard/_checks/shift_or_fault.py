@@ -79,7 +79,8 @@ def others_follow(look: Look, leaning: Any) -> bool | None:
     scene, period = look.scene, look.period
     is_known = np.isfinite(leaning)
     is_past = is_known & look.baseline[scene.periods]
-    rows, features = is_past.sum(), scene.having("feature")
+    rows = is_past.sum()
+    features = scene.having("feature")
     if not features or rows < 2 or not leaning[is_past].std():
         return None
     block = features.index(look.feature) // BLOCK if look.feature in features else 0
@@ -104,7 +105,8 @@ def others_follow(look: Look, leaning: Any) -> bool | None:
     unexplained = (moves[:, 1] - share * moves[:, 0])[look.baseline & (counts > 0)]
     error = np.sqrt(max(variance, np.mean(unexplained**2)))
 
-    expected, followed = share * abs(moved), followed * np.sign(moved)
+    expected = share * abs(moved)
+    followed = followed * np.sign(moved)
     if followed > expected / 2:
         return True if expected > 0 and followed > _CLEAR * error else None
     can_tell = scene.past is not None or share > _CLOSE

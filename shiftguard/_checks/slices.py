@@ -42,7 +42,8 @@ def slice_holding(look: Look, rows: Mask) -> Slice | None:
             values = look.scene.values_in(feature, look.period)
             middle = np.sort(values[rows])[rows.sum() // 2]
             if np.mean(values[rows] == middle) >= _NEARLY_ALL and np.mean(values == middle) < best:
-                best, found = np.mean(values == middle), Slice(feature, float(middle))
+                best = np.mean(values == middle)
+                found = Slice(feature, float(middle))
     return found
 
 

@@ -49,12 +49,14 @@ def slots_of(scene: Scene) -> Slots | None:
     """None without past periods, or for a batch that is longer than they are."""
     if (past := scene.past) is None or scene.times is None or past.periods.covered > 1:
         return None
-    count, starts = len(scene.rows), past.calendar.starts
+    count = len(scene.rows)
+    starts = past.calendar.starts
     alike = np.broadcast_to(np.eye(_EQUAL_SLOTS), (count, _EQUAL_SLOTS, _EQUAL_SLOTS))
     if past.periods.batch is None:
         return Slots((scene.progress * _EQUAL_SLOTS).astype(np.intp), alike, None, 0)
     lengths = np.append(past.periods.ends, past.periods.batch[1]) - starts
-    length, phases = lengths.max() / _EQUAL_SLOTS, alike
+    length = lengths.max() / _EQUAL_SLOTS
+    phases = alike
     if past.calendar.are_timestamps and lengths.max() >= 4 * HOUR:
         length = next(
             (x for x in (HOUR, 3 * HOUR, 6 * HOUR) if lengths.max() <= x * _MOST_SLOTS), DAY

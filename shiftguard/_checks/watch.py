@@ -78,7 +78,8 @@ class Look:
     def column(self) -> Column:
         """The feature's counts, with the baseline as the reference and this period as the batch."""
         feature, scene = self.feature, self.scene
-        is_batch, column = self.period == scene.batch, feature.column
+        is_batch = self.period == scene.batch
+        column = feature.column
         if is_batch and self.baseline[:-1].all():
             return column
         before = feature.values[self.baseline[scene.periods]]

@@ -95,7 +95,8 @@ class _Audit:
         self.markers = encoded.prepared.markers
         counted = take_census(encoded.inputs, encoded.prepared)
         scene = scene_of(encoded, self.policy, counted, judges_all=True)
-        found, starts = run_checks(scene), encoded.timing.past.calendar.starts
+        found = run_checks(scene)
+        starts = encoded.timing.past.calendar.starts
         for period, number in enumerate(self.grid.numbers(as_moments(starts)).tolist()):
             if number in lot:
                 yield (

@@ -40,10 +40,8 @@ def take_census(inputs: Inputs, prepared: Prepared) -> Counted:
     target, bounds = str(options.target), None
     if inputs.has_continuous_target and target in incoming.columns:
         bounds = wild_bounds(reference[target])
-    shared, rate = (
-        [name for name in content if name in incoming],
-        _KEPT_HASHES / inputs.incoming.side.rows,
-    )
+    shared = [name for name in content if name in incoming]
+    rate = _KEPT_HASHES / inputs.incoming.side.rows
     tally = partial(_tally, shared, rate, target, bounds)
     parts = [tally(incoming)] if inputs.incoming.is_whole else list(inputs.incoming.side.map(tally))
     kept, sums, wild = zip(*parts, strict=True)

@@ -43,7 +43,8 @@ def flag_rows(
         in_reference = np.zeros(table.reference_rows, bool)
         masks.append(np.append(in_reference, unseen(sample[options.target])))
         rows = (Condition(options.target, "in", tuple(unseen.labels)),)
-        words, context = "labels that the reference lacks", [x.name for x in table.columns]
+        words = "labels that the reference lacks"
+        context = [x.name for x in table.columns]
         regions.append(make_region(rows, words, (options.target,), masks[-1], sample, context))
 
     flagger = _Flagger(Scorer.of(domain, options), holes.boxes, options.target, unseen)
@@ -54,7 +55,8 @@ def flag_rows(
         ]
     if incoming.is_whole:
         inside, totals = flagger.sum_up([m[table.reference_rows :] for m in masks], len(sample))
-        flags, keys = pd.Series(inside, sample.index, name="unsupported"), incoming.keys(options)
+        flags = pd.Series(inside, sample.index, name="unsupported")
+        keys = incoming.keys(options)
     else:
         options.announce(f"Scoring {incoming.side.rows:,} incoming rows")
         scored = incoming.side.score("unsupported", flagger.flag, options.key)

@@ -27,9 +27,12 @@ def without_faulty_rows(
     inputs: Inputs, first: Findings, policy: Limits, measure: Callable[[Inputs], Findings]
 ) -> Findings | None:
     """The findings on the sound rows. None unless few enough are faulty, and the rest holds."""
-    incoming, findings, blamed = inputs.incoming, first, Blamed(())
+    incoming = inputs.incoming
+    findings = first
+    blamed = Blamed(())
     reasons: list[Reason] = []
-    faulty, count = first.faulty, first.faulty_rows or 0
+    faulty = first.faulty
+    count = first.faulty_rows or 0
     if not 0 < count <= policy.max_faulty * incoming.side.rows or first.support is None:
         return None
     for _ in range(_ROUNDS):
@@ -52,7 +55,8 @@ def without_faulty_rows(
             break
     else:
         return None
-    share, known = count / incoming.side.rows, None if blamed.has_unsupported else selectors
+    share = count / incoming.side.rows
+    known = None if blamed.has_unsupported else selectors
     quarantine = Quarantine(count, share, tuple(reasons), rule_of(known) if known else None, known)
     assert findings.support is not None
     unsupported = first.support.unsupported

@@ -38,7 +38,8 @@ class Drawn:
     def of_rows(cls, rows: pd.DataFrame, population: int) -> Drawn:
         """Rows that have been read already, and stand for a table of `population` rows."""
         side = Side(PandasSource(rows))
-        side.rows, side.source.population = len(rows), population
+        side.rows = len(rows)
+        side.source.population = population
         return cls(side, rows)
 
     @property

@@ -61,7 +61,9 @@ class _StoredColumn:
     """One column as its table holds it, before it was read."""
 
     def __init__(self, table: Side, name: str, compared: str) -> None:
-        self._name, self._dialect, self._table = name, table.source.dialect, copy.copy(table)
+        self._name = name
+        self._dialect = table.source.dialect
+        self._table = copy.copy(table)
         reading = table.recipe.readings.get(compared)
         # A file of text has no types of its own, so its rule is for the values as they were read.
         is_read = table.source.is_untyped and reading is not None

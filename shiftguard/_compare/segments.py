@@ -55,10 +55,8 @@ def measure_segments(
     periods = timing.past.period_of_sample if timing.past else None
     counts = reference_rows, incoming_rows
     presences = presences_of(inputs.samples, options, list(values), counts, periods)
-    policy, segments = (
-        policy.with_limits(alpha=segment_alpha(policy.alpha, len(reference_rows))),
-        [],
-    )
+    policy = policy.with_limits(alpha=segment_alpha(policy.alpha, len(reference_rows)))
+    segments = []
     options.announce(f"Judging {len(values):,} segments")
     for name, value in values.items():
         measured: dict[str, Any] = {}

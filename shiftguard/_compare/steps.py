@@ -91,7 +91,8 @@ def measure(
     encoded: Encoded, policy: Limits, *, is_segment: bool = False
 ) -> tuple[Findings, Inputs]:
     """The findings, and the inputs with the outputs of the user's `model` as columns."""
-    checked, domain = check(encoded, policy), fit(encoded)
+    checked = check(encoded, policy)
+    domain = fit(encoded)
     inputs, so_far, options = encoded.inputs, checked.findings, encoded.inputs.options
     if domain is None or checked.scene is None:
         return so_far, inputs

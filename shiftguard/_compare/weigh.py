@@ -52,8 +52,10 @@ def weigh_rows(
     for_training: bool = True,
 ) -> Weighed:
     """`unsupported` is a share of the batch. Without `for_training`, no model is tried."""
-    sample, dated = reference.sample, labels.date_columns if labels else ()
-    whole, domain = domain, domain.without_columns(dated)
+    sample = reference.sample
+    dated = labels.date_columns if labels else ()
+    whole = domain
+    domain = domain.without_columns(dated)
     fitted: dict[Basis, tuple[FeatureRatio | LabelRatio, Floats]] = {
         "covariate": FeatureRatio.fitted(sample, domain, options)
     }
@@ -78,7 +80,8 @@ def weigh_rows(
     clip = clip_level(ratios, own)
     function = WeightFunction(ratio, clip, strength.power, options.sample_weight, {}, readings)
     scored = _score_reference(reference, options, function, ratios, own)
-    totals, on_sample = Totals(*map(float, scored.totals)), own * candidates[basis] / own.mean()
+    totals = Totals(*map(float, scored.totals))
+    on_sample = own * candidates[basis] / own.mean()
     is_kept = basis == "label" or options.classifier is None
     weights = Weights(
         basis=basis,

@@ -68,7 +68,8 @@ class _Slices:
 
     def family(self, feature: Feature) -> Family:
         """The share of each slice's expected rows that lie in its longest stretch with none."""
-        rows, rates = self.expected.sum(axis=1), self.rates
+        rows = self.expected.sum(axis=1)
+        rates = self.rates
         lost = empty_runs(self.observed, self.expected).max(axis=1) / rows
         # A slice cannot be missed before it first appears.
         has_begun = np.maximum.accumulate(rates > 0, axis=0)

@@ -55,7 +55,8 @@ def _describe(look: Look) -> Iterator[Sign]:
     if not held.any() or is_new.all():
         return
     share = held.sum() / len(look.values)
-    is_harmless, is_renewed = share <= FEW_UNSUPPORTED, False
+    is_harmless = share <= FEW_UNSUPPORTED
+    is_renewed = False
     is_fault = feature.role == "slow" and _has_another_form(look, is_new)
     if look.standing is not None:
         # Counted anew: the whole reference knows more values, and those of a fault stay new.
@@ -69,7 +70,8 @@ def _describe(look: Look) -> Iterator[Sign]:
     respelling = find_respelling(column) if feature.role == "feature" else None
     # Where a column has long held two spellings, each label takes the second in its own time.
     if respelling is not None and (is_fault or look.standing is None or not respelling.is_habit):
-        size, new = shares_of(column)[1][respelling.new].sum(), column.distinct[respelling.new]
+        size = shares_of(column)[1][respelling.new].sum()
+        new = column.distinct[respelling.new]
         more = {
             "is_fault": True,
             "is_certain": not respelling.is_habit,
@@ -111,5 +113,6 @@ def _has_another_form(look: Look, is_new: Mask) -> bool:
         return re.sub(r"\d+(\.\d+)*", "9", letters)
 
     column = look.column
-    new, known = column.distinct[is_new & (column.incoming_counts > 0)], column.distinct[~is_new]
+    new = column.distinct[is_new & (column.incoming_counts > 0)]
+    known = column.distinct[~is_new]
     return not set(map(form, new)) <= set(map(form, known))

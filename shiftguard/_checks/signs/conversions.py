@@ -60,7 +60,8 @@ class Conversion:
 
     @property
     def words(self) -> str:
-        offset, words = number(abs(self.offset)), f"about {number(self.factor)} times as large"
+        offset = number(abs(self.offset))
+        words = f"about {number(self.factor)} times as large"
         if self.factor == 1:
             words = f"an offset of about {'-' * (self.offset < 0)}{offset}"
         elif self.offset:
@@ -138,7 +139,8 @@ class _Sides:
         self.tolerance = _NOISE * np.sqrt(sum(1 / side.sum() for side in counts)) + _ALLOWANCE
         shares = [side.cumsum() / side.sum() for side in counts]
         self.gap = float(np.abs(shares[0] - shares[1]).max())
-        self.differ, self.has_new_values = self.gap > self.tolerance, has_new_values
+        self.differ = self.gap > self.tolerance
+        self.has_new_values = has_new_values
         self.is_varied = len(self.now.values) >= _FEW_VALUES
 
     def factor(self) -> float:
@@ -146,7 +148,8 @@ class _Sides:
         before, now = (np.sort(np.abs(side.quantiles)) for side in (self.before, self.now))
         ratios = (now / before)[len(_LEVELS) // 4 :]
         factor = float(np.median(ratios))
-        scatter, power = np.median(np.abs(ratios / factor - 1)), 10.0 ** round(np.log10(factor))
+        scatter = np.median(np.abs(ratios / factor - 1))
+        power = 10.0 ** round(np.log10(factor))
         if power != 1 and abs(np.log(factor / power)) < 2 * scatter:
             return power
         return (
@@ -213,7 +216,9 @@ class _Sides:
 
     def fit(self, factor: float, offset: float) -> tuple[float, Conversion] | None:
         """The conversion with the gap that it leaves, if that is small."""
-        gap, size, move = self.gap_left(factor, offset), _size(factor), self.move(factor, offset)
+        gap = self.gap_left(factor, offset)
+        size = _size(factor)
+        move = self.move(factor, offset)
         is_off_grid = self.has_another_grid(factor) and self.has_new_values
         may_have_drifted = not offset and (size >= _FACTOR_ALONE or is_off_grid)
         if (factor, offset) == (1, 0) or not (self.differ or self.has_new_values):
@@ -228,7 +233,8 @@ class _Sides:
             is_natural = move < _MOVE_ALONE and (factor, offset) not in _TEMPERATURES
             is_large |= (factor, offset) in _TEMPERATURES
         elif is_off_grid:
-            is_large, is_natural = size >= _FACTOR_OFF_GRID or (is_far and self.is_varied), False
+            is_large = size >= _FACTOR_OFF_GRID or (is_far and self.is_varied)
+            is_natural = False
         else:
             is_large = size >= _FACTOR_UNFOLLOWED or (move >= _MOVE_ALONE and self.is_varied)
             is_large &= self.landed(1, 0) < 0.95

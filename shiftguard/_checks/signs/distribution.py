@@ -64,14 +64,19 @@ def _describe(levels: Places, counts: Floats, look: Look) -> Iterator[Sign]:
     assert look.standing is not None
     if look.standing.score <= SHIFTED:
         return
-    shares, usual = counts[:, look.place] / feature.present, float(as_share(look.expected))
+    shares = counts[:, look.place] / feature.present
+    usual = float(as_share(look.expected))
     value = quoted(feature.show(feature.levels[0][levels[look.place]]))
     if not feature.is_discrete and shares[period] < usual:
-        shares, usual, value = 1 - shares, 1 - usual, f"over {value}"
+        shares = 1 - shares
+        usual = 1 - usual
+        value = f"over {value}"
     elif not feature.is_discrete:
         value = f"at most {value}"
     words = f"it is {value} in {percent(shares[period])} of rows, against a usual {percent(usual)}"
-    size, score, leaning = abs(shares[period] - usual), look.standing.score, leaning_of(look)
+    size = abs(shares[period] - usual)
+    score = look.standing.score
+    leaning = leaning_of(look)
     shown = {"is_fault": True, "evidence": look.history(f"rows in which it is {value}", shares)}
     yield Sign(look.mark("shift", size, words, **shown), leaning, weight=score)
 

@@ -54,7 +54,8 @@ def sentinels(scene: Scene) -> Iterator[Watch]:
 def lone_values(scene: Scene, feature: Feature) -> list[float]:
     """The values that fill several rows, and stand well apart from all the others."""
     column = feature.column
-    distinct, counts = column.kind.original(column.distinct), column.counts
+    distinct = column.kind.original(column.distinct)
+    counts = column.counts
     is_usual = np.isin(distinct.astype(np.float32), _USUAL)
     is_suspect = is_usual.copy()
     is_suspect[[0, -1, (column.incoming_counts * (column.reference_counts == 0)).argmax()]] = True
@@ -103,13 +104,15 @@ def _stands_alone(
 
 def _sentinel(value: float, look: Look) -> Iterator[Sign]:
     feature, column = look.feature, look.column
-    rows, present = (look.values == value).sum(), column.incoming_counts.sum()
+    rows = (look.values == value).sum()
+    present = column.incoming_counts.sum()
     is_new = not column.reference_counts[column.distinct == value].any()
     # A small reference may lack a rare but real value, such as a cap of 99999.
     surprise = rows * np.log1p(column.reference_counts.sum() / present)
     if rows < 2 or not (look.is_unusual or (is_new and surprise >= 2 + np.log(look.scene.tests))):
         return
-    share, shown = rows / present, feature.show(value)
+    share = rows / present
+    shown = feature.show(value)
     if share == 1 and shown == "0":
         return  # "Stuck" says that better.
     words = (
@@ -168,7 +171,8 @@ def far(look: Look) -> Iterator[Sign]:
     seen = np.flatnonzero(column.reference_counts * np.isfinite(column.distinct))
     if not (len(seen) and column.incoming_counts.any()):
         return
-    edges, reached = column.distinct[seen[[0, -1]]], _outermost(column)
+    edges = column.distinct[seen[[0, -1]]]
+    reached = _outermost(column)
     (low, high), ends = column.kind.original(edges), column.kind.original(reached)
     beyond = np.nan_to_num([low - ends[0], ends[1] - high] / np.abs(high - low or high or 1))
     side = look.place if look.is_unusual else int(beyond.argmax())
@@ -194,6 +198,7 @@ def far(look: Look) -> Iterator[Sign]:
 
 
 def _outermost(column: Column) -> Values:
-    below, rows = shares_of(column)[1].cumsum(), column.incoming_counts.sum()
+    below = shares_of(column)[1].cumsum()
+    rows = column.incoming_counts.sum()
     tail = min(max(0.01, 2.5 / rows), 0.5)
     return column.distinct[np.searchsorted(below, [tail, 1 - tail])]

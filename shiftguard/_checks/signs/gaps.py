@@ -26,12 +26,14 @@ _LEAST_MISDATED = 0.05
 def watches(scene: Scene) -> Iterator[Watch]:
     if scene.past is None or scene.times is None or scene.past.periods.batch is None:
         return
-    calendar, slots = scene.past.calendar, slots_of(scene)
+    calendar = scene.past.calendar
+    slots = slots_of(scene)
     if calendar.are_timestamps:
         yield Watch(_misdated, also=[scene.batch])
     if slots is None:
         return
-    runs, least = _empty_stretches(scene, slots), _LEAST_GAP
+    runs = _empty_stretches(scene, slots)
+    least = _LEAST_GAP
     if calendar.are_timestamps and calendar.length > DAY:
         weekdays = np.unique(scene.times[: scene.slices[-1].start] // DAY % 7)
         if len(weekdays) < 7:  # What closes on some weekdays also closes for a holiday.
@@ -59,7 +61,9 @@ def _empty_stretches(scene: Scene, slots: Slots) -> Floats:
 
 
 def _gap(slots: Slots, runs: Floats, look: Look) -> Iterator[Sign]:
-    scene, period, lost = look.scene, look.period, runs.max(axis=1)
+    scene = look.scene
+    period = look.period
+    lost = runs.max(axis=1)
     if lost[period] == 0 or slots.starts is None:
         return
     first, stop = longest_run(runs[period])
@@ -79,15 +83,18 @@ def _misdated(look: Look) -> Iterator[Sign]:
     scene, times = look.scene, look.scene.timing.batch
     assert scene.past is not None and scene.past.periods.batch is not None
     first, last = extent(times, tick_of(times) or DAY)
-    start, end = min(first, scene.past.periods.batch[0]), max(last + 1, scene.past.periods.batch[1])
+    start = min(first, scene.past.periods.batch[0])
+    end = max(last + 1, scene.past.periods.batch[1])
     early, late = scene.time_condition("before", start), scene.time_condition("from", end)
     for condition, rows in ((early, times < start), (late, times >= end)):
         if rows.any():
-            where, share = slice_holding(look, rows), float(rows.mean())
+            where = slice_holding(look, rows)
+            share = float(rows.mean())
             words = (
                 f"{percent(share)} of the batch's rows are dated well outside its period, "
                 f"around {scene.shown_time(np.median(times[rows]))}{where.words if where else ''}"
             )
-            partner, is_fault = where.feature.name if where else None, share > _LEAST_MISDATED
+            partner = where.feature.name if where else None
+            is_fault = share > _LEAST_MISDATED
             name = condition.column
             yield Sign(Mark("misdated", name, share, words, is_fault, partner, (condition,)))

@@ -69,7 +69,9 @@ class _Relation:
 
     @classmethod
     def of(cls, scene: Scene) -> _Relation | None:
-        sums, terms, label = np.zeros((4, len(scene.rows))), 0, scene.having("target")[0]
+        sums = np.zeros((4, len(scene.rows)))
+        terms = 0
+        label = scene.having("target")[0]
         for block in map(_without_inverted, correlations(scene)):
             (own,) = block.holding("labels")
             others = [
@@ -83,7 +85,8 @@ class _Relation:
         real = np.where(usual > BEYOND_CHANCE / 2 * noise, usual - noise, np.nan)
         if np.isnan(real).all():
             return None
-        kept, chance = shown / real, 1 / (np.maximum(label.present, 1) * real)
+        kept = shown / real
+        chance = 1 / (np.maximum(label.present, 1) * real)
         return cls(kept, chance, strength / real - kept**2, np.sqrt(2 * terms) * chance)
 
     def family(self, label: Feature) -> Family:
@@ -136,13 +139,12 @@ def _are_exchanged(look: Look) -> bool:
     scene, label = look.scene, look.feature
     if not label.is_discrete or len(label.totals) < 3:
         return False
-    terms, is_class = (
-        centred_terms(scene, 0)[0],
-        label.levels[1] == label.commonest(_CLASSES)[:, None],
-    )
+    terms = centred_terms(scene, 0)[0]
+    is_class = label.levels[1] == label.commonest(_CLASSES)[:, None]
 
     def class_means(rows: np.ndarray) -> tuple[Floats, Floats]:
-        own, counts = terms[:, rows], is_class[:, rows].sum(axis=1)
+        own = terms[:, rows]
+        counts = is_class[:, rows].sum(axis=1)
         sums = is_class[:, rows] @ (own - own.mean(axis=1, keepdims=True)).T
         return sums / np.maximum(counts, 1)[:, None], counts
 
@@ -152,7 +154,8 @@ def _are_exchanged(look: Look) -> bool:
     explained = counts[:, None] * (2 * now @ before.T - (before**2).sum(axis=1))
     classes, matches = linear_sum_assignment(explained, maximize=True)
     usual = counts @ (before[matches] ** 2).sum(axis=1)
-    restored, as_it_is = explained[classes, matches].sum() / usual, explained.trace() / usual
+    restored = explained[classes, matches].sum() / usual
+    as_it_is = explained.trace() / usual
     return bool(restored > _TRACE and restored - as_it_is > _MOST)
 
 
@@ -165,7 +168,8 @@ def _class_shares(scene: Scene, label: Feature, relation: _Relation | None) -> W
 
 def _describe_shares(relation: _Relation | None, look: Look) -> Iterator[Sign]:
     assert look.standing is not None and look.watch.family is not None
-    shares, usual = as_share(look.watch.family.values), as_share(look.standing.expected)
+    shares = as_share(look.watch.family.values)
+    usual = as_share(look.standing.expected)
     moved = np.abs(shares[look.period] - usual).sum()
     left_once_sorted = np.abs(np.sort(shares[look.period]) - np.sort(usual)).sum()
     # Under label shift, each class keeps its own kind of rows.
@@ -177,7 +181,8 @@ def _describe_shares(relation: _Relation | None, look: Look) -> Iterator[Sign]:
 
 def _late_labels(scene: Scene, label: Feature) -> Watch:
     """An outcome that takes days to arrive reads as "no" until then, most in the last rows."""
-    classes, is_late = label.commonest(_CLASSES)[1:], scene.progress > 1 - _LAST
+    classes = label.commonest(_CLASSES)[1:]
+    is_late = scene.progress > 1 - _LAST
     counts = [np.bincount(scene.periods, is_late & (label.levels[1] == x)) for x in classes]
     labelled = np.bincount(scene.periods, is_late & ~np.isnan(label.values))
     family = of_shares(
@@ -199,13 +204,12 @@ def _describe_late(classes: np.ndarray, look: Look) -> Iterator[Sign]:
     age = np.log(1 - look.scene.progress[rows][is_known])
     # Under label shift the class is rarer all through the period, and not only towards its end.
     is_late = age < np.log(_LAST)
-    early, late = has_outcome[~is_late].mean(), has_outcome[is_late].mean()
+    early = has_outcome[~is_late].mean()
+    late = has_outcome[is_late].mean()
     if not (np.corrcoef(has_outcome, age)[0, 1] * np.sqrt(len(age)) > 2.5 and late < early / 1.5):
         return
-    usual, default = (
-        float(as_share(look.expected)),
-        label.show(label.levels[0][label.commonest(1)[0]]),
-    )
+    usual = float(as_share(look.expected))
+    default = label.show(label.levels[0][label.commonest(1)[0]])
     words = (
         f"labels other than {quoted(default)} thin out towards the end of the period, to "
         f"{percent(late)} of rows against a usual {percent(usual)}. If outcomes take time to "
@@ -220,7 +224,8 @@ def _leaks(scene: Scene, label: Feature, relation: _Relation | None) -> Iterator
     for feature in scene.having("feature"):
         shares = _explained(scene, terms, label, feature)
         if (shares > _MOST).any():
-            chance, since = 1 / label.present[:, None], max(feature.since, label.since)
+            chance = 1 / label.present[:, None]
+            since = max(feature.since, label.since)
             # A leak begins on one day. A column that comes to explain the label slowly is none.
             family = Family(
                 shares[:, None], chance, 1 - _MOST, 1, since, may_drift=True, is_certain=True
@@ -257,13 +262,12 @@ def _is_copy(label: Feature, look: Look) -> bool:
 
 def _explained(scene: Scene, terms: Terms, label: Feature, feature: Feature) -> Floats:
     """Each period's share of the label's variance between the feature's cells, less chance."""
-    width, cells = len(feature.totals) + 1, feature.levels[1]
+    width = len(feature.totals) + 1
+    cells = feature.levels[1]
     if width > _BINS and not feature.column.is_category:
         ranks = ranks_of(feature, within_periods=True)
-        width, cells = (
-            _BINS + 1,
-            np.where(np.isnan(feature.values), _BINS, ranks * _BINS).astype(int),
-        )
+        width = _BINS + 1
+        cells = np.where(np.isnan(feature.values), _BINS, ranks * _BINS).astype(int)
     is_labelled = ~np.isnan(label.values)
     keys = (scene.periods * width + cells)[is_labelled]
 
@@ -272,7 +276,8 @@ def _explained(scene: Scene, terms: Terms, label: Feature, feature: Feature) -> 
 
     sizes, within, total = by_cell(None), 0.0, 0.0
     for term in terms[:, is_labelled]:
-        sums, squares = by_cell(term), by_cell(term**2).sum(axis=1)
+        sums = by_cell(term)
+        squares = by_cell(term**2).sum(axis=1)
         within += squares - (sums**2 / np.maximum(sizes, 1)).sum(axis=1)
         total += squares - sums.sum(axis=1) ** 2 / label.present
     free = label.present - np.count_nonzero(sizes, axis=1)

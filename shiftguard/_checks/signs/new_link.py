@@ -60,14 +60,17 @@ def _describe(
     block: Correlations, rises: Floats, own: int, others: list[int], look: Look
 ) -> Iterator[Sign]:
     other = others[look.place]
-    place, is_own, is_other = block.variables[other], block.owners == own, block.owners == other
+    place = block.variables[other]
+    is_own = block.owners == own
+    is_other = block.owners == other
     pairs = rises[look.period][is_own][:, is_other]
     own_term, other_term = np.unravel_index(pairs.argmax(), pairs.shape)
     sizes = np.abs(
         block.of_terms[:, block.starts[own] + own_term, block.starts[other] + other_term]
     )
 
-    rows, partner = None, place.feature and place.name
+    rows = None
+    partner = place.feature and place.name
     words = f"it now goes with {quoted(place.name)}, as it never did: a mixed-up column?"
     if place.feature is None:
         words = "its values change with the time in the period, as they never did"
@@ -75,7 +78,8 @@ def _describe(
         words = f"whether it is null now gives the label {quoted(place.name)} away: a leak?"
     elif place.feature.is_discrete:
         value = float(place.feature.levels[0][flagged_levels(place.feature)[other_term]])
-        rows, shown = place.feature.where("in", value), quoted(place.feature.show(value))
+        rows = place.feature.where("in", value)
+        shown = quoted(place.feature.show(value))
         words = f"it is out of line where {quoted(place.name)} is {shown}"
     evidence = look.history(f"its correlation with {quoted(place.name)}", sizes, are_shares=False)
     mark = look.mark(

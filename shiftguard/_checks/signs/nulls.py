@@ -44,7 +44,8 @@ def reference_share(scene: Scene, feature: Feature) -> float:
 
 def describe_rise(look: Look) -> Iterator[Sign]:
     """Its size is the rise over the reference, which `max_null_rise` bounds."""
-    is_null, rows = np.isnan(look.values), look.feature.where("null")
+    is_null = np.isnan(look.values)
+    rows = look.feature.where("null")
     before = reference_share(look.scene, look.feature)
     if look.is_unusual:
         usual = float(as_share(look.expected))

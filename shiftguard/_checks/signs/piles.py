@@ -73,7 +73,8 @@ def _suspects(feature: Feature) -> Iterator[Places]:
 
 def _pile(levels: Places, look: Look) -> Iterator[Sign]:
     column, value = look.column, look.feature.levels[0][levels[look.place]]
-    place, (before, now) = np.searchsorted(column.distinct, value), shares_of(column)
+    place = np.searchsorted(column.distinct, value)
+    (before, now) = shares_of(column)
     # Where most periods have some other value piled as high, the pile has only moved on.
     assert look.watch.family is not None
     others = np.delete(as_share(look.watch.family.values), look.place, axis=1)
@@ -140,7 +141,8 @@ def _is_end(counts: Floats) -> Mask:
 
 def _sign(look: Look, code: str, place: int, size: float, guess: str, *, is_fault: bool) -> Sign:
     feature, value = look.feature, look.column.distinct[place]
-    (before, now), shown = shares_of(look.column), feature.show(value)
+    (before, now) = shares_of(look.column)
+    shown = feature.show(value)
     where = all_where(look, look.values == value) if is_fault else ""
     words = (
         f"it is {quoted(shown)} in {percent(now[place])} of rows{where}, against "

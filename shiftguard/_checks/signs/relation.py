@@ -59,7 +59,8 @@ def _family(block: Correlations, own: int, others: list[int], strong: list[int])
     chance = 1 / (block.rows[:, own, [others[0], *strong]] * real)
     kept = shown / real
     # A relation may double or halve from period to period, and still be far from none.
-    scaled, chance = np.arcsinh(kept / _WEAK), chance / (kept**2 + _WEAK**2)
+    scaled = np.arcsinh(kept / _WEAK)
+    chance = chance / (kept**2 + _WEAK**2)
     least = _WHOLE - np.arcsinh((1 - _LEAST_LOST) / _WEAK)
     return Family(scaled, chance, least, -1, block.variables[own].since, may_drift=True)
 
@@ -71,7 +72,8 @@ def _describe(
     assert family is not None
     kept = _WEAK * np.sinh(family.values[:, look.place])
     if look.is_unusual:
-        lost, other = 1 - kept[look.period], partners[look.place]
+        lost = 1 - kept[look.period]
+        other = partners[look.place]
     else:
         lost, other = _severed(block, own, others)
     if lost <= _LEAST_LOST * look.is_unusual or (look.feature.is_sparse and not look.is_unusual):
@@ -99,7 +101,8 @@ def _severed(block: Correlations, own: int, others: list[int]) -> tuple[float, i
     # Columns that came through the same join keep their relations with each other.
     stands = (usual > _LEAST_STRENGTH) & (shown > (1 - _LEAST_LOST) * usual)
     changed = [other for other in others if not stands[other]]
-    whole, first = usual[changed].sum(), (changed or others)[0]
+    whole = usual[changed].sum()
+    first = (changed or others)[0]
     if whole <= _LEAST_STRENGTH or usual[first] < BEYOND_CHANCE * block.noise[-1, own, first]:
         return 0.0, first
     left = np.sqrt(max(block.strength[-1, own, changed].sum(), 0) / whole)

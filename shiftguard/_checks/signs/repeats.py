@@ -108,7 +108,8 @@ def _retried_row(reference: Hashes, batch: Hashes) -> tuple[float, str] | None:
     copies = np.sort(np.unique(batch, return_counts=True)[1])
     if len(copies) < _LEAST_DISTINCT:  # Its columns are stuck, which another check says better.
         return None
-    most, usual = copies[-1], np.unique(reference, return_counts=True)[1].max(initial=2)
+    most = copies[-1]
+    usual = np.unique(reference, return_counts=True)[1].max(initial=2)
     if most <= max(_MOST_LOADS * max(usual, copies[-2]), _LEAST_RETRIED * len(batch)):
         return None
     return float(most / len(batch)), f"One row is there {most:,} times"
@@ -121,7 +122,8 @@ def _are_repeated(hashes: Hashes) -> bool:
 def _repeated_slices(scene: Scene, own: Places) -> Iterator[tuple[Array, str, str]]:
     """The slices in which each of these rows has a copy: their rows, column and words."""
     assert scene.census is not None
-    timing, is_single = scene.timing, ~pd.Index(scene.census.hashes[own]).duplicated(keep=False)
+    timing = scene.timing
+    is_single = ~pd.Index(scene.census.hashes[own]).duplicated(keep=False)
     if (~is_single).sum() < 2 * _LEAST_DISTINCT:
         return
     columns: list[tuple[str, Array, Callable[[float], str]]]
@@ -138,7 +140,8 @@ def _repeated_slices(scene: Scene, own: Places) -> Iterator[tuple[Array, str, st
 
 def _old_rows(scene: Scene) -> Watch:
     """Periods by periods: the share of an earlier one's rows that a later one holds again."""
-    features, sizes = scene.having("feature"), volume.sizes(scene)
+    features = scene.having("feature")
+    sizes = volume.sizes(scene)
     hashes = pd.Index(hash_rows([each.values for each in features], 0))
     copies, rates = np.zeros((2, len(sizes), len(sizes)))
     for period, size in enumerate(sizes):
@@ -158,7 +161,8 @@ def _old_rows(scene: Scene) -> Watch:
 
 def _sent_again(shares: Floats, look: Look) -> Iterator[Sign]:
     """An earlier period's rows, under their own dates or new ones."""
-    scene, source = look.scene, shares[look.period].argmax()
+    scene = look.scene
+    source = shares[look.period].argmax()
     assert scene.past is not None
     share = float(min(shares[look.period, source], 1))
     if share > _MOST_ROWS or look.is_unusual:
@@ -176,7 +180,8 @@ def _in_previous_period(scene: Scene, hashes: Hashes) -> Mask:
 def _not_renewed(look: Look) -> Iterator[Sign]:
     """A column whose groups all have the values that they had in the period before."""
     assert look.watch.family is not None
-    shares, usual = as_share(look.watch.family.values[:, 0]), float(as_share(look.expected))
+    shares = as_share(look.watch.family.values[:, 0])
+    usual = float(as_share(look.expected))
     share, feature = shares[look.period], look.feature
     if np.count_nonzero(look.column.incoming_counts) > 1:  # A stuck column has a check of its own.
         words = (

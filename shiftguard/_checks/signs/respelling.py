@@ -74,7 +74,8 @@ def _twins(
         if column.incoming_counts[twin] == 0 or _folded(labels[at]) == _folded(labels[twin]):
             twins[at] = twin
     spellings = Counter(bare.values())
-    counts, rows = column.reference_counts, column.reference_counts.sum()
+    counts = column.reference_counts
+    rows = column.reference_counts.sum()
     strays = sum(counts[at] == 1 and spellings[bare[at]] > 1 for at in known)
     seconds = sum(counts[at] for at in known if originals[bare[at]] != at)
     return twins, strays * column.incoming_counts.sum() / rows, seconds / rows

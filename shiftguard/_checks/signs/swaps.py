@@ -42,7 +42,8 @@ def _describe(other: Feature, levels: Floats, look: Look) -> Iterator[Sign]:
     assert look.watch.family is not None
     if not _have_traded_places(levels, look):
         return
-    shares, usual = as_share(look.watch.family.values[:, 0]), float(as_share(look.expected))
+    shares = as_share(look.watch.family.values[:, 0])
+    usual = float(as_share(look.expected))
     words = (
         f"it is larger than {quoted(other.name)} in {percent(shares[look.period])} of rows, "
         f"against a usual {percent(usual)}: have the two changed places?"
@@ -57,7 +58,8 @@ def _have_traded_places(levels: Floats, look: Look) -> bool:
     before = levels[:, look.baseline & np.isfinite(levels).all(axis=0)]
     if before.shape[1] < 2:
         return False
-    now, latest = levels[:, look.period], np.median(before[:, -3:], axis=1)
+    now = levels[:, look.period]
+    latest = np.median(before[:, -3:], axis=1)
     leads, lead_now = before[0] - before[1], now[0] - now[1]
     lead = np.median(leads)
     # Columns that overtake each other anyway, as two prices do, show nothing by their order.

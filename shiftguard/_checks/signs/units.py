@@ -68,7 +68,8 @@ def _describe_size(look: Look) -> Iterator[Sign]:
     elif not feature.is_discrete:
         # For a user's limit. Other units change the size and the spread alike, and a season
         # mostly one. Bursts differ widely in both.
-        before, now = _deciles(look.column, look.column.reference_counts), _deciles(look.column)
+        before = _deciles(look.column, look.column.reference_counts)
+        now = _deciles(look.column)
         size = np.log(np.abs(now).mean() / np.abs(before).mean())
         spread = np.log(np.ptp(now) / np.ptp(before))
         change = min(size, spread, key=abs)
@@ -129,9 +130,12 @@ def _partly(decimals: int, look: Look) -> Iterator[Sign]:
     More decimals alone are a finer instrument. Together they are a conversion of units.
     """
     feature, column = look.feature, look.column
-    values, counts = column.kind.original(column.distinct), column.incoming_counts
-    is_off, (before, now) = has_more_decimals(values, decimals), shares_of(column)
-    off, on = counts * is_off, counts * ~is_off * (values != 0)
+    values = column.kind.original(column.distinct)
+    counts = column.incoming_counts
+    is_off = has_more_decimals(values, decimals)
+    (before, now) = shares_of(column)
+    off = counts * is_off
+    on = counts * ~is_off * (values != 0)
     share = float((now - before)[is_off].sum())
     if off.sum() < _LEAST_ROWS or np.count_nonzero(off) < 2 or share <= 0:
         return

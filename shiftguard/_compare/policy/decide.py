@@ -48,7 +48,8 @@ _NEXT_STEPS = {
 
 
 def decide(policy: Limits, findings: Findings) -> Verdict:
-    limits, shift = policy.in_force(findings), findings.shift
+    limits = policy.in_force(findings)
+    shift = findings.shift
     found = _faults(policy, findings)
     if shift is None:
         unchecked = Reason("not_checked", "The batches were not compared.")
@@ -172,7 +173,8 @@ def _missing_support(policy: Limits, findings: Findings, faults: list[Reason]) -
     message = (
         f"{percent(share)} of the incoming rows lie where the reference has next to none; {bound}."
     )
-    columns, rule = [name for region in regions for name in region.columns], None
+    columns = [name for region in regions for name in region.columns]
+    rule = None
     if regions:
         first = regions[0]
         is_short = first.rule is not None and len(first.rule) <= 160 and "`" not in first.rule

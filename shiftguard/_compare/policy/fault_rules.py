@@ -132,7 +132,8 @@ def _is_users_limit(policy: Limits, mark: Mark) -> bool:
 
 
 def _fails(policy: Limits, limits: Limits, findings: Findings, mark: Mark) -> bool:
-    limit, has_past = _limit(limits, mark), findings.has_past
+    limit = _limit(limits, mark)
+    has_past = findings.has_past
     is_past_limit = limit is not None and mark.value > limit and mark.p_value < limits.alpha
     if _is_users_limit(policy, mark):
         # With no limit of its own, it is `new_values`, whose rows are unsupported.

@@ -144,7 +144,9 @@ def _accounts(
     if column.is_category or len(column.distinct) <= 2:
         return accounts or ([] if is_explained else [_value_share(sides, sides.change.argmax())])
     explained = sum(size for size, *_ in accounts)
-    tail, in_range, rest = _tail(sides), sides.incoming * _is_covered(column), distance
+    tail = _tail(sides)
+    in_range = sides.incoming * _is_covered(column)
+    rest = distance
     if tail and in_range.any():
         accounts.append(tail)
         # The distance that is left once the tail's rows are taken away.
@@ -194,7 +196,8 @@ def _tail(sides: _Shares) -> Account | None:
     column = sides.column
     seen = np.flatnonzero(column.reference_counts)
     finite = sides.incoming * np.isfinite(column.distinct)
-    below, above = finite[: seen[0]].sum(), finite[seen[-1] + 1 :].sum()
+    below = finite[: seen[0]].sum()
+    above = finite[seen[-1] + 1 :].sum()
     share = max(below, above)
     if share * min(column.reference_counts.sum(), column.incoming_counts.sum()) < 10 or share > 0.3:
         return None
@@ -207,7 +210,8 @@ def _tail(sides: _Shares) -> Account | None:
 
 def _bulk(sides: _Shares, distance: float) -> Account:
     """A move, a change of spread, or else the stretch of values that gained or lost most."""
-    up, down = max(sides.gap.max(), 0), max(-sides.gap.min(), 0)
+    up = max(sides.gap.max(), 0)
+    down = max(-sides.gap.min(), 0)
     before, after = sides.median(sides.reference), sides.median(sides.incoming)
     middle = np.searchsorted(sides.values, before)
     if min(up, down) < 0.4 * distance:

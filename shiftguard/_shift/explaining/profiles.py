@@ -43,7 +43,8 @@ def profile_of(
     if not column.is_category and np.isfinite(column.distinct).sum() > _CELLS:
         labels, cells, marked = _ranges(column, values)
     else:
-        (labels, cells), marked = _common_values(column, values), ()
+        (labels, cells) = _common_values(column, values)
+        marked = ()
     if (nulls := np.isnan(values)).any():
         cells[nulls] = len(labels)
         labels.append("null")
@@ -56,7 +57,8 @@ def profile_of(
     before, after, *more = (
         tuple((np.bincount(cells, mass, len(labels)) / mass.sum()).tolist()) for mass in masses
     )
-    ordered, reweighted = not column.is_category, more[0] if more else ()
+    ordered = not column.is_category
+    reweighted = more[0] if more else ()
     return Profile(column.name, ordered, tuple(labels), before, after, reweighted, marked)
 
 
@@ -76,21 +78,25 @@ def _ranges(column: Column, values: Values) -> tuple[list[str], Places, tuple[in
 
     Far values get cells of their own. In an end cell they would pass for an ordinary tail.
     """
-    distinct, numbers = column.kind.original(column.distinct), column.kind.original(values)
+    distinct = column.kind.original(column.distinct)
+    numbers = column.kind.original(values)
     seen = distinct[np.isfinite(distinct) & (column.reference_counts > 0)]
     below, above = -np.inf, np.inf
     if len(seen) > 1:  # Far is farther from the reference's range than that range is wide.
-        below, above = seen[0] - np.ptp(seen), seen[-1] + np.ptp(seen)
+        below = seen[0] - np.ptp(seen)
+        above = seen[-1] + np.ptp(seen)
     is_near = np.isfinite(distinct) & (distinct >= below) & (distinct <= above)
     labels, cells = _steps(distinct[is_near], column.counts[is_near], numbers)
     far = []
     is_new = column.reference_counts == 0
     if len(low := distinct[(distinct < below) & is_new]):
-        labels, cells = [_extent(low), *labels], np.where(np.isin(numbers, low), 0, cells + 1)
+        labels = [_extent(low), *labels]
+        cells = np.where(np.isin(numbers, low), 0, cells + 1)
         far.append(0)
     if len(high := distinct[(distinct > above) & is_new]):
         far.append(len(labels))
-        labels, cells = [*labels, _extent(high)], np.where(np.isin(numbers, high), far[-1], cells)
+        labels = [*labels, _extent(high)]
+        cells = np.where(np.isin(numbers, high), far[-1], cells)
     return labels, cells, tuple(far)
 
 

@@ -51,7 +51,9 @@ def describe_texts(
     table: BinnedTable, shift: Shift, samples: tuple[pd.DataFrame, pd.DataFrame]
 ) -> tuple[Shift, tuple[TextChange, ...]]:
     """The shift with words in its descriptions, and the change in each text column that moved."""
-    firsts, changes, words = text_columns(table.columns), {}, {}
+    firsts = text_columns(table.columns)
+    changes = {}
+    words = {}
     for name in (c.name for c in shift.columns if c.name in firsts and c.kind == "text"):
         surprise = table.values[firsts[name] + SURPRISE]
         # The table's rows are in random order, so its first rows are a sample.
@@ -97,7 +99,8 @@ def _moved_words(
         return (), ()
     counts = np.array([[side[word] for word in words] for side in (before, after)])
     rows = np.array([[len(reference)], [len(incoming)]])
-    shares, pooled = counts / rows, counts.sum(axis=0) / rows.sum()
+    shares = counts / rows
+    pooled = counts.sum(axis=0) / rows.sum()
     evidence = (
         xlogy(counts, shares / pooled)
         + xlogy(rows - counts, (1 - shares) / np.maximum(1 - pooled, 1e-12))

@@ -283,7 +283,8 @@ def _role_flaws(role: str, sides: Sides, context: Context) -> Iterator[str]:
     holds = sides[0].holds
     if holds != sides[1].holds or holds not in _HAVE_A_FORM:
         return
-    tallies, marker = forms.tally(sides), DATES if holds == "time" else IDS
+    tallies = forms.tally(sides)
+    marker = DATES if holds == "time" else IDS
     if len(tallies[0].values) >= _LEAST_IDS:
         yield from forms.flaws(tallies, marker, are_periods=role == "group")
     if role == "key" and not marker.is_time:

@@ -135,7 +135,8 @@ def _text_flaws(sides: Tallies) -> Iterator[str]:
     yield from _spread(sides, (ours == 0, theirs == 0), "blanks")
     shortest, longest = _sorted(ours, sides[0].counts).quantiles(0.001, 0.999)
     # A counter gains digits, so the length may grow by more than it may shrink.
-    shortest, longest = min(shortest - 3, 0.75 * shortest), max(longest + 4, 1.5 * longest)
+    shortest = min(shortest - 3, 0.75 * shortest)
+    longest = max(longest + 4, 1.5 * longest)
     yield from _spread(sides, (ours < shortest, theirs < shortest), "far shorter values")
     yield from _spread(sides, (ours > longest, theirs > longest), "far longer values")
     yield from _new_patterns(sides, [_patterns(text) for text in texts])
@@ -235,7 +236,8 @@ def _growth(reference: Tally, incoming: Tally) -> float | None:
     """The factor by which the numbers and their spread both changed. Fresh ids only move."""
     before, after = (side.quantiles(0.25, 0.5, 0.75) for side in (reference, incoming))
     with np.errstate(all="ignore"):
-        level, spread = abs(after[1] / before[1]), np.ptp(after) / np.ptp(before)
+        level = abs(after[1] / before[1])
+        spread = np.ptp(after) / np.ptp(before)
         # A counter's spread grows with its rows, and its steps do not.
         step = np.median(np.diff(incoming.values[:1000])) if len(incoming.values) > 1 else 1
     if not np.isfinite([level, spread]).all() or level == 0:

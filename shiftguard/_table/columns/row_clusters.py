@@ -109,7 +109,8 @@ def are_rare(
     columns: Sequence[Column], values: Sequence[Values], places: Places, among: int
 ) -> Mask:
     """Whether the rows at these places would hardly recur by chance `among` so many rows."""
-    rows, log_expected = len(values[0]), np.full(len(places), np.log(among))
+    rows = len(values[0])
+    log_expected = np.full(len(places), np.log(among))
     # A text's features all follow from the text, so their chances do not multiply.
     texts = text_columns(columns)
     for first in texts.values():

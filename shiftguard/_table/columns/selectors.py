@@ -54,7 +54,8 @@ def condition_on(column: Column, test: Test, values: Sequence[float]) -> Conditi
 def _before_rounding(condition: Condition, scale: float) -> Condition | None:
     """Where both sides were rounded alike, a value stands for all the cells that round to it."""
     steps = np.round(np.array(condition.values) * scale, 3)
-    low, high = (np.ceil(steps[0]) - 0.5) / scale, (np.floor(steps[0]) + 0.5) / scale
+    low = (np.ceil(steps[0]) - 0.5) / scale
+    high = (np.floor(steps[0]) + 0.5) / scale
     if condition.test != "in":
         return replace(condition, values=(float(high if condition.test == ">" else low),))
     if (steps % scale == 0).all():  # A whole number, such as a sentinel, is stored as it is.

@@ -87,7 +87,8 @@ class Text(Kind):
         incoming_share = np.bincount(text_of_row[present], is_incoming[present], len(texts)) / rows
 
         order = np.argsort(hashes)
-        grouped, group_folds = hashes[:0], np.zeros(0, np.uint8)
+        grouped = hashes[:0]
+        group_folds = np.zeros(0, np.uint8)
         if groups is not None:
             # One writer's texts are alike, so they must not be scored by each other.
             keys = np.zeros_like(hashes)

@@ -93,7 +93,8 @@ def ridge_slopes(vectors: csr_array, targets: Floats, penalty: float, steps: int
     if len(targets) == 0:
         return slopes
     residual = vectors.T @ (targets - targets.mean(axis=0)).astype(np.float32)
-    direction, size = residual, (residual**2).sum(axis=0)
+    direction = residual
+    size = (residual**2).sum(axis=0)
     for _ in range(steps):
         fitted = vectors @ direction
         pushed = vectors.T @ (fitted - fitted.mean(axis=0)) + np.float32(penalty) * direction
@@ -145,7 +146,8 @@ def _words(letters: NDArray[np.uint8], windows: Hashes) -> tuple[Hashes, Places]
     is_letter = _IS_LETTER.take(letters)
     edges = np.flatnonzero(np.diff(is_letter, prepend=False) | (letters >= _UNSPACED_BYTE))
     is_word = is_letter[edges[:-1]]
-    starts, lengths = edges[:-1][is_word], np.diff(edges)[is_word]
+    starts = edges[:-1][is_word]
+    lengths = np.diff(edges)[is_word]
     unused_bits = (64 - 8 * np.minimum(lengths, 8)).astype(np.uint64)
     words = (windows[starts] << unused_bits >> unused_bits) * _ODD_MULTIPLIER
     return words ^ words >> np.uint64(29), starts

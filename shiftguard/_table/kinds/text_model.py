@@ -79,19 +79,22 @@ class TextModel:
         rarity, trust, linear = map(np.concatenate, zip(*parts, strict=True))
         if len(rarity) == 0:
             return self
-        typical, spread = float(np.median(rarity)), float(linear[:, 0].std())
+        typical = float(np.median(rarity))
+        spread = float(linear[:, 0].std())
         weight = float(((rarity - typical) * trust).std()) / spread if spread else 0.0
         return replace(self, typical_rarity=typical, contrast_weight=weight)
 
     def _measure(self, fold: int, chunks: Iterable[csr_array]) -> tuple[Floats, Floats, Floats]:
         """Each text's rarity, how far its length lets that be trusted, and its linear scores."""
         slots, terms = self._terms(fold)
-        sums, sizes = [terms[:0]], [np.zeros(0, np.int32)]
+        sums = [terms[:0]]
+        sizes = [np.zeros(0, np.int32)]
         for grams in chunks:
             entries = (grams.data, slots.take(grams.indices).astype(np.int32), grams.indptr)
             sums.append(csr_array(entries, shape=(grams.shape[0], len(terms))) @ terms)
             sizes.append(np.diff(grams.indptr))
-        total, size = np.concatenate(sums), np.concatenate(sizes).astype(np.float32)
+        total = np.concatenate(sums)
+        size = np.concatenate(sizes).astype(np.float32)
         rarity, weight, square = total[:, :3].T
         linear = total[:, 3:] / np.sqrt(np.maximum(square, 1e-12))[:, None]
         return rarity / np.maximum(weight, 1e-6), size / (size + _NOVELTY_PRIOR_GRAMS), linear

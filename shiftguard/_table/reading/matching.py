@@ -164,7 +164,8 @@ def _untyped_columns(side: Side) -> dict[str, Collection[str]]:
 
 def _quick_survey(side: Side, names: Collection[str]) -> _Survey:
     """Of a typed source. Only its text takes a pass, and not the text of folder names."""
-    loose, head = _untyped_columns(side), side.recipe(side.head)
+    loose = _untyped_columns(side)
+    head = side.recipe(side.head)
     known = {name: head[name] for name in names if name in head and head[name].dtype.kind != "O"}
     known |= {name: pd.Series(list(values), dtype=object) for name, values in loose.items()}
     survey = _survey(side, set(names) - set(known))

@@ -136,7 +136,8 @@ class _Candidates:
             self._count = len(self._parts[0])
 
     def rows(self) -> pd.DataFrame:
-        rows, size = _distinct(joined(self._parts)), self._sampler.size
+        rows = _distinct(joined(self._parts))
+        size = self._sampler.size
         if len(rows) <= size:
             return rows
         ranks = self._sampler.ranks(rows.index.to_numpy())

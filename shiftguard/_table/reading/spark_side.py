@@ -89,7 +89,8 @@ class SparkSide(Side):
         """The frame with more columns. The others stay in Arrow, and so stay as they were."""
         from pyspark.sql.functions import lit
 
-        recipe, others = self.recipe, self.source.frame.drop(*kinds)
+        recipe = self.recipe
+        others = self.source.frame.drop(*kinds)
         schema = others.withColumns({n: lit(None).cast(kind) for n, kind in kinds.items()}).schema
         kept = others.columns
 

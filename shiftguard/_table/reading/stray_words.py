@@ -140,7 +140,8 @@ def _count_column(column: pd.Series) -> _Count:
     units = {mark: read_amounts(distinct, mark)[1] for mark in MARKS}
     fits = {mark: pc.match_substring_regex(units[mark], _SIGN).fill_null(False) for mark in MARKS}
     mark = max(MARKS, key=lambda mark: rows(fits[mark]))
-    is_number, is_written = fits[mark], pc.invert(pc.is_in(distinct, pa.array(NULL_WORDS)))
+    is_number = fits[mark]
+    is_written = pc.invert(pc.is_in(distinct, pa.array(NULL_WORDS)))
     signs = filter(None, units[mark].filter(is_number).unique().to_pylist())
     is_decorated = pc.match_substring_regex(distinct, r"[,%kKMB\p{Sc}]|bn")
     return _Count(

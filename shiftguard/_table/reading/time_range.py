@@ -175,7 +175,8 @@ class _Filtered(Source):
                 cells = _column(self._chooser.span, chunk)
                 times = self._chooser.format.read(cells)
                 is_inside = self._chooser.inside(times)
-                read, kept = read + len(chunk), kept + int(is_inside.sum())
+                read = read + len(chunk)
+                kept = kept + int(is_inside.sum())
                 self._undated += int(times.isna().sum())
                 unreadable += int((times.isna() & cells.notna()).sum())
                 rows = chunk.copy(deep=False) if is_inside.all() else chunk[is_inside]

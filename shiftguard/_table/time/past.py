@@ -215,13 +215,15 @@ def _rounded(seconds: float) -> float:
 
 def _by_width(ordered: Floats, first: float, last: float, tick: float) -> Periods | None:
     """Stretches of numbers as wide as the batch. None where they hold very uneven rows."""
-    width, origin = last - first + tick, first - tick / 2
+    width = last - first + tick
+    origin = first - tick / 2
     if width <= 0:
         return None
     places, counts = np.unique((ordered - origin) // width, return_counts=True)
     if np.quantile(counts, 0.1) < _UNEVEN * np.median(counts):
         return None
-    starts, slack = origin + places * width, _SLACK * width + tick / 2
+    starts = origin + places * width
+    slack = _SLACK * width + tick / 2
     starts = starts[(starts + slack >= ordered[0]) & (starts + width - slack <= ordered[-1])]
     return Periods(starts, starts + width, f"{number(width)} in time", (origin, origin + width))
 

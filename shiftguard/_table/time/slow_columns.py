@@ -38,7 +38,8 @@ def slow_columns(
         if cells.holds not in ("number", "text") or not cells.is_whole or cells.nulls.any():
             continue
         is_slow = _is_slow(cells, starts) or _never_returns(cells.values[in_time])
-        is_narrow, is_slow = is_slow, is_slow and _is_stepped(cells.values, periods)
+        is_narrow = is_slow
+        is_slow = is_slow and _is_stepped(cells.values, periods)
         if cells.holds == "text":
             is_date = is_slow and any(_turns_with(cells.values, part) for part in parts.values())
         else:

@@ -118,7 +118,8 @@ def look_back(
 
     zone = options.span[0].tzinfo if options.span else getattr(reference[name].dtype, "tz", None)
     tick = tick_of(before, now)
-    (first, last), begins = extent(now, tick), extent(before, tick)[0]
+    (first, last) = extent(now, tick)
+    begins = extent(before, tick)[0]
     timing = Timing(
         reference=on_clock(before, zone),
         batch=on_clock(now, zone),

@@ -297,7 +297,8 @@ def _period_start(label: str) -> str | None:
     match = _YEAR_FIRST.fullmatch(label.lower()) or _YEAR_LAST.fullmatch(label.lower())
     if match is None:
         return None
-    found, year = match.groupdict(), int(match["year"])
+    found = match.groupdict()
+    year = int(match["year"])
     with suppress(ValueError):  # No such week or month.
         if found["week"]:
             weekday = int(found.get("weekday") or 1)

@@ -72,7 +72,8 @@ def _cells(column: pd.Series) -> Hashes:
     try:
         codes, distinct = pd.factorize(column)
     except (TypeError, NotImplementedError):  # lists, arrays or dicts
-        codes, distinct = np.where(column.isna(), -1, np.arange(len(column))), column
+        codes = np.where(column.isna(), -1, np.arange(len(column)))
+        distinct = column
     return np.append(_distinct(pd.Series(np.asarray(distinct, dtype=object))), _NULL)[codes]
 
 
