@@ -333,10 +333,13 @@ class Learner:
 
 
 def next_limit(values: Sequence[float] | Floats, least: float, share: float = 1) -> float:
+    """`limit_after`, for a fixed limit. That cannot follow a season, so order must not count."""
+    return limit_after(np.random.default_rng(0).permutation(np.sort(values)), least, share)
+
+
+def limit_after(values: Floats, least: float, share: float) -> float:
     """The largest value that would not be unusual after these, or a `share` of the way to it."""
-    # A fixed limit cannot follow a season, so the values' order must not count.
-    mixed = np.random.default_rng(0).permutation(np.sort(values))
-    padded = np.resize(mixed, max(len(mixed), FEWEST_PERIODS))
+    padded = np.resize(values, max(len(values), FEWEST_PERIODS))
     family = Family(np.append(padded, np.median(padded))[:, None], 0.0, least, 1, may_drift=True)
     learner = Learner(Rhythms.of_sequence(len(padded)), [family], trusts_past=True)
     for period in range(len(family.values)):

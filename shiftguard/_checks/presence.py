@@ -7,15 +7,17 @@ from collections import Counter
 import numpy as np
 import pandas as pd
 
-from shiftguard._checks.learner import next_limit
+from shiftguard._checks.learner import limit_after
 from shiftguard._core.arrays import Floats, Places
 from shiftguard._core.options import LEAST_ROWS, Options
 from shiftguard._core.results.segments import Presence
 from shiftguard._table.reading.segments import Name, positions_by_segment
 from shiftguard._table.time.timing import MOST_PERIODS
 
-#: A lean period lies this share of the way to the learner's limit. The policy allows the rest.
-_LEAN = 0.5
+#: The learner's limit lies half as far again as the leanest ordinary period, so this share of the
+#: way to it just takes that period in.
+_LEAN = 0.7
+#: The least fall that matters, as a logarithm. The policy asks for far more.
 _LEAST_FALL = 0.1
 
 
@@ -79,8 +81,8 @@ def _fewest_past_rows(
         since = (counts.cumsum() > 0) & (sizes > 0)
         if since.any():
             rarities = np.log(sizes[since] / np.maximum(counts[since], 0.5))[-MOST_PERIODS:]
-            lowest = np.exp(-next_limit(rarities, _LEAST_FALL, _LEAN))
-            fewest.append(float(rows * lowest * sizes.sum() / counts.sum()))
+            lowest = np.exp(-limit_after(rarities, _LEAST_FALL, _LEAN))
+            fewest.append(float(rows * lowest * sizes.sum() // counts.sum()))
         else:
             fewest.append(None)
     return fewest

@@ -169,14 +169,14 @@ def test_a_segment_of_one_group_may_be_absent():
 def test_a_segment_that_is_often_absent_may_be_absent_with_time():
     table = orders(0, 8400).assign(day=pd.date_range("2024-01-01", periods=84).repeat(100))
     week = np.arange(len(table)) // 700
-    last_only, often = week == 11, week % 3 == 2
+    last_only, after_one_outage, often = week == 11, np.isin(week, [7, 11]), week % 3 == 2
     actions = []
-    for is_closed in (last_only, often):
+    for is_closed in (last_only, after_one_outage, often):
         rows = table[~(is_closed & (table["country"] == "kiribati"))]
         is_past = rows["day"] < "2024-03-18"
         report = compare(rows[is_past], rows[~is_past], time="day")
         actions.append(report.segments["kiribati"].verdict.action)
-    assert actions == ["block", "pass"]
+    assert actions == ["block", "block", "pass"]
 
 
 def test_a_new_relation_in_one_segment_gives_update():
