@@ -211,8 +211,8 @@ class Gate:
 
         Examples:
             >>> import tempfile, numpy as np, pandas as pd, shiftguard as sg
-            >>> day = pd.date_range("2025-03-01", periods=9).repeat(100)
-            >>> table = pd.DataFrame({"day": day, "x": np.random.default_rng(0).normal(size=900)})
+            >>> table = pd.DataFrame({"x": np.random.default_rng(0).normal(size=900)})
+            >>> table["day"] = pd.date_range("2025-03-01", periods=9).repeat(100)
             >>> table.loc[800:849, "x"] = -9999
             >>> with tempfile.TemporaryDirectory() as folder:
             ...     gate = sg.Gate(folder, time="day", every="D", window="8D")

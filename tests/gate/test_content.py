@@ -287,3 +287,20 @@ def test_a_version_number_is_not_taken_for_a_date(tmp_path):
     assert 7 not in trained(
         gate, table.assign(app=table["app"].mask(week_of(table) == 7, "0.0.00"))
     )
+
+
+@pytest.mark.parametrize("every", [1, 20])
+@pytest.mark.parametrize("weeks", [range(6), range(4, 10)], ids=["older", "newer"])
+def test_a_sentinel_in_most_of_a_first_window_blocks_and_is_never_handed_over(
+    tmp_path, weeks, every
+):
+    gate, table = gate_in(tmp_path, window="10W"), with_sentinel(TABLE, weeks, every)
+    assert "window_held_back" in codes(gate.check(table, start(10)))
+    gate.reject(start(weeks[0]), reason="Broken.")  # No longer over half of it is unanswered.
+    assert trained(gate, table) == sorted(set(range(11)) - set(weeks))
+
+
+def test_a_code_that_every_period_has_is_no_fault_of_a_first_window(tmp_path):
+    gate, table = gate_in(tmp_path, window="10W"), with_sentinel(TABLE, range(11), every=20)
+    assert gate.check(table, start(10)).holds()
+    assert trained(gate, table) == list(range(11))
