@@ -5,6 +5,7 @@ and Mangasarian), as it ships with scikit-learn. The later ones are of made-up r
 """
 
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
@@ -41,6 +42,14 @@ def test_the_first_report_format_opens_whole():
     assert {type(label) for label in report.priors.incoming} == {int}
     assert report.support.regions[0].rule in report.to_text()
     assert "<svg" in report.to_html()
+
+
+def test_the_first_report_format_is_not_said_to_advise_against_weights():
+    report = sg.Report.load(REPORT)
+    shifted = replace(report.verdict, action=sg.Action.REWEIGHT)
+    for each in (report, replace(report, verdict=shifted, override=None)):
+        assert "training weights" not in each.to_text()
+        assert "not expected to help" not in each.to_text()
 
 
 def test_the_first_report_format_gives_its_rows_with_their_keys_and_index():

@@ -110,6 +110,16 @@ def test_no_two_labels_of_a_chart_overlap(open_page, label):
             assert page.evaluate(OVERLAPS) == []
 
 
+@pytest.mark.parametrize("count", [8, 17])
+def test_the_middle_label_stands_under_its_own_bar(open_page, count):
+    cells, shares = (*map(str, range(count - 1)), "1,000 and over"), (1 / count,) * count
+    profiles = (Profile("a", True, cells, shares, shares, shares),)
+    page = open_page(replace(reports.report(names=("a",)), profiles=profiles).to_html())
+    label = page.locator(".bars .bottom span").nth(1).bounding_box()
+    bar = page.locator(".bars .plot .incoming rect").nth(count // 2).bounding_box()
+    assert bar["x"] < label["x"] + label["width"] / 2 < bar["x"] + bar["width"]
+
+
 def test_a_timeline_shows_who_allowed_a_run_and_who_promoted_its_batch(open_page):
     promotion = {"by": "ben", "time": "2025-01-02T09:00:00+00:00", "reason": "new market"}
     old = reports.report().with_metadata(reference_fingerprint="old")

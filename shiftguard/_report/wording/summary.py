@@ -34,7 +34,11 @@ from shiftguard._report.wording.sections.ordinary import ordinary_section
 from shiftguard._report.wording.sections.segments import segments_section
 from shiftguard._report.wording.sections.text import text_section
 from shiftguard._report.wording.sections.training import training_section
-from shiftguard._report.wording.sections.weights import record_notice, weights_section
+from shiftguard._report.wording.sections.weights import (
+    advises_no_weights,
+    record_notice,
+    weights_section,
+)
 
 _HEADLINES = {
     Action.PASS: "No shift large enough to matter",
@@ -171,7 +175,7 @@ def _other_way(report: ReportData) -> str:
 
 def _headline(report: ReportData) -> str:
     action, notices = report.verdict.action, report.verdict.notices
-    if action == Action.REWEIGHT and report.weights and report.weights.training_strength == 0:
+    if action == Action.REWEIGHT and report.weights and advises_no_weights(report.weights):
         return "The data has shifted, but weights are not expected to help training"
     if action == Action.REWEIGHT and _is_partly_corrected(report):
         return "The data has shifted, and weights correct only part of it"

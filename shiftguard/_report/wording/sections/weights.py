@@ -51,7 +51,7 @@ def _sentences(report: ReportData, weights: Weights) -> list[str]:
             f"Weights cannot correct for this batch: {percent(unsupported)} of its rows have no "
             "reference rows like them."
         )
-        if weights.training_strength == 0:
+        if advises_no_weights(weights):
             sentence += " So the training weights apply no correction."
         return [sentence, *record]
     is_even = weights.effective_sample_size > 0.999 * report.reference_rows
@@ -79,8 +79,15 @@ def record_notice(report: ReportData) -> str:
     return weights.training_reason if is_advised and weights and weights.record else ""
 
 
+def advises_no_weights(weights: Weights) -> bool:
+    """A report from before training weights has strength 0 too, but gives no reason."""
+    return weights.training_strength == 0 and bool(weights.training_reason)
+
+
 def _for_training(weights: Weights) -> list[str]:
     strength = weights.training_strength
+    if not (strength or weights.training_reason):
+        return []
     share = {0.0: "none", 1.0: "all"}.get(strength, "part")
     lead = f"The training weights apply {share} of this correction (strength {strength:.2g} of 1)."
     return [lead, weights.training_reason]
