@@ -14,6 +14,8 @@ MARKS = {"point": (".", ","), "comma": (",", ".")}
 #: These divide thousands too.
 _GAPS = " '\u00a0\u202f\u2019"
 _SCALES = {"": 1.0, "k": 1e3, "K": 1e3, "M": 1e6, "B": 1e9, "bn": 1e9}
+#: Much-traded currencies. Any three capitals would take in ids, such as INV 1042.
+_CURRENCY_CODES = "AUD|BRL|CAD|CHF|CNY|DKK|EUR|GBP|HKD|INR|JPY|KRW|MXN|NOK|NZD|PLN|SEK|SGD|USD|ZAR"
 
 
 def read_amounts(text: pa.Array, spelling: str) -> tuple[pa.Array, pa.Array]:
@@ -24,8 +26,9 @@ def read_amounts(text: pa.Array, spelling: str) -> tuple[pa.Array, pa.Array]:
     point, group = MARKS[spelling]
     digits = rf"(?:[1-9]\d{{0,2}}(?:[{group}{_GAPS}]\d{{3}})+|\d+)"
     size = rf"(?:{digits}(?:[{point}]\d*)?|[{point}]\d+)(?:[eE][+-]?\d+)?|(?i:inf(?:inity)?)$"
+    prefix = rf"[A-Z]{{0,2}}\p{{Sc}}|%|(?:{_CURRENCY_CODES})[ \x{{a0}}]"
     pattern = (
-        r"^(?P<sign>[+\-\x{2212}]?)(?P<before>(?:[A-Z]{0,2}\p{Sc}|%)?)\s*(?P<inner>[\-\x{2212}]?)"
+        rf"^(?P<sign>[+\-\x{{2212}}]?)(?P<before>{prefix}|)\s*(?P<inner>[\-\x{{2212}}]?)"
         rf"(?P<size>{size})(?P<scale>(?:[kKMB]|bn)\b|)[\s\x{{a0}}]*(?P<after>[^\d\s]{{0,8}})$"
     )
     # A whole number with one letter, such as 12A or 14B, is a seat or a flat.

@@ -62,6 +62,37 @@ def test_another_unit_is_never_dropped(units):
         assert (reason.action, reason.columns) == ("block", ("amount",))
 
 
+MEASURES = {
+    "currency code": "USD {:,.2f}".format,
+    "decimal comma": lambda size: f"{size:.2f} kg".replace(".", ","),
+}
+
+
+@pytest.mark.parametrize("write", MEASURES.values(), ids=MEASURES)
+def test_amounts_that_seldom_repeat_are_not_taken_for_ids(write):
+    reference = amounts(0, write)
+    twin = sg.compare(reference, amounts(1, write))
+    assert twin.verdict.action == "pass"
+    assert twin.checks["amount"].startswith("as numbers")
+    tripled = sg.compare(reference, amounts(1, lambda size: write(3 * size)))
+    assert tripled.verdict.action != "pass"
+    assert tripled.shift.columns[0].name == "amount"
+
+
+def test_other_capitals_before_digits_are_ids():
+    sides = (amounts(seed, "INV {:.0f}".format) for seed in (0, 1))
+    assert sg.compare(*sides).checks["amount"] == "by its form, as ids"
+
+
+@pytest.mark.parametrize("units", [("{:.1f} kg", "{:.1f} lb"), ("USD {:.2f}", "JPY {:.0f}")])
+def test_a_reason_quotes_the_other_unit(units):
+    report = sg.compare(amounts(0, units[0].format), amounts(1, units[1].format))
+    reason, unit = report.verdict.reasons[0], units[1].format(1).strip("10. ")
+    assert (reason.action, reason.code) == ("block", "changed_form")
+    assert unit in reason.message
+    assert unit not in report.to_text(values=False)
+
+
 @pytest.mark.parametrize(
     "labels", [["2K", "4K", "8K"], [f"{n}{x}" for n in range(30) for x in "AB"]]
 )

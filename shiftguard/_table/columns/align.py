@@ -199,12 +199,16 @@ def _infer(
         # Amounts such as 70.5 kg seldom repeat either, and so look like ids at first.
         unit = written_unit(known) if is_written else None
         if unit is not None:
-            sides = as_numbers(sides[0], unit), as_numbers(sides[1], unit)
-            found = _infer(name, series, sides, context, depth)
+            numbers = as_numbers(sides[0], unit), as_numbers(sides[1], unit)
+            found = _infer(name, series, numbers, context, depth)
             if not isinstance(found.kind, Number):
                 return found
             kind = replace(found.kind, is_written=True, written_unit=unit)
-            return replace(found, kind=kind, check="as numbers, with other units as nulls")
+            flaw = None
+            if sides[0].holds == sides[1].holds:
+                flaw = next(forms.other_units(forms.tally(sides), unit), None)
+            check = "as numbers, with other units as nulls"
+            return replace(found, kind=kind, check=check, flaw=flaw)
         return _align_marker(name, marker, sides, context)
     if is_written:
         return _read(name, Category.fit(sides), sides)

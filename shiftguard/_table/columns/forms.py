@@ -20,6 +20,7 @@ from scipy.special import bdtrc
 from shiftguard._core.arrays import Array, Floats, Mask, Places
 from shiftguard._core.phrases import number, percent, quoted
 from shiftguard._table.columns.identifiers import Marker
+from shiftguard._table.kinds.number import in_other_units
 from shiftguard._table.values.cells import Cells, as_text
 from shiftguard._table.values.dates import YEAR, seconds_of
 
@@ -140,6 +141,12 @@ def _text_flaws(sides: Tallies) -> Iterator[str]:
     yield from _spread(sides, (ours < shortest, theirs < shortest), "far shorter values")
     yield from _spread(sides, (ours > longest, theirs > longest), "far longer values")
     yield from _new_patterns(sides, [_patterns(text) for text in texts])
+
+
+def other_units(sides: Tallies, unit: str) -> Iterator[str]:
+    """Such amounts count as nulls, but a rise of nulls would not tell a reader what happened."""
+    ours, theirs = (in_other_units(side.values, unit) for side in sides)
+    return _spread(sides, (ours, theirs), "another unit")
 
 
 def pile(sides: Tallies) -> Iterator[str]:

@@ -14,8 +14,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import ArrayLike
 
-from shiftguard._core.arrays import Floats
-from shiftguard._sources.amounts import read_amounts
+from shiftguard._core.arrays import Floats, Mask
+from shiftguard._sources.amounts import MARKS, read_amounts
 from shiftguard._table.kinds.base import Kind, Values
 from shiftguard._table.values.cells import Cells, as_booleans, read_cells
 
@@ -102,11 +102,11 @@ class Boolean(Number):
 def written_unit(reference: Cells) -> str | None:
     """The commonest unit, if text that seldom repeats holds amounts such as 70.5 kg and not ids."""
     sample = pa.array(reference.some_labels(200), pa.string())
-    units = read_amounts(sample, "point")[1].to_pandas()
+    units = _amounts(sample)[1].to_pandas()
     is_id = pc.match_substring_regex(sample, r"^(0\d|\d{16})").to_pandas()
     if (units.notna() & ~is_id).mean() < 0.9 or units.nunique() > _MOST_UNITS:
         return None
-    is_measured = pc.match_substring_regex(sample, r"\d[. ]").true_count > len(sample) / 2
+    is_measured = pc.match_substring_regex(sample, r"\d[., ]").true_count > len(sample) / 2
     return units.mode()[0] if is_measured or len(pc.utf8_length(sample).unique()) >= 3 else None
 
 
@@ -117,10 +117,21 @@ def as_numbers(cells: Cells, unit: str | None = None) -> Cells:
     if cells.holds != "text":
         return Cells("empty", np.full(len(cells.values), np.nan))
     text = pc.utf8_trim_whitespace(pa.array(cells.labels, pa.string()))
-    numbers, units = read_amounts(text, "point")
+    numbers, units = _amounts(text)
     if unit is not None:
         numbers = pc.if_else(pc.is_in(units, pa.array(["", unit])), numbers, None)
     return read_cells(pd.Series(cells.look_up(numbers)))
+
+
+def in_other_units(labels: ArrayLike, unit: str) -> Mask:
+    """Which of these texts are amounts that `as_numbers` turns into nulls."""
+    units = _amounts(pc.utf8_trim_whitespace(pa.array(labels, pa.string())))[1]
+    return ~np.asarray(pc.is_in(units, pa.array(["", unit, None])))
+
+
+def _amounts(text: pa.Array) -> tuple[pa.Array, pa.Array]:
+    """Numbers and units, by the decimal mark that fits more cells, or else by the point."""
+    return min((read_amounts(text, mark) for mark in MARKS), key=lambda read: read[0].null_count)
 
 
 def one_is_float32(sides: list[Floats]) -> bool:
