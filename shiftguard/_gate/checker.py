@@ -13,7 +13,7 @@ from shiftguard._core.phrases import counted, listed
 from shiftguard._core.results.faults import FEWEST_PERIODS
 from shiftguard._core.results.verdict import Action, Reason
 from shiftguard._gate import judge, training, watch, window_notes
-from shiftguard._gate.findings import blocking, places_of, unanswered
+from shiftguard._gate.findings import WHOLE_ROW, blocking, places_of, subjects_of, unanswered
 from shiftguard._gate.judge import Audit
 from shiftguard._gate.ledger import Standing
 from shiftguard._gate.live import LivePeriod
@@ -30,6 +30,8 @@ _AFTER_FAULT = (
     "This period stays out of training until a new check of it holds, or you allow it. If the "
     "change is here to stay, allow it as lasting."
 )
+#: These findings may name the labels alone, though a feature is at fault.
+_MISFITS = ("labels_reversed", "relation")
 
 
 class Checker:
@@ -43,6 +45,7 @@ class Checker:
         ledger.begin(self.as_of)
         self._altered = watch.altered_columns(asked)
         ledger.watch(ledger.figures, [name for each in self._altered for name in each.columns])
+        self._look_back_for_sentinels()
         self._settle_window()
         report = self._judge_rows(asked, self.said)
         if asked.matures(self.as_of):
@@ -58,6 +61,26 @@ class Checker:
 
     def _learn(self, judged: Judgement) -> None:
         self.asked.ledger.learn(judged)
+
+    def _look_back_for_sentinels(self) -> None:
+        """A young table's periods had little or no past, so their sentinels show only later.
+
+        Any other difference could as well be a fault of the later period.
+        """
+        asked = self.asked
+        if sum(each.is_usable for each in asked.ledger.periods.values()) >= FEWEST_PERIODS:
+            return
+        oldest = [each for each in asked.window if each.record.is_usable and not each.changed]
+        if not oldest:
+            return
+        found = judge.audit_together([*oldest, asked], asked, labels=False)
+        for each in oldest:
+            standing = each.record.rows
+            known = places_of(x for x in standing.findings if x.effect != "notice")
+            sentinels = [x for x in blocking(found[each]) if x.code == "sentinel"]
+            if columns := subjects_of(sentinels) - known:
+                judged = judge.audited_rows(each, self.as_of, sentinels)
+                self._learn(_merged(standing, judged, columns))
 
     def _settle_window(self) -> None:
         """Judge all that is due in the window, in time order. That may make older periods due."""
@@ -114,6 +137,11 @@ class Checker:
             advice = report.verdict.next_step.partition(". ")[0].removesuffix(".")
             said.next_steps[report.verdict.reasons[0]] = f"{advice}. {_AFTER_FAULT}"
             window_notes.say_since(period, said)
+            if period.record.allowed and period.record.faults:
+                said.warn(
+                    "This period was allowed before, but has more at fault now. Look at all of "
+                    f"{listed(sorted(subjects_of(period.record.faults)))} again."
+                )
         elif period.record.is_rejected:
             said.add(_REJECTED, next_step=_AFTER_REJECTION)
         return report
@@ -167,6 +195,8 @@ def is_current(period: LivePeriod) -> bool:
     record, run = period.record, period.record.run
     altered = {name for each in watch.altered_columns(period) for name in each.columns}
     if run is None or run.last_try.kind == "error" or altered != period.ledger.altered:
+        return False
+    if not altered <= places_of(run.findings):  # A later run found that they were rewritten.
         return False
     if period.changed or period.are_labels_due(period.number) or due_in_window(period):
         return False
@@ -236,6 +266,11 @@ def _merged(standing: Standing, judged: Judgement, changed: set[str]) -> Judgeme
         return judged
     kept = [each for each in standing.findings if not each.places & changed]
     new = [each for each in judged.findings if each.places & changed]
+    # A broken feature may show only in labels that no longer fit. Either may then be mended.
+    if suspects := sorted(changed - {WHOLE_ROW}):
+        for each in unanswered(judged.findings):
+            if each.code in _MISFITS and not each.places & (changed | places_of(kept)):
+                new.append(replace(each, columns=(*each.columns, *suspects)))
     aside = standing.judged.set_aside if unanswered(kept, effect="aside") else None
     if aside is not None and judged.set_aside is not None:  # Two quarantines cannot be one rule.
         aside = replace(aside, selectors=(), keys=())

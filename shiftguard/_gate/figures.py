@@ -83,6 +83,21 @@ def rewritten(
         yield Reason("rewritten_column", message, size, columns=(name,))
 
 
+def faulty_shares(sample: pd.DataFrame) -> tuple[float, float]:
+    """The largest share of a column that is null, and that lies far out."""
+    nulls, far = 0.0, 0.0
+    for _, cells in sample.items():
+        nulls = max(nulls, cells.isna().mean())
+        if cells.dtype.kind in "iuf" and cells.notna().any():
+            values = cells.dropna().to_numpy(float)
+            # Medians keep their measure until half of the rows are far out.
+            middle = np.quantile(values, 0.5, method="nearest")
+            distances = np.abs(values[values != middle] - middle)
+            width = 2 * np.median(distances) if len(distances) else 0
+            far = max(far, np.sum(distances > _FAR * width) / len(cells))
+    return round(float(nulls), 4), round(float(far), 4)
+
+
 def _shares(cells: pd.Series) -> tuple[float, float, float]:
     filled, far = cells.dropna(), 0.0
     if cells.dtype.kind in "iuf" and len(filled):

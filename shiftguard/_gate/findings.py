@@ -22,6 +22,8 @@ WHOLE_ROW = ""
 _GROWTH, _ROWS_MORE = 1.25, 3
 #: In a smaller batch, those rows would be too large a share.
 _FEWEST_ROWS = 100
+#: A column's shares are taken from a sample, which another row may move by up to this much.
+_SAMPLE_NOISE = 0.01
 _Case = TypeVar("_Case")
 
 
@@ -39,6 +41,9 @@ class Finding:
     period: int | None = None
     #: Empty in a history that may quote no data.
     message: str = field(default="", compare=False)
+    #: The shares of its columns that were null, and far out. One finding speaks for a column, so
+    #: these show a second fault behind it. Empty where they were not recorded.
+    shares: tuple[float, ...] = field(default=(), compare=False)
 
     @classmethod
     def of(
@@ -71,9 +76,14 @@ class Finding:
             return False
         if self.values is not None and not set(found.values or ()) <= set(self.values):
             return False
+        slack = _ROWS_MORE / max(found.rows, _FEWEST_ROWS)
+        for shown, now in zip(self.shares, found.shares, strict=False):
+            if now > shown * _GROWTH + max(slack, _SAMPLE_NOISE):
+                return False
         if self.size is None or found.size is None:
             return True
-        slack = _ROWS_MORE / max(found.rows, _FEWEST_ROWS)
+        if self.code == "too_few_rows" and self.size and found.size:  # Here, less is worse.
+            return self.size <= found.size * _GROWTH + _ROWS_MORE
         return abs(found.size) <= abs(self.size) * _GROWTH + slack
 
 

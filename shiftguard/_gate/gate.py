@@ -16,7 +16,7 @@ from shiftguard._core import files
 from shiftguard._core.durations import DAY, Step, in_words, seconds_in
 from shiftguard._core.errors import InputError
 from shiftguard._core.files import Location, join, shown
-from shiftguard._core.options import ARGUMENTS, Options
+from shiftguard._core.options import ARGUMENTS, LEAST_ROWS, Options
 from shiftguard._core.phrases import listed
 from shiftguard._core.results.findings import Findings
 from shiftguard._core.results.verdict import Reason
@@ -352,9 +352,9 @@ class Gate:
                     run |= recording.period_run(ledger, number, run_id)
             with self._period(table, ledger, start) as period:
                 number, latest = period.number, period.record.run
-                if _is_future(period.schedule.moment(number)) and not period.rows:
+                if _is_future(period.schedule.moment(number)) and period.rows < LEAST_ROWS:
                     raise InputError(
-                        f"The period {period.name} has not begun, and has no rows. "
+                        f"The period {period.name} has not begun, and has next to no rows. "
                         "Is its start mistyped?"
                     )
                 run |= recording.period_run(ledger, number, run_id)

@@ -9,10 +9,11 @@ from itertools import groupby
 from typing import Any
 
 from shiftguard._api import audit, compare_with
-from shiftguard._core.options import LEAST_ROWS
+from shiftguard._core.options import LEAST_ROWS, Options
 from shiftguard._core.phrases import counted, percent, quoted
 from shiftguard._core.results.verdict import Action, Reason
 from shiftguard._gate.baseline import options_for
+from shiftguard._gate.figures import SAMPLE_ROWS, faulty_shares
 from shiftguard._gate.findings import Effect, Finding, blocking, subjects_of
 from shiftguard._gate.live import NEW_FORM, LivePeriod
 from shiftguard._gate.memory import Judgement
@@ -41,8 +42,7 @@ def compare(period: LivePeriod, said: Notes, labels_as_of: int | None = None) ->
     as_of = period.number if labels_as_of is None else labels_as_of
     reference = period.reference(as_of)
     if options.target is not None and table.count(reference, labelled=True) < LEAST_ROWS:
-        ignore = (*options.ignore, *options.label_columns)
-        options = replace(options, ignore=ignore, **_WITHOUT_LABELS)
+        options = _without_labels(options)
         said.warn("No earlier period has labels that are final and sound, so no label was studied.")
     if labels_as_of is None:
         batch = table.batch(period.whole, [table.target] if period.has_late_labels else [])
@@ -99,7 +99,9 @@ def compared_labels(
     return report, judged, reasons
 
 
-def audit_together(periods: Collection[LivePeriod], asked: LivePeriod) -> Audited:
+def audit_together(
+    periods: Collection[LivePeriod], asked: LivePeriod, *, labels: bool = True
+) -> Audited:
     """The faults and notices of these periods, in one pass over them and the sound ones near.
 
     A replay's periods that have no dates cannot be audited, and are taken as they are given.
@@ -119,8 +121,12 @@ def audit_together(periods: Collection[LivePeriod], asked: LivePeriod) -> Audite
             continue
         last = group[-1].number
         first = max((x for x in new_forms if x <= last), default=present[0].number)
-        rows = [part for each in present if first <= each.number <= last for part in parts[each]]
+        audited = [parts[each] for each in present if first <= each.number <= last]
+        rows = [part for own in audited for part in own]
         options = replace(options_for(asked.at(last + 1)), span=schedule.span(last))
+        # One period's labels need another's to be held against, which a young table may lack.
+        if not labels or sum(table.count(own, labelled=True) > 0 for own in audited) < 2:
+            options = _without_labels(options)
         verdicts = audit(table.select(rows), options, asked.policy)
         for each in found.keys() & group:
             verdict = verdicts.get(schedule.moment(each.number))
@@ -174,6 +180,10 @@ def judged_labels(
     return _judgement(period, as_of, reasons, of_labels=True), reasons
 
 
+def _without_labels(options: Options) -> Options:
+    return replace(options, ignore=(*options.ignore, *options.label_columns), **_WITHOUT_LABELS)
+
+
 def _rows_to_audit(
     periods: Collection[LivePeriod], asked: LivePeriod
 ) -> dict[LivePeriod, list[Stretch]]:
@@ -212,8 +222,16 @@ def _with_findings(
     at_fault, findings = period.number if judged.of_labels else None, list(judged.findings)
     for each in reasons:
         own = effect or ("stop" if each.action == Action.BLOCK else "notice")
-        findings.append(Finding.of(each, judged.rows, own, at_fault, values=period.values))
+        found = Finding.of(each, judged.rows, own, at_fault, values=period.values)
+        if own == "stop" and each.columns and judged.rows:
+            sample = period.table.sample([_judged_rows(period, judged)], SAMPLE_ROWS)
+            found = replace(found, shares=faulty_shares(sample.filter(each.columns)))
+        findings.append(found)
     return replace(judged, findings=tuple(findings))
+
+
+def _judged_rows(period: LivePeriod, judged: Judgement) -> Stretch:
+    return period.final(judged.as_of) if judged.of_labels else period.whole
 
 
 def _with_quarantine(
@@ -221,8 +239,7 @@ def _with_quarantine(
 ) -> Judgement:
     if report.quarantine is None:
         return judged
-    batch = period.final(judged.as_of) if judged.of_labels else period.whole
-    aside = period.table.set_aside(batch, report, values=period.values)
+    aside = period.table.set_aside(_judged_rows(period, judged), report, values=period.values)
     if not (aside.selectors or aside.keys):
         said.warn(
             "The rows that were set aside cannot be found again by a rule or a key, so this whole "

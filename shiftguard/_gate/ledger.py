@@ -58,7 +58,11 @@ _NEW_UNIT = (
     "labels_reversed",
 )
 #: So they are after one of these, if it is in over half of the rows.
-_NEW_UNIT_IF_MOST = ("new_values", "moved_alone")
+_NEW_UNIT_IF_MOST = ("new_values", "moved_alone", "wild_labels")
+#: A new unit that comes within a period is in only some of its rows, and shows as one of these.
+PART_OF_NEW_UNIT = (*_NEW_UNIT_IF_MOST, "far")
+#: A factor of 100 puts values at least so many of their old ranges out.
+_RANGES_OF_NEW_UNIT = 49
 
 
 @dataclass
@@ -102,6 +106,8 @@ class Period:
     is_rejected: bool = False
     #: The judgement that was rejected, if it had found a fault that could be mended.
     rejected_for: Judgement | None = None
+    #: Whether its lasting answer said to train on no earlier row.
+    drops_old_rows: bool = False
 
     def standing(self, of_labels: bool) -> Standing:
         return self.labels if of_labels else self.rows
@@ -374,11 +380,12 @@ class Ledger:
         if (memory.time, calendar.grid) != (self.time, self.calendar.grid):
             return  # It lost a race to be the first check. Its rows count as unchecked.
         self.begin(number)
-        if self.oldest is None or (memory.oldest or 0) > self.oldest:
-            self.oldest = memory.oldest
         self.watch(memory.figures, memory.altered)
         for judged in memory.judgements:
             self.learn(judged, event)
+        # An empty period may be a mistyped start, which must not move the window for good.
+        if self[number].judged_rows and (self.oldest is None or (memory.oldest or 0) > self.oldest):
+            self.oldest = memory.oldest
         run.subject, self[number].run = self[number], run
 
     def _decide(self, event: Event, run: Run | None) -> None:
@@ -420,6 +427,7 @@ class Ledger:
             self.figures.pop(name, None)
         if not event.lasting or number is None:
             return
+        period.drops_old_rows = event.old_rows == "drop"
         touched = [each.finding for each in self.changes if each.is_touched]
         earlier = self._withdraw_changes(number)
         lasting = dict.fromkeys([*earlier, *that_can_last(findings, number)])
@@ -432,7 +440,7 @@ class Ledger:
 
     def _reject(self, number: int | None, period: Period, event: Event) -> None:
         period.decisions.append(event)
-        period.allowed, period.is_rejected = [], True
+        period.allowed, period.is_rejected, period.drops_old_rows = [], True, False
         period.rejected_for = period.rows.judged if period.faults else None
         self._outdate(places_of(self._withdraw_changes(number)), after=number)
 
@@ -497,8 +505,11 @@ def that_can_last(findings: Iterable[Finding], number: int | None) -> list[Findi
 
 def leaves_old_rows(finding: Finding) -> bool:
     """Whether, if it lasts, earlier rows are in another unit, type or code."""
-    is_in_most_rows = finding.code in _NEW_UNIT_IF_MOST and (finding.size or 1) > 0.5
-    return finding.code in _NEW_UNIT or is_in_most_rows
+    size = finding.size or 1
+    if finding.code == "far":
+        return size >= _RANGES_OF_NEW_UNIT
+    share = size / max(finding.rows, 1) if finding.code == "wild_labels" else size
+    return finding.code in _NEW_UNIT or (finding.code in _NEW_UNIT_IF_MOST and share > 0.5)
 
 
 def _as_override(allowed: Event) -> Override:

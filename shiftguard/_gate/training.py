@@ -11,7 +11,7 @@ from shiftguard._core.phrases import counted, listed, quoted
 from shiftguard._core.results.verdict import Action, Reason
 from shiftguard._gate.baseline import options_for
 from shiftguard._gate.findings import Finding, blocking, unanswered
-from shiftguard._gate.ledger import Change, leaves_old_rows
+from shiftguard._gate.ledger import PART_OF_NEW_UNIT, Change, leaves_old_rows
 from shiftguard._gate.live import EMPTIED, LivePeriod
 from shiftguard._gate.notes import Notes
 from shiftguard._gate.table import Stretch
@@ -75,15 +75,12 @@ def say_undated(asked: LivePeriod, said: Notes) -> None:
         said.warn(message)
 
 
-def _sound(asked: LivePeriod) -> dict[LivePeriod, list[Stretch]]:
-    return asked.sound_window(asked.number) | {asked: asked.sound_rows(asked.number)}
-
-
 def _by_period(asked: LivePeriod) -> dict[LivePeriod, list[Stretch]]:
     """The sound rows, but for those that were dropped with a lasting answer."""
-    changes = asked.ledger.changes_until(asked.number)
-    drops = [each.period for each in changes if each.answer.old_rows == "drop"]
-    return {x: rows for x, rows in _sound(asked).items() if all(x.number >= n for n in drops)}
+    sound = asked.sound_window(asked.number) | {asked: asked.sound_rows(asked.number)}
+    periods = asked.ledger.periods
+    drops = [n for n in periods if n <= asked.number and periods[n].drops_old_rows]
+    return {each: rows for each, rows in sound.items() if all(each.number >= n for n in drops)}
 
 
 def _why_out(period: LivePeriod, asked: LivePeriod, *, is_used: bool) -> str:
@@ -109,23 +106,31 @@ def _mixing(asked: LivePeriod) -> list[Change]:
     return [
         each
         for each in asked.ledger.changes_until(asked.number)
-        if leaves_old_rows(each.finding) and each.answer.old_rows != "drop"
+        if leaves_old_rows(each.finding) or each.finding.code in PART_OF_NEW_UNIT
         if _has_old_rows(asked, each)
     ]
 
 
 def _has_old_rows(asked: LivePeriod, change: Change) -> bool:
-    table, sound, columns = asked.table, _sound(asked), change.finding.places
+    table, sound, columns = asked.table, _by_period(asked), change.finding.places
     old = [part for each in sound if each.number < change.period for part in sound[each]]
     new = [each for each in sound if each.number >= change.period and sound[each]]
     if not (old and new) or columns <= set(table.options.ignore):
         return False
-    if not change.is_touched:
-        return True
-    # The old rows were rewritten. They are converted if the first new ones now pass against them.
-    options = replace(options_for(new[0]), since={}, episodes=())
-    verdict = check_faults(table.select(old), table.select(sound[new[0]]), options, asked.policy)
-    return any(columns.intersection(each.columns) for each in blocking(verdict.reasons))
+
+    def faults_in(period: LivePeriod) -> list[Finding]:
+        """What is found in those columns, against the old rows."""
+        options = replace(options_for(period), since={}, episodes=())
+        rows = sound[period]
+        verdict = check_faults(table.select(old), table.select(rows), options, asked.policy)
+        faults = [each for each in blocking(verdict.reasons) if columns.intersection(each.columns)]
+        return [Finding(x.code, size=x.observed, rows=table.count(rows)) for x in faults]
+
+    if leaves_old_rows(change.finding):
+        # Old rows that were rewritten are converted if the first new ones now pass against them.
+        return not change.is_touched or bool(faults_in(new[0]))
+    # The change may have come within its period. The next one then shows all of it.
+    return len(new) > 1 and any(map(leaves_old_rows, faults_in(new[1])))
 
 
 def _mixed_units(change: Change, period: str) -> str:

@@ -17,7 +17,10 @@ from shiftguard._sources.names import folded
 def take_figures(asked: LivePeriod) -> None:
     """Renew the ledger's figures from the sound rows, but for the columns that are altered."""
     options, ledger = asked.table.options, asked.ledger
-    if any(number > asked.number and each.run for number, each in ledger.periods.items()):
+    later = (each for number, each in ledger.periods.items() if number > asked.number)
+    if any(
+        each.run and each.judged_rows for each in later
+    ):  # An empty one may be a mistyped start.
         return  # A backfill's window may lie in another season.
     sample = _sample(asked, _sound_periods(asked))
     names = [name for name in sample.columns if name not in (*options.ignore, options.time)]

@@ -268,3 +268,93 @@ def test_a_replay_takes_a_label_delay():
     options = {"time": "created", "every": "7D", "window": "9W", "key": "id", "target": "returned"}
     replay = sg.replay(table[: 9 * ROWS], table[9 * ROWS :], label_delay="14D", **options)
     assert replay.to_frame()["action"].tolist() == ["pass", "pass", "block"]
+
+
+def in_week_8(table, every, price):
+    is_hit = (week_of(table) == 8) & (table["id"] % every == 1)
+    return table.assign(price=table["price"].mask(is_hit, price))
+
+
+WILD = 900 + TABLE["id"] % 97 * 1.01
+
+
+@pytest.mark.parametrize(
+    ("allowed", "later", "holds"),
+    [
+        (BROKEN, in_week_8(BROKEN, 20, 99_999), False),
+        (BROKEN, in_week_8(BROKEN, 4, np.nan), False),
+        (BROKEN, in_week_8(BROKEN, ROWS, np.nan), True),
+        (in_week_8(TABLE, 40, WILD), in_week_8(TABLE, 3, WILD), False),
+        (in_week_8(TABLE, 40, WILD), in_week_8(TABLE, 40, WILD).drop(index=8 * ROWS), True),
+    ],
+)
+def test_an_allowed_finding_hides_no_later_fault_in_its_column(tmp_path, allowed, later, holds):
+    gate = gate_in(tmp_path)
+    assert not gate.check(allowed, start(8)).holds()
+    gate.allow(start(8), reason="These few are real.")
+    assert gate.check(later, start(8)).holds() == holds
+    gate.allow(start(8), reason="So are these.")
+    assert 8 in trained(gate, later)
+
+
+@pytest.mark.parametrize(("rows", "is_kept"), [(60, True), (38, True), (4, False)])
+def test_an_allowed_short_period_asks_again_only_if_it_shrinks(tmp_path, rows, is_kept):
+    gate = gate_in(tmp_path)
+    assert codes(gate.check(with_rows(TABLE, 8, 40), start(8))) == ["too_few_rows"]
+    gate.allow(start(8), reason="A holiday.")
+    table = with_rows(TABLE, 8, rows)
+    gate.check(table, start(9))
+    assert (8 in trained(gate, table)) == is_kept
+
+
+@pytest.mark.parametrize(
+    ("new", "mixes"),
+    [
+        ({"price": (TABLE["price"] * 100).round()}, True),
+        ({"price": (TABLE["price"] * 10).round(1)}, True),
+        ({"shop": TABLE["shop"].map({"north": "a1", "south": "b2", "web": "c3"})}, True),
+        ({"shop": TABLE["shop"].mask(TABLE["id"] % 3 == 0, "east")}, False),
+    ],
+)
+def test_a_unit_or_code_that_changes_within_a_period_is_not_mixed_either(tmp_path, new, mixes):
+    is_later = TABLE["id"] >= 8.6 * ROWS
+    table = TABLE.assign(**{name: TABLE[name].mask(is_later, new[name]) for name in new})
+    gate = gate_in(tmp_path)
+    assert not gate.check(table, start(8)).holds()
+    gate.allow(start(8), reason="Since Friday.", lasting=True)
+    gate.check(table, start(9))
+    if mixes:
+        with pytest.raises(sg.InputError, match="old unit"):
+            gate.training_rows(table)
+        gate.allow(start(9), reason="The first whole week.", lasting=True, old_rows="drop")
+    assert trained(gate, table) == ([9] if mixes else list(range(1, 10)))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("delay", [None, "7D"])
+def test_labels_in_another_unit_are_not_mixed_until_the_old_ones_are_converted(tmp_path, delay):
+    dollars = TABLE.assign(returned=(100 + 20 * TABLE["size"] + TABLE["id"] % 23).round(2))
+    cents = dollars.assign(returned=dollars["returned"] * 100)
+    table = from_week(dollars, 8, returned=cents["returned"])
+    gate = gate_in(tmp_path, target="returned", label_delay=delay)
+    assert not gate.check(table, start(9 if delay else 8)).holds()
+    gate.allow(start(8), reason="Cents.", lasting=True)
+    with pytest.raises(sg.InputError, match="old unit"):
+        gate.training_rows(table)
+    assert trained(gate, cents)[-8:] == list(range(1, 9))
+
+
+def test_a_stray_row_does_not_excuse_a_mistyped_start(tmp_path):
+    stray = TABLE[:1].assign(id=-1, created=start(52 * 200))
+    with pytest.raises(sg.InputError, match="has not begun"):
+        gate_in(tmp_path).check(pd.concat([TABLE, stray]), start(52 * 200))
+
+
+def test_a_mistyped_start_leaves_the_columns_watched_and_held_periods_listed(tmp_path):
+    gate = gate_in(tmp_path)
+    gate.check(TABLE, start(60))
+    gate.reject(start(60), reason="A slip.")
+    table = with_sentinel(TABLE, [4])
+    gate.check(table, start(8))
+    assert ("held back", "2024-01-29", 1) in open_items(tmp_path)
+    assert "rewritten_column" in codes(gate.check(table.assign(size=0.0), start(9)))

@@ -304,3 +304,35 @@ def test_a_code_that_every_period_has_is_no_fault_of_a_first_window(tmp_path):
     gate, table = gate_in(tmp_path, window="10W"), with_sentinel(TABLE, range(11), every=20)
     assert gate.check(table, start(10)).holds()
     assert trained(gate, table) == list(range(11))
+
+
+def test_a_rewritten_column_is_not_handed_over_as_of_an_earlier_period(tmp_path):
+    table, gate = orders(9), gate_in(tmp_path)
+    gate.check(table, start(7))
+    emptied = table.assign(size=np.nan)
+    assert not gate.check(emptied, start(8)).holds()
+    with pytest.raises(sg.InputError, match="did not hold"):
+        gate.training_rows(emptied, start(7))
+    assert len(gate.training_rows(table, start(7))[0]) == 8 * ROWS
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("delay", [None, "7D"])
+@pytest.mark.parametrize(("factor", "is_kept"), [(-1, False), (1.01, True)])
+def test_a_feature_that_turns_against_its_labels_stays_out_until_it_is_mended(
+    tmp_path, delay, factor, is_kept
+):
+    table, gate = orders(12), gate_in(tmp_path, target="returned", label_delay=delay)
+    gate.check(table, start(11))
+    changed = table.assign(size=table["size"].mask(week_of(table) == 7, factor * table["size"]))
+    assert (7 in trained(gate, changed)) == is_kept
+    assert 7 in trained(gate, table)
+
+
+@pytest.mark.parametrize(("broken", "sound"), [([0], [1, 2, 3]), ([], [0, 1, 2, 3])])
+def test_a_sentinel_in_a_tables_very_first_period_shows_against_the_next(tmp_path, broken, sound):
+    table, gate = with_sentinel(orders(4), broken), gate_in(tmp_path)
+    for week in range(4):
+        if gate.check(table, start(week)).holds():
+            assert (gate.training_rows(table)[0]["price"] > 0).all()
+    assert trained(gate, table) == sound

@@ -170,3 +170,11 @@ def test_labels_with_only_five_sound_periods_before_them_are_judged_too(tmp_path
     report = gate.check(inverted(with_sentinel(TABLE, [4]), broken), start(8))
     assert report.holds() != bool(broken)
     assert ("labels of 2024-02-12" in report.verdict.reasons[0].message) == bool(broken)
+
+
+@pytest.mark.parametrize("delay", ["14D", "28D"])
+def test_a_young_table_is_checked_while_few_or_none_of_its_labels_are_final(tmp_path, delay):
+    gate = gate_in(tmp_path, target="returned", label_delay=delay)
+    report = gate.check(with_sentinel(orders(3), [1]), start(2))
+    assert report.holds()
+    assert [each.code for each in report.verdict.notices] == ["held_back"]
