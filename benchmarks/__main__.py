@@ -11,7 +11,8 @@ from pathlib import Path
 from benchmarks.scope import SCOPE, Scope
 
 SECTIONS = (
-    *("streams", "stream_peers", "suggested", "closed_loop", "first_check", "airflow_year"),
+    *("streams", "new_streams", "stream_peers", "suggested"),
+    *("closed_loop", "first_check", "airflow_year"),
     *("stream_weights", "transfers", "two_models", "lasting_loss", "lalonde"),
     *("stream_priors", "stream_shifts"),
     *("broken_columns", "segments", "text"),

@@ -90,6 +90,8 @@ class Planting:
 
     def redrawn(self, weights: object) -> Broken:
         chances = np.asarray(weights, dtype=float) / np.sum(weights)
+        if np.isnan(chances).any():  # The column is constant in this batch.
+            raise NotApplicableError
         rows = self.rng.choice(len(chances), int(KEPT * len(chances)), replace=False, p=chances)
         return Broken(self.batch.iloc[np.sort(rows)], kept=KEPT)
 

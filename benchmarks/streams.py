@@ -124,14 +124,14 @@ def outcome(case: Case, report: sg.Report) -> dict[str, object]:
     }
 
 
-def all_cases(quick: bool) -> Iterator[Case]:
+def all_cases(chosen: Iterable[Stream], quick: bool) -> Iterator[Case]:
     kinds = SHIFTS | {name: x for group, *_ in GROUPS.values() for name, x in group.items()}
-    for stream in streams():
+    for stream in chosen:
         yield from cases(stream, 4 if quick else UNTOUCHED, OF_EACH_FAULT, kinds)
 
 
 def run(quick: bool) -> str:
-    found = [outcome(case, compare(case, labelled=True)) for case in all_cases(quick)]
+    found = [outcome(case, compare(case, labelled=True)) for case in all_cases(streams(), quick)]
     return summary(pd.DataFrame(found))
 
 
@@ -155,19 +155,23 @@ def summary(found: pd.DataFrame) -> str:
         ),
         _row("F1 of `report.faulty`, where a rule can tell the rows", found, "f1"),
     ]
-    blocked = [(f"{x.stream}, {x.period}", x.why) for x in quiet[quiet["blocked"]].itertuples()]
     return section(
         "Real streams: seasons and faults",
         METHOD,
         table(["what", *header, "target"], overall),
-        _shares("untouched periods", quiet, "stream"),
-        table(["untouched period that was blocked", "why"], blocked),
-        _shares("planted", found[found["kind"] != "untouched"], "kind"),
+        shares("untouched periods", quiet, "stream"),
+        blocked_periods(quiet),
+        shares("planted", found[found["kind"] != "untouched"], "kind"),
         table(["real novelty, with `time=`", "periods learned from", "action"], list(_novelty())),
     )
 
 
-def _shares(title: str, found: pd.DataFrame, by: str) -> str:
+def blocked_periods(quiet: pd.DataFrame) -> str:
+    rows = [(f"{x.stream}, {x.period}", x.why) for x in quiet[quiet["blocked"]].itertuples()]
+    return table(["untouched period that was blocked", "why"], rows)
+
+
+def shares(title: str, found: pd.DataFrame, by: str) -> str:
     rows = [
         [name, len(each), f"{each['blocked'].mean():.0%}", f"{each['told'].mean():.0%}"]
         for name, each in found.groupby(by, sort=False)
@@ -180,10 +184,10 @@ def _row(
 ) -> list[object]:
     rows = rows.dropna(subset=measure)
     values = rows[measure].astype(float)
-    shares = values[~rows["held_out"]].mean(), values[rows["held_out"]].mean(), values.mean()
-    holds = shares[2] <= most if most else shares[2] >= (least or 0)
+    means = values[~rows["held_out"]].mean(), values[rows["held_out"]].mean(), values.mean()
+    holds = means[2] <= most if most else means[2] >= (least or 0)
     target = f"{least or most:.0%}: {met(holds)}" if least or most else ""
-    return [name, len(rows), *("" if np.isnan(x) else f"{x:.1%}" for x in shares), target]
+    return [name, len(rows), *("" if np.isnan(x) else f"{x:.1%}" for x in means), target]
 
 
 def _named(stream: Stream) -> str:
