@@ -18,6 +18,7 @@ from shiftguard._checks.run import run_checks
 from shiftguard._compare.census import take_census
 from shiftguard._compare.checking import Encoded, check, scene_of
 from shiftguard._compare.policy.decide import decide_on_faults
+from shiftguard._compare.policy.fault_rules import is_users_limit
 from shiftguard._compare.policy.limits import Limits
 from shiftguard._compare.policy.notices import ended_episodes
 from shiftguard._compare.read import Drawn, Inputs
@@ -77,7 +78,8 @@ class _Audit:
             # A period too small to join the others, or one of too few, is compared by itself.
             findings = together.get(number) or self._findings_alone(number)
             if number in together:
-                findings = replace(findings, marks=(*findings.marks, *self._flaws(number)))
+                more = *self._flaws(number), *self._for_own_limits(number)
+                findings = replace(findings, marks=(*findings.marks, *more))
             if findings.ordinary is not None:
                 earlier = [(*x.reasons, *x.notices) for x in self.verdicts.values()]
                 episodes = (*(self.options.episodes or ()), *ended_episodes(earlier))
@@ -116,6 +118,12 @@ class _Audit:
         findings = check(self._encoded(others, number), self.policy).findings
         return replace(findings, lags=())
 
+    def _for_own_limits(self, number: int) -> list[Mark]:
+        """A user's limits are on measures that only the check of a single period takes."""
+        if not (self.policy.column_limits or "max_null_rise" in self.policy.chosen):
+            return []
+        return [x for x in self._findings_alone(number).marks if is_users_limit(self.policy, x)]
+
     def _flaws(self, number: int) -> list[Mark]:
         names = {*self.markers, self.options.key} - {None, self.options.time}
         if not names:
@@ -141,7 +149,10 @@ class _Audit:
         )
         # Nobody has answered for these periods, so no fault becomes ordinary by lasting.
         options = replace(self.options, span=(start, end), episodes=())
-        inputs = Inputs(self._drawn(reference), self._drawn([batch]), options, [])
+        before = self._drawn(reference)
+        if options.target is not None and before.sample[options.target].isna().all():
+            options = options.without_labels()  # A young table's may not be final yet.
+        inputs = Inputs(before, self._drawn([batch]), options, [])
         return encode(inputs, has_table=False, may_be_null=may_be_null)
 
     def _drawn(self, numbers: list[int]) -> Drawn:

@@ -123,6 +123,13 @@ class Options:
         named = (self.target, self.prediction, *(self.proba or {}).values())
         return tuple(column for column in named if column is not None)
 
+    def without_labels(self) -> Options:
+        """For a reference that has no labels to learn from."""
+        unset: dict[str, Any] = dict.fromkeys(
+            ("target", "prediction", "proba", "model", "task", "metric", "assume")
+        )
+        return replace(self, ignore=(*self.ignore, *self.label_columns), **unset)
+
     def announce(self, step: str) -> None:
         if self.progress is not None:
             self.progress(step)

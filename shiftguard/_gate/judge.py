@@ -6,10 +6,9 @@ from bisect import bisect_right
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import replace
 from itertools import groupby
-from typing import Any
 
 from shiftguard._api import audit, compare_with
-from shiftguard._core.options import LEAST_ROWS, Options
+from shiftguard._core.options import LEAST_ROWS
 from shiftguard._core.phrases import counted, percent, quoted
 from shiftguard._core.results.verdict import Action, Reason
 from shiftguard._gate.baseline import options_for
@@ -30,9 +29,6 @@ Audit = Callable[[LivePeriod], list[Reason]]
 _UNCOMPARED = ("too_few_rows", "too_few_groups", "not_checked")
 #: Final labels are too few if under this part of the reference's share of rows have one.
 _FEW_LABELS = 0.5
-_WITHOUT_LABELS: dict[str, Any] = dict.fromkeys(
-    ("target", "prediction", "proba", "model", "task", "metric", "assume")
-)
 _NOT_AUDITED = Reason("not_checked", "The period could not be audited.")
 
 
@@ -42,7 +38,7 @@ def compare(period: LivePeriod, said: Notes, labels_as_of: int | None = None) ->
     as_of = period.number if labels_as_of is None else labels_as_of
     reference = period.reference(as_of)
     if options.target is not None and table.count(reference, labelled=True) < LEAST_ROWS:
-        options = _without_labels(options)
+        options = options.without_labels()
         said.warn("No earlier period has labels that are final and sound, so no label was studied.")
     if labels_as_of is None:
         batch = table.batch(period.whole, [table.target] if period.has_late_labels else [])
@@ -121,12 +117,10 @@ def audit_together(
             continue
         last = group[-1].number
         first = max((x for x in new_forms if x <= last), default=present[0].number)
-        audited = [parts[each] for each in present if first <= each.number <= last]
-        rows = [part for own in audited for part in own]
+        rows = [part for each in present if first <= each.number <= last for part in parts[each]]
         options = replace(options_for(asked.at(last + 1)), span=schedule.span(last))
-        # One period's labels need another's to be held against, which a young table may lack.
-        if not labels or sum(table.count(own, labelled=True) > 0 for own in audited) < 2:
-            options = _without_labels(options)
+        if not labels:
+            options = options.without_labels()
         verdicts = audit(table.select(rows), options, asked.policy)
         for each in found.keys() & group:
             verdict = verdicts.get(schedule.moment(each.number))
@@ -178,10 +172,6 @@ def judged_labels(
         first_of_kind.setdefault((each.code, each.columns), each)
     reasons = list(first_of_kind.values())
     return _judgement(period, as_of, reasons, of_labels=True), reasons
-
-
-def _without_labels(options: Options) -> Options:
-    return replace(options, ignore=(*options.ignore, *options.label_columns), **_WITHOUT_LABELS)
 
 
 def _rows_to_audit(

@@ -18,9 +18,8 @@ def take_figures(asked: LivePeriod) -> None:
     """Renew the ledger's figures from the sound rows, but for the columns that are altered."""
     options, ledger = asked.table.options, asked.ledger
     later = (each for number, each in ledger.periods.items() if number > asked.number)
-    if any(
-        each.run and each.judged_rows for each in later
-    ):  # An empty one may be a mistyped start.
+    # An empty one may be a mistyped start.
+    if any(each.run and each.judged_rows for each in later):
         return  # A backfill's window may lie in another season.
     sample = _sample(asked, _sound_periods(asked))
     names = [name for name in sample.columns if name not in (*options.ignore, options.time)]

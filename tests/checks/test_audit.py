@@ -22,8 +22,8 @@ def week_of(table):
     return (table.time - START).dt.days // 7
 
 
-def blocked(table):
-    verdicts = audit(table, OPTIONS, sg.Policy())
+def blocked(table, **limits):
+    verdicts = audit(table, OPTIONS, sg.Policy(**limits))
     assert len(verdicts) == week_of(table).nunique()
     found = {(start - START) // WEEK: each for start, each in verdicts.items()}
     return {week: each.reasons[0].code for week, each in found.items() if each.action == "block"}
@@ -115,3 +115,22 @@ def test_a_holiday_week_does_not_hide_that_weekends_are_quiet(seed):
     )
     days = {(start - START).days for start, each in verdicts.items() if each.action == "block"}
     assert {23, 24} <= days <= set(holidays)
+
+
+def test_a_limit_that_the_user_set_holds_for_past_periods_too():
+    table = table_of(10)
+    thinned = where(table, (week_of(table) == 7) & (table.index % 30 == 0), age=np.nan)
+    assert blocked(thinned) == blocked(table, max_null_rise=0.01) == {}
+    assert blocked(thinned, max_null_rise=0.01) == {7: "null_rise"}
+
+
+def test_a_past_period_with_a_class_that_no_other_has_blocks():
+    table = table_of(10)
+    rows = (week_of(table) == 7) & (table.index % 4 == 0)
+    assert blocked(where(table, rows, paid=-1)) == {7: "new_values"}
+
+
+def test_a_young_table_is_audited_while_only_one_period_has_labels():
+    table = table_of(3)
+    table = FAULTS["sentinel"](where(table, week_of(table) > 0, paid=np.nan), week_of(table) == 0)
+    assert blocked(table) == {0: "sentinel"}

@@ -358,3 +358,16 @@ def test_a_mistyped_start_leaves_the_columns_watched_and_held_periods_listed(tmp
     gate.check(table, start(8))
     assert ("held back", "2024-01-29", 1) in open_items(tmp_path)
     assert "rewritten_column" in codes(gate.check(table.assign(size=0.0), start(9)))
+
+
+def test_an_answer_about_one_segment_covers_no_other(tmp_path):
+    table, gate = orders(9, 450), gate_in(tmp_path, segment="shop")
+
+    def doubled(shop):
+        rows = (week_of(table) == 8) & (table.shop == shop)
+        return table.assign(price=table.price.mask(rows, table.price * 2))
+
+    assert not gate.check(doubled("web"), start(8)).holds()
+    gate.allow(start(8), reason="The web shop sells pairs now.")
+    assert gate.check(doubled("web"), start(8)).holds()
+    assert not gate.check(doubled("north"), start(8)).holds()

@@ -23,10 +23,12 @@ _LISTED = 200
 
 
 def watches(scene: Scene) -> Iterator[Watch]:
-    for feature in scene.having("feature", "slow"):
+    # In a comparison, new classes are rows without support. An audit does not search for those.
+    labels = scene.having("target") if len(scene.judged) > 1 else []
+    for feature in [*scene.having("feature", "slow"), *labels]:
         if feature.column.is_category:
             family = None
-            if scene.past is not None and feature.role == "feature":
+            if scene.past is not None and feature.role != "slow":
                 counts = new_rows(feature)
                 counts[: FEWEST_PERIODS // 2] = np.nan  # Most of what these hold is new.
                 family = of_shares(

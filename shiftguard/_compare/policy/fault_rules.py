@@ -38,7 +38,7 @@ def fault_reasons(policy: Limits, findings: Findings) -> list[Reason]:
     problems = [each for each in findings.problems if each.code != "too_few_rows"]
     found = [graded(policy, findings, each) for each in (*stale(limits, findings), *problems)]
     for mark in failed_marks(policy, findings, Action.BLOCK):
-        is_users = _is_users_limit(policy, mark)
+        is_users = is_users_limit(policy, mark)
         reason = graded(
             policy,
             findings,
@@ -126,7 +126,7 @@ def _limit(limits: Limits, mark: Mark) -> float | None:
     return limits.column_limits.get(mark.column, {}).get(mark.measure, default)
 
 
-def _is_users_limit(policy: Limits, mark: Mark) -> bool:
+def is_users_limit(policy: Limits, mark: Mark) -> bool:
     general = {"null_rise": "max_null_rise", "new_values": "max_unsupported"}.get(mark.measure)
     return general in policy.chosen or mark.measure in policy.column_limits.get(mark.column, {})
 
@@ -135,7 +135,7 @@ def _fails(policy: Limits, limits: Limits, findings: Findings, mark: Mark) -> bo
     limit = _limit(limits, mark)
     has_past = findings.has_past
     is_past_limit = limit is not None and mark.value > limit and mark.p_value < limits.alpha
-    if _is_users_limit(policy, mark):
+    if is_users_limit(policy, mark):
         # With no limit of its own, it is `new_values`, whose rows are unsupported.
         return is_past_limit or (
             limit is None and mark.is_fault and mark.value > limits.max_unsupported

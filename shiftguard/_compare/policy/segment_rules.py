@@ -75,7 +75,8 @@ def segment_reasons(policy: Limits, findings: Findings, decide: Decide) -> Itera
         code = reason.code if reason.code == "segment_gone" else "segment_changed"
         inside = rule_of([(rows_of(segment),)])
         rule = inside and reason.rule and f"{inside} AND ({reason.rule})"
-        yield replace(reason, code=code, message=message, rule=rule)
+        values = (str(segment.value), *reason.values)  # So that an answer covers no other segment.
+        yield replace(reason, code=code, message=message, rule=rule, values=values)
     told = set(map(_subject, (*whole, *verdict.notices)))
     notices = [(s, x) for s in segments for x in s.verdict.notices if _subject(x) not in told]
     for segment, notice in notices[:_NAMED]:
