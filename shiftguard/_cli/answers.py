@@ -44,7 +44,8 @@ def allow(arguments: Namespace) -> None:
 
 
 def reject(arguments: Namespace) -> None:
-    history, closed = history_in(arguments.folder), len(arguments.runs or [None])
+    history = history_in(arguments.folder)
+    closed = len(arguments.runs or [None])
     if history is None:
         _answer_report("rejected", arguments)
     elif arguments.all:

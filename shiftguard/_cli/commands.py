@@ -63,7 +63,8 @@ def rehearse(arguments: Namespace) -> int:
 
 def compare(arguments: Namespace) -> int:
     history, out, values = arguments.history, arguments.out, arguments.values
-    run_id, time = arguments.run_id or None, as_utc(arguments.run_time)
+    run_id = arguments.run_id or None
+    time = as_utc(arguments.run_time)
     if history is not None and run_id and arguments.run_time is None:
         time = run.time if (run := read_run(history, run_id)) else time
     on_record = {"run_id": run_id, "time": time, "values": values}
@@ -84,7 +85,8 @@ def compare(arguments: Namespace) -> int:
 
 
 def show(arguments: Namespace) -> int:
-    report, status = Report.load(arguments.report, rows=False), None
+    report = Report.load(arguments.report, rows=False)
+    status = None
     if arguments.policy is not None:
         report = Report.from_findings(report, Policy.load(arguments.policy))
     else:
@@ -151,7 +153,8 @@ def overview(arguments: Namespace) -> None:
     from shiftguard._monitoring.site import write_overview
     from shiftguard._monitoring.timelines import GateTimeline
 
-    gates, values = read_gates(arguments.root, runs=arguments.runs), arguments.values
+    gates = read_gates(arguments.root, runs=arguments.runs)
+    values = arguments.values
     if not gates:
         raise InputError(
             f"No gate's history lies under {shown(arguments.root)}. Give the operators' "
@@ -169,7 +172,8 @@ def overview(arguments: Namespace) -> None:
 def prune(arguments: Namespace) -> None:
     from shiftguard._monitoring import pruning
 
-    verb, removed = "Would remove" if arguments.dry_run else "Removed", 0
+    verb = "Would remove" if arguments.dry_run else "Removed"
+    removed = 0
     old = pruning.prune(arguments.root, older_than=arguments.older_than, dry_run=arguments.dry_run)
     for folder, why in old:
         screen.write(printable(f"Kept {folder}: {why}" if why else f"{verb} {folder}"))
@@ -293,7 +297,8 @@ def _gate_on(report: Report, arguments: Namespace, folder: Any = None, status: A
 
 def _gate_on_all(replayed: sg.Replay, arguments: Namespace, name: str = "timeline") -> int:
     """Print a replay, and write its page under this `name`."""
-    visible, fail_on = replayed._shown(arguments.values), arguments.fail_on
+    visible = replayed._shown(arguments.values)
+    fail_on = arguments.fail_on
     if arguments.json:
         screen.write_json(visible.to_dict())
     else:

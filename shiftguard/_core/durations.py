@@ -45,7 +45,8 @@ def parse_every(every: object) -> Step:
     # A lower-case m or ms could mean minutes or milliseconds as well as months.
     match = re.fullmatch(r"\s*([0-9]{0,9})\s*([A-Za-z]*)\s*", text)
     if match and any(match.groups()) and match[2] not in ("m", "ms") and int(match[1] or 1) > 0:
-        count, unit = int(match[1] or 1), match[2].upper()
+        count = int(match[1] or 1)
+        unit = match[2].upper()
         if unit in ("", "ROWS"):
             return count, "rows"
         for spellings, (length, base) in _UNITS.items():

@@ -251,7 +251,9 @@ class Folder:
 
     def move(self, name: str, to: str) -> None:
         """Put one file in another's place in one step."""
-        system, source, target = self.system, self.path(name), self.path(to)
+        system = self.system
+        source = self.path(name)
+        target = self.path(to)
         if is_local(system):
             with suppress(OSError):  # A private file stays private.
                 shutil.copymode(target, source)

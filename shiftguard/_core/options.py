@@ -110,7 +110,8 @@ class Options:
         """These options, with each column that they name passed through `rename`."""
         changes: dict[str, Any] = {}
         for name, columns in self.columns_by_option.items():
-            value, new = getattr(self, name), tuple(map(rename, columns))
+            value = getattr(self, name)
+            new = tuple(map(rename, columns))
             if isinstance(value, Mapping):
                 changes[name] = dict(zip(value, new, strict=True))
             elif value is not None:

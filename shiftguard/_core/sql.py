@@ -97,7 +97,9 @@ def sql_of(
     is_float32: bool = False,
 ) -> str:
     """Empty where it cannot be written safely. The keywords say how the column may be stored."""
-    name, test, values = dialect.identifier(condition.column), condition.test, condition.values
+    name = dialect.identifier(condition.column)
+    test = condition.test
+    values = condition.values
     literals = [dialect.literal(value) for value in values]
     is_nan = _IS_NAN.get(dialect.name, "").format(name) if has_fractions else ""
     cells = [_float32_cell(value, is_float32) for value in values] if has_fractions else []

@@ -14,7 +14,8 @@ from shiftguard._gate.live import LivePeriod
 
 def options_for(period: LivePeriod) -> Options:
     """With its span, where each column's baseline begins, and the alarms that were false."""
-    options, span = period.table.options, period.schedule.span(period.number)
+    options = period.table.options
+    span = period.schedule.span(period.number)
     if span is None:
         return options
     since = {

@@ -37,7 +37,8 @@ def figures_of(sample: pd.DataFrame, columns: Sequence[str]) -> dict[str, Figure
     own = {name: _features(name, sample[name]) for name in columns if sample[name].notna().any()}
     owners = np.array([name for name in own for _ in own[name]])
     features = {name: values for each in own.values() for name, values in each.items()}
-    names, matrix = list(features), np.reshape(list(features.values()), (-1, len(sample)))
+    names = list(features)
+    matrix = np.reshape(list(features.values()), (-1, len(sample)))
     correlations = matrix @ matrix[:_PARTNERS].T
     figures = {}
     for name in own:
@@ -62,18 +63,21 @@ def rewritten(
     # Since the figures were taken, one period has left the window and another has come.
     rise = _SHARE_RISE + 1 / periods
     for name in suspects:
-        was, (nulls, commonest, far) = before[name], _shares(sample[name])
+        was = before[name]
+        (nulls, commonest, far) = _shares(sample[name])
         is_clear = abs(was.relation) > max(_LEAST_RELATION, _ERRORS / len(sample) ** 0.5)
         relation = was.relation
         if is_clear and set(was.pair) <= features.keys():
             relation = float(features[was.pair[0]] @ features[was.pair[1]])
         if nulls > was.nulls + rise or nulls == 1 > was.nulls:
-            size, what = nulls, f"{percent(nulls)} of it is null, up from {percent(was.nulls)}"
+            size = nulls
+            what = f"{percent(nulls)} of it is null, up from {percent(was.nulls)}"
         elif commonest > was.commonest + rise or commonest == 1 > was.commonest + _FAR_RISE:
             size = commonest
             what = f"{percent(size)} of it is one value, up from {percent(was.commonest)}"
         elif far > 2 * was.far + _FAR_RISE:
-            size, what = far, f"{percent(far)} of it lies far out, up from {percent(was.far)}"
+            size = far
+            what = f"{percent(far)} of it lies far out, up from {percent(was.far)}"
         elif relation * was.relation < _KEPT * was.relation**2:
             size = 1 - relation / was.relation
             what = f"its strongest correlation went from {was.relation:.2f} to {relation:.2f}"
@@ -113,7 +117,8 @@ def _features(name: str, cells: pd.Series) -> Features:
     if cells.dtype.kind in "biuf":
         raw = {name: cells.astype(float).rank()}
     else:
-        text, common = cells.astype(str).where(cells.notna()), _counts(cells.dropna()).index
+        text = cells.astype(str).where(cells.notna())
+        common = _counts(cells.dropna()).index
         raw = {f"{name}={short_hash(x)}": text.eq(x) for x in common[:_COMMON_VALUES]}
     features = {}
     for key, values in raw.items():

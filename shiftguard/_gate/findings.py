@@ -50,7 +50,8 @@ class Finding:
         cls, reason: Reason, rows: int, effect: Effect, period: int | None, *, values: bool
     ) -> Finding:
         hashes = tuple(map(short_hash, reason.values))
-        columns, message = tuple(reason.columns), reason.message if values else ""
+        columns = tuple(reason.columns)
+        message = reason.message if values else ""
         return cls(reason.code, columns, reason.observed, rows, hashes, effect, period, message)
 
     @property

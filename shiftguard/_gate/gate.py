@@ -98,7 +98,8 @@ class Gate:
         if time is None:
             raise InputError("A gate needs time=, the column that dates the rows.")
         files.filesystem(folder)  # Refuses what is neither a path nor a URL.
-        self._folder, self._history = folder, join(folder, "history")
+        self._folder = folder
+        self._history = join(folder, "history")
         self._step, self._window = parse_length("every", every), parse_length("window", window)
         self._options = Options(time=time, every=every, **options)  # type: ignore[arg-type]
         # Months differ in length by a tenth.
@@ -107,7 +108,8 @@ class Gate:
                 f"window={window!r} must hold from 1 to {MAX_PERIODS:,} periods of every={every!r}."
             )
         self._delay = parse_label_delay(label_delay, self._window, self._options)
-        self._policy, self._values = as_policy(policy), values
+        self._policy = as_policy(policy)
+        self._values = values
         self._hiding_values: Any = nullcontext if values else errors_without_values
 
     def check(
@@ -305,7 +307,8 @@ class Gate:
             raise InputError(" ".join(recording.damage_in(ledger)))
         calendar = recording.calendar_of(ledger, self._history)
         number = _latest(ledger) if start is None else calendar.period_starting(parse_start(start))
-        name, run = calendar.name(number), ledger[number].run
+        name = calendar.name(number)
+        run = ledger[number].run
         if run is None:
             raise InputError(f"The period {name} has no verdict. Check it first.")
         facts = {k: v for k, v in run.report.metadata.items() if k not in _OWN_METADATA}
@@ -369,7 +372,8 @@ class Gate:
 
         That is the last one that `has_ended` by then, or the one that holds it.
         """
-        ledger, when = self._ledger(), pd.Timestamp(moment)
+        ledger = self._ledger()
+        when = pd.Timestamp(moment)
         calendar = ledger.calendar
         if start is not None:
             wanted = pd.Timestamp(start)

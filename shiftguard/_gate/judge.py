@@ -34,7 +34,8 @@ _NOT_AUDITED = Reason("not_checked", "The period could not be audited.")
 
 def compare(period: LivePeriod, said: Notes, labels_as_of: int | None = None) -> Report:
     """The period against its sound window. Or those of its rows whose labels were then final."""
-    table, options = period.table, options_for(period)
+    table = period.table
+    options = options_for(period)
     as_of = period.number if labels_as_of is None else labels_as_of
     reference = period.reference(as_of)
     if options.target is not None and table.count(reference, labelled=True) < LEAST_ROWS:
@@ -52,11 +53,13 @@ def compared_rows(
 ) -> tuple[Report, Judgement]:
     """A period's own report, with `problems` that only the gate can see, and its judgement."""
     report, rows = compare(period, said), period.rows
-    problems, reasons = list(problems), blocking(report.verdict.reasons)
+    problems = list(problems)
+    reasons = blocking(report.verdict.reasons)
     audited: list[Reason] = []
     if rows and (report.shift is None or any(each.code in _UNCOMPARED for each in reasons)):
         # Its rows may be used once it is allowed, so they get the checks that can still run.
-        audited, blamed = audit_alone(period, period.number), subjects_of(reasons)
+        audited = audit_alone(period, period.number)
+        blamed = subjects_of(reasons)
         problems += [
             x for x in blocking(_of_rows(period, audited)) if not blamed & subjects_of([x])
         ]
@@ -152,7 +155,8 @@ def judged_labels(
     """By those of the reasons that are about the labels, and by how many rows have one."""
     table, final, target = period.table, period.final(as_of), period.table.target
     reasons = _of_labels(period, reasons)
-    rows, labelled = table.count([final]), table.count([final], labelled=True)
+    rows = table.count([final])
+    labelled = table.count([final], labelled=True)
     if rows >= LEAST_ROWS and labelled < _FEW_LABELS * rows:
         before = table.showing_labels(period.reference(as_of))
         share = labelled / rows
@@ -209,7 +213,8 @@ def _judgement(
 def _with_findings(
     period: LivePeriod, judged: Judgement, reasons: Iterable[Reason], effect: Effect | None = None
 ) -> Judgement:
-    at_fault, findings = period.number if judged.of_labels else None, list(judged.findings)
+    at_fault = period.number if judged.of_labels else None
+    findings = list(judged.findings)
     for each in reasons:
         own = effect or ("stop" if each.action == Action.BLOCK else "notice")
         found = Finding.of(each, judged.rows, own, at_fault, values=period.values)

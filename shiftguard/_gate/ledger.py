@@ -353,7 +353,8 @@ class Ledger:
             is_news &= not unanswered(earlier.findings)
         if is_news or not judged.is_audit:
             standing.found, standing.event = judged, event
-        standing.judged, standing.outdated = judged, set()
+        standing.judged = judged
+        standing.outdated = set()
         if period.rejected_for and not judged.of_labels:
             _end_rejection_if_mended(period, period.rejected_for, judged)
 

@@ -116,7 +116,8 @@ class LivePeriod:
         Where too few of the usual ones are sound, or have sound labels, older ones are added. So a
         fault never becomes ordinary by lasting, and a mended source passes again.
         """
-        usual, final_until = self.usual_window, self.schedule.final_until(self.number)
+        usual = self.usual_window
+        final_until = self.schedule.final_until(self.number)
         matured = [x for x in usual if self.schedule.start(x.number + 1) <= final_until]
         # One that is still to be judged is hoped to be sound.
         unjudged = {x for x in usual if not (x.record.rows.judged or x.record.is_rejected)}

@@ -54,7 +54,8 @@ def with_old_blocks_closed(events: list[Any]) -> list[Any]:
 
 def from_second_format(head: Fields, stored: bytes) -> Fields:
     """The second format had events, with a gate's memory among their details."""
-    details, codes = dict(head["details"]), head["findings"]
+    details = dict(head["details"])
+    codes = head["findings"]
     memory = details.pop("memory", None)
     head = head | {"details": details, "findings": None}
     if head["kind"] == "error":

@@ -53,13 +53,15 @@ class RecordedChecker(Checker):
         if period is self.asked:
             watch.take_figures(period)
             said.metadata["training"] = training.in_and_out(period)
-        report, number = super()._finish(period, report, said), period.number
+        report = super()._finish(period, report, said)
+        number = period.number
         findings = findings_of(report, self._facts.get("fail_on"), said.periods, period.values)
         # The judgement's own findings know more than the report's, and an answer is bound to that.
         judged = {each: each for each in period.record.findings}
         findings = tuple(judged.get(each, each) for each in findings)
         run = recording.period_run(period.ledger, number, self._run_ids.get(number))
-        folder, history = run_folder(self._folder, run["run_id"]), join(self._folder, "history")
+        folder = run_folder(self._folder, run["run_id"])
+        history = join(self._folder, "history")
         report = self._as_kept(period, report).with_metadata(
             run_id=run["run_id"], report_folder=shown(folder)
         )

@@ -89,7 +89,8 @@ def record_verdict(
     """
     if not isinstance(run_id, str) or not run_id:
         raise InputError(f"run_id={run_id!r} must be text that names this run.")
-    time, earlier = as_utc(time), read_run(history, run_id)
+    time = as_utc(time)
+    earlier = read_run(history, run_id)
     last = earlier and earlier.verdict
     # A gate on one table promotes nothing, and takes its overrides from the history alone.
     has_fixed_reference = "memory" not in fields
@@ -107,7 +108,8 @@ def record_verdict(
     fields = describe_verdict(report, findings) | fields
     event = Event(run_id=run_id, time=time, reference=_way_to_reference(history, report), **fields)
     event = append(history, event, rewritten(report, _without_rows))
-    override, known = report.override, earlier and earlier.subject.override_of(findings)
+    override = report.override
+    known = earlier and earlier.subject.override_of(findings)
     if override and override != known and has_fixed_reference:
         allowed = Event(
             kind="allowed",
@@ -260,7 +262,8 @@ def record_error(
     `about` may name the `gate`, its `dag_id` and its `task_id`, as a report's metadata does.
     """
     if isinstance(error, ShiftguardError):
-        message, bare = str(error), without_cells(str(error))
+        message = str(error)
+        bare = without_cells(str(error))
     else:  # Another library's message may quote anything.
         name = type(error).__name__
         message, bare = f"{name}: {error}", f"{name} (its message may quote the data)"

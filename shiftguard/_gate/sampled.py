@@ -110,7 +110,8 @@ class SampledView(SourceView):
         ranks = pd.Series(places[order]).groupby(places[order]).cumcount().to_numpy()
         ranks = ranks[np.argsort(order)]
         kept = np.flatnonzero(ranks < wanted[places])
-        places, rows = places[kept], rows.iloc[kept].reset_index(drop=True)
+        places = places[kept]
+        rows = rows.iloc[kept].reset_index(drop=True)
         self.place([self._placed(rows, times.iloc[kept])], cuts, sums)
         is_labelled = has_label(rows, self.options)
         held = np.bincount(places)[places]
@@ -198,7 +199,8 @@ class SparkView(SampledView):
     def training_table(self, stretches: Sequence[Stretch]) -> Any:
         """As `training_frame`, but lazy. Any action on it fails if the table has changed since."""
         cuts = [self.schedule.start(each) for each in (self._oldest_read, self._last + 1)]
-        (frame, placed), options = self._between(*cuts), self.options
+        (frame, placed) = self._between(*cuts)
+        options = self.options
         judged = sum(sums[LABELLED_ROW] for sums in self._sums.values())
 
         def totals(batches: Batches) -> Batches:
@@ -234,7 +236,8 @@ class SparkView(SampledView):
         )
 
     def _draw(self, cuts: list[int], chances: Floats) -> Source:
-        (frame, placed), seed = self._between(cuts[0], cuts[-1]), self.options.seed
+        (frame, placed) = self._between(cuts[0], cuts[-1])
+        seed = self.options.seed
 
         def drawn(batches: Batches) -> Batches:
             from pyspark import TaskContext

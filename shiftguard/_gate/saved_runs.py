@@ -121,7 +121,8 @@ def refresh_pages(event: Event) -> None:
         ledger = ledger_of(events)
         items = open_items(ledger)
         for run in ledger.runs:
-            status, verdict = status_of(run, items, values=True), run.verdict
+            status = status_of(run, items, values=True)
+            verdict = run.verdict
             if verdict and verdict.folder and status != before.get(verdict, RunStatus()):
                 page = _current_page(run, items, None, values=True)
                 if page is not None:
@@ -132,7 +133,8 @@ def page_of(
     run: Run, verdict: Event, items: Sequence[OpenItem], nav: Links, *, values: bool
 ) -> str | None:
     """A try's page as it stands now, with these links. None if its report is gone."""
-    is_latest, name = verdict is run.verdict, run.page(verdict)
+    is_latest = verdict is run.verdict
+    name = run.page(verdict)
     is_plain = not verdict.flag and status_of(run, items, values=False) == RunStatus()
     if is_latest and not (is_plain and values):
         return _current_page(run, items, nav, values=values)

@@ -54,7 +54,8 @@ def told(event: Event, *, values: bool) -> str:
     """The event in a sentence or two. A pass needs none."""
     if event.kind in TRIES:
         return event.why(values=values)
-    by, lasting = f" by {event.by}" if event.by else "", " from now on" * event.lasting
+    by = f" by {event.by}" if event.by else ""
+    lasting = " from now on" * event.lasting
     happened = _HAPPENED[event.kind].format(by=by, lasting=lasting)
     reason = f": {event.reason}" if event.reason else ""
     text = sentence(f"{happened} {event.recorded:%Y-%m-%d %H:%M} UTC{reason}")
@@ -100,7 +101,8 @@ def card_of(item: OpenItem, cases: Sequence[Case], *, values: bool) -> Card:
         title += f", {counted(len(cases), 'run' if cases[0].period is None else 'period')}"
     waits = [x.run.answer for x in cases if x.run and x.run.answer and x.state == "waiting"]
     links = {"Answer" + f" {x.time:%Y-%m-%d}" * (len(waits) > 1): x.link for x in waits}
-    cause, run = cases[-1].cause(values=values) or _NOW_SOUND, cases[-1].run
+    cause = cases[-1].cause(values=values) or _NOW_SOUND
+    run = cases[-1].run
     if run and run.is_open and run.answer:
         cause += f" {told(run.answer, values=values)}"
     return Card(item.state, title, cause, list(_choices(item, cases)), links)

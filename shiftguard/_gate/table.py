@@ -83,7 +83,8 @@ class TableView:
         self._positions: Positions = np.zeros(0, np.int64)
         self._has_label = np.zeros(0, bool)
         #: The rows in the order of their positions, and those positions.
-        self._order, self._sorted = np.zeros(0, np.intp), self._positions
+        self._order = np.zeros(0, np.intp)
+        self._sorted = self._positions
         self._sums = merged([])
         self._cuts: list[int] = []
         self._set_aside = cache(self._find_set_aside)
@@ -181,7 +182,9 @@ class TableView:
         sums: Sums | None = None,
     ) -> None:
         """Take in the store's next rows, with their positions. A sample brings its table's sums."""
-        known, positions, labels = len(self._positions), [self._positions], [self._has_label]
+        known = len(self._positions)
+        positions = [self._positions]
+        labels = [self._has_label]
         merged([sums or {}], into=self._sums)
         for chunk, places in chunks:
             PandasSource(chunk).require_unicode(self.options.ignore)
@@ -191,7 +194,8 @@ class TableView:
                 merged([hash_sums(chunk, places, cuts, self.options)], into=self._sums)
         self._positions, self._has_label = np.concatenate(positions), np.concatenate(labels)
         self._order = np.argsort(self._positions, kind="stable")
-        self._sorted, self._cuts = self._positions[self._order], sorted(self._sums)
+        self._sorted = self._positions[self._order]
+        self._cuts = sorted(self._sums)
         self._store.regroup(np.searchsorted(cuts, self._positions, "right"), since=known)
 
     def _faulty_rows(self, batch: Stretch, report: Report) -> pd.DataFrame:
@@ -219,7 +223,9 @@ class SourceView(TableView):
 
     def __init__(self, source: Source, schedule: Schedule, options: Options, last: int) -> None:
         super().__init__(schedule, options, RowStore())
-        self._source, self._last, self._oldest_read = source, last, last + 1
+        self._source = source
+        self._last = last
+        self._oldest_read = last + 1
 
     def prepare(self, first: int) -> None:
         if first >= self._oldest_read:

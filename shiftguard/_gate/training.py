@@ -47,7 +47,8 @@ def in_and_out(asked: LivePeriod) -> list[dict[str, Any]]:
 
 def say_mixed_units(asked: LivePeriod, said: Notes) -> None:
     for change in _mixing(asked):
-        name, columns = asked.at(change.period).name, change.finding.columns
+        name = asked.at(change.period).name
+        columns = change.finding.columns
         if change.is_undecided:
             message = _mixed_units(change, name)
             notice = Reason("mixed_units", message, action=Action.PASS, columns=columns)
@@ -61,7 +62,8 @@ def say_mixed_units(asked: LivePeriod, said: Notes) -> None:
 
 def say_undated(asked: LivePeriod, said: Notes) -> None:
     """Rows with no time are a notice until someone has allowed about that many."""
-    rows, time = asked.table.undated, str(asked.table.options.time)
+    rows = asked.table.undated
+    time = str(asked.table.options.time)
     if not rows:
         return
     message = (
@@ -112,7 +114,9 @@ def _mixing(asked: LivePeriod) -> list[Change]:
 
 
 def _has_old_rows(asked: LivePeriod, change: Change) -> bool:
-    table, sound, columns = asked.table, _by_period(asked), change.finding.places
+    table = asked.table
+    sound = _by_period(asked)
+    columns = change.finding.places
     old = [part for each in sound if each.number < change.period for part in sound[each]]
     new = [each for each in sound if each.number >= change.period and sound[each]]
     if not (old and new) or columns <= set(table.options.ignore):

@@ -35,7 +35,8 @@ def about_gate(facts: Mapping[str, Any]) -> dict[str, str]:
 
 def _in_a_line(report: Report) -> str:
     """Why a run did not simply pass, whether or not it was allowed."""
-    why, quarantine = cause(replace(report, override=None)), report.quarantine
+    why = cause(replace(report, override=None))
+    quarantine = report.quarantine
     if why or quarantine is None:
         return why
     first = "".join(reason.message for reason in quarantine.reasons[:1])

@@ -38,9 +38,7 @@ def with_training_weight(report: Report, rows: Any, carried: str | None) -> Any:
     own = functions.lit(1.0) if carried is None else functions.col(backticked(carried))
     if report.weights is None or not needs_function(report):
         return rows.withColumn("training_weight", own.cast("double"))
-    rows, advised = (
-        report.weights.for_rows(rows, weights="training"),
-        functions.col("training_weight"),
-    )
+    rows = report.weights.for_rows(rows, weights="training")
+    advised = functions.col("training_weight")
     scale = rows.agg(functions.sum(own) / functions.sum(advised)).first()[0]
     return rows.withColumn("training_weight", advised * float(scale))

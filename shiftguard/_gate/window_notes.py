@@ -84,7 +84,9 @@ def _say_held_back(window: list[LivePeriod], said: Notes) -> None:
             if found.is_audit or was_caught_up:
                 held[each] = faults
     for periods in in_a_row(window, lambda each: subjects_of(held.get(each, ()))):
-        first, fault, count = periods[0], held[periods[0]][0], len(periods)
+        first = periods[0]
+        fault = held[periods[0]][0]
+        count = len(periods)
         what = "rows" if fault.period is None else "labels"
         which = f"{count} periods {first.name} to" if count > 1 else "period"
         message = fault.as_reason(

@@ -105,7 +105,8 @@ def analyse(
 
     `periods` holds the past period of each reference row, and `starts` names those periods.
     """
-    target, incoming = read_target(samples[0], options), samples[1]
+    target = read_target(samples[0], options)
+    incoming = samples[1]
     problems = tuple(batch_problems(*samples, options))
     unseen = None if problems else _unseen_labels(incoming, target)
     if unseen and len(unseen.labels) > _MAX_UNSEEN:
@@ -142,12 +143,15 @@ def _findings(
     starts: Sequence[str],
     alpha: float,
 ) -> LabelFindings:
-    models, assume, target = fit_models(data), options.assume, data.target
+    models = fit_models(data)
+    assume = options.assume
+    target = data.target
     fault = moved_outputs(data, models, shift.auc.value, options)
     if fault:
         # Such outputs say nothing about the labels, so only the features are left to go by.
         models = replace(models, posteriors=models.stand_in.probabilities)
-    no_concept, warnings = concept_obstacle(data), _model_warnings(data, models)
+    no_concept = concept_obstacle(data)
+    warnings = _model_warnings(data, models)
     past = look_back(data, models, with_concept=not no_concept)
 
     em, followed, label, by_label, is_news, performance = _estimates(

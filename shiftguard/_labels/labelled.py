@@ -80,7 +80,8 @@ class LabelledRows(Sample):
     @cached_property
     def covariate_weights(self) -> Floats:
         """Clipped p(x)/q(x) for reference rows, and 0 for incoming rows."""
-        weights, ratios = np.zeros(len(self.codes)), ratio_from_log(self.log_ratio)
+        weights = np.zeros(len(self.codes))
+        ratios = ratio_from_log(self.log_ratio)
         weights[self.is_reference] = clipped_weights(ratios[self.is_reference])
         return weights
 
@@ -158,7 +159,8 @@ def labelled_rows(
         given["texts"] = np.concatenate([joined_texts(frame, names) for frame in frames])
 
     weights = domain.weights
-    codes, is_usable = given["codes"][table.positions], is_scored[table.positions] & (weights > 0)
+    codes = given["codes"][table.positions]
+    is_usable = is_scored[table.positions] & (weights > 0)
     most = max(_MAX_CELLS // max(len(table.columns), len(target.classes)) // 2, 2_000)
     reference = _with_every_class(is_usable & ~table.is_incoming & (codes != NULL), codes, most)
     rows = np.flatnonzero(reference | thinned(is_usable & table.is_incoming, most))
@@ -168,7 +170,8 @@ def labelled_rows(
     # A group may span periods, and it is the group that a fold must keep whole.
     apart = np.full(len(rows), -1) if options.group else per_row["periods"]
     values, ranks, is_category = encoded(domain.design, rows)
-    keys, threads = table.keys[rows], thread_count(options.n_jobs)
+    keys = table.keys[rows]
+    threads = thread_count(options.n_jobs)
     has_outputs = len(options.label_columns) > 1 and options.prediction != CROSS_FITTED
     return LabelledRows(
         target=target,

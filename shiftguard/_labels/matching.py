@@ -78,9 +78,11 @@ def _matched(
     sample: Sample, scores: Floats, shares: Floats, plain_scores: Floats, *, shrink: bool
 ) -> Shares:
     """`plain_scores` owe nothing to the incoming rows, so they can test for no change."""
-    reference, means = sample.reference_shares, sample.class_means(scores)
+    reference = sample.reference_shares
+    means = sample.class_means(scores)
     gap = sample.means(scores)[-1] - reference @ means
-    contrasts, identity = means - means.mean(axis=0), np.eye(sample.classes)
+    contrasts = means - means.mean(axis=0)
+    identity = np.eye(sample.classes)
     uncertainty = np.zeros(sample.classes)
     # The confusion matrix can use scores that point the wrong way. Calibrated ones do so by chance.
     separation = _separation(sample, scores)
@@ -115,10 +117,12 @@ def _on_simplex(reference: Floats, precision: Floats, pull: Floats) -> tuple[Flo
     The log likelihood of a change d from `reference` is pull @ d - d @ precision @ d / 2. For its
     interval, each share also gets an estimate and a standard error without its own prior.
     """
-    shares, imagined = reference, _IMAGINED_ROWS * len(reference) * reference
+    shares = reference
+    imagined = _IMAGINED_ROWS * len(reference) * reference
     for _ in range(40):
         # Newton's method, given that the changes sum to 0.
-        prior_slope, prior_curvature = imagined / shares, imagined / shares**2
+        prior_slope = imagined / shares
+        prior_curvature = imagined / shares**2
         free = np.linalg.inv(precision + np.diag(prior_curvature))
         total = free.sum(axis=1)
         covariance = free - np.outer(total, total) / total.sum()
@@ -134,7 +138,8 @@ def _on_simplex(reference: Floats, precision: Floats, pull: Floats) -> tuple[Flo
 
 def _separation(sample: Sample, scores: Floats) -> float:
     """By how many standard errors reference rows score higher for their own class."""
-    parts, scores = sample.parts(sample.is_reference), scores[:, : sample.classes]
+    parts = sample.parts(sample.is_reference)
+    scores = scores[:, : sample.classes]
     products = (scores - parts @ scores) * (sample.is_class - sample.reference_shares)
     by_row = products.sum(axis=1)
     mean = parts @ by_row

@@ -43,12 +43,14 @@ def class_losses(
     is_predicted = scores.predictions[:, None] == np.arange(classes)
     unknown: Array | float = np.nan
     if metric == "accuracy":
-        table, unknown = 1.0 - is_predicted, scores.predictions != codes
+        table = 1.0 - is_predicted
+        unknown = scores.predictions != codes
     elif metric == "log_loss":
         table = -np.log(np.maximum(scores.probabilities, _LEAST_PROBABILITY))
         unknown = -np.log(_LEAST_PROBABILITY)
     else:
-        is_counted, outputs = masses.any(axis=0), scores.probabilities
+        is_counted = masses.any(axis=0)
+        outputs = scores.probabilities
         if metric == "f1":
             # A class that is only ever predicted counts too, as in scikit-learn.
             is_counted |= is_predicted[masses.any(axis=1)].any(axis=0)
@@ -98,7 +100,8 @@ def _roc_auc(positives: Floats, negatives: Floats) -> tuple[float, Floats, Float
     totals = max(positives.sum(), 1e-12), max(negatives.sum(), 1e-12)
     positives, negatives = normalised(positives), normalised(negatives)
     # At each score: the negatives that a positive beats, and the positives that beat a negative.
-    beats, is_beaten = middles(negatives), 1 - middles(positives)
+    beats = middles(negatives)
+    is_beaten = 1 - middles(positives)
     auc = float(positives @ beats)
     return auc, (beats - auc) / totals[0], (is_beaten - auc) / totals[1]
 
@@ -106,7 +109,8 @@ def _roc_auc(positives: Floats, negatives: Floats) -> tuple[float, Floats, Float
 def _average_precision(positives: Floats, negatives: Floats) -> tuple[float, Floats, Floats]:
     found = np.cumsum(positives[::-1])[::-1]
     flagged = np.maximum(found + np.cumsum(negatives[::-1])[::-1], 1e-12)
-    precision, total = found / flagged, max(found[0], 1e-12)
+    precision = found / flagged
+    total = max(found[0], 1e-12)
     value = float(positives @ precision / total)
     # A row moves the precision at every threshold that flags it.
     raised = np.cumsum(positives * (1 - precision) / flagged)
@@ -116,7 +120,8 @@ def _average_precision(positives: Floats, negatives: Floats) -> tuple[float, Flo
 
 def _f1(positives: Floats, negatives: Floats) -> tuple[float, Floats, Floats]:
     # F1 is twice the hits over the positives plus the calls. A score of 1 is a call.
-    total, is_called = max(positives.sum() + positives[1] + negatives[1], 1e-12), np.arange(2)
+    total = max(positives.sum() + positives[1] + negatives[1], 1e-12)
+    is_called = np.arange(2)
     value = float(2 * positives[1] / total)
     return value, (2 * is_called - value * (1 + is_called)) / total, -value * is_called / total
 

@@ -73,7 +73,8 @@ def _of_classes(data: LabelledRows) -> Models:
 
 def _of_values(data: LabelledRows, outcomes: Floats) -> Models:
     learn, predictions = data.is_reference, data.predictions
-    taught, given = trimmed(np.where(learn, outcomes, np.nan)), []
+    taught = trimmed(np.where(learn, outcomes, np.nan))
+    given = []
     if data.texts is not None:
         given.append(text_means(data.texts, taught[:, None], learn, data.features.keys)[:, 0])
     means = conditional_mean(data.features, taught, learn, given)

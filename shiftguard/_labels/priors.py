@@ -85,7 +85,8 @@ def estimate_priors(
     with threadpool_limits(1):
         if method == "bbse" or ((scores > 1e-200).sum(axis=1) == 1).all():
             return as_priors(classes, sample, by_confusion(sample, scores.argmax(axis=1)), "bbse")
-        keys, learn = random.integers(2**64, size=len(codes), dtype="u8"), sample.is_reference
+        keys = random.integers(2**64, size=len(codes), dtype="u8")
+        learn = sample.is_reference
         none = np.zeros((0, len(codes)), dtype=np.float32)
         undated = np.full(len(codes), -1)
         features = Features(none, none, np.zeros(0, bool), keys, sample.weights, undated, seed)

@@ -66,7 +66,8 @@ class Sample:
 
     def p_value_of_gap(self, values: Array, first: Array, second: Array) -> float:
         """Test that each column has one mean on two sides, which are given as for `parts`."""
-        both, contrast = self.parts(first + second), self.parts(second) - self.parts(first)
+        both = self.parts(first + second)
+        contrast = self.parts(second) - self.parts(first)
         centred = values - both @ values
         influence = contrast[:, None] * centred
         # A rare class may show on one side only, so the spread pooled over both sets a floor.

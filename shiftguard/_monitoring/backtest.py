@@ -75,7 +75,8 @@ class Backtester:
 
         After a block the gate's model stays as it is, as it would in a pipeline.
         """
-        table, every_row = period.table, _every_row(period.number, following)
+        table = period.table
+        every_row = _every_row(period.number, following)
         retrained = self._refit("always", every_row)
         if not report.holds():
             return
@@ -101,7 +102,9 @@ class Backtester:
 
     def _fit(self, table: Selection, advice: Report | None = None) -> Losses:
         rows, labels = self._labelled(table)
-        model, columns, weights = self._options.model, self._columns, self._own(rows)
+        model = self._options.model
+        columns = self._columns
+        weights = self._own(rows)
         if advice is not None and needs_function(advice):
             weights = training_weights(advice, rows, self._options.sample_weight).to_numpy()
         types = text_types(model, rows[columns])
@@ -124,5 +127,6 @@ def _every_row(as_of: int, following: LivePeriod) -> Selection:
     """Those in the window before `following` whose labels are final, sound or not."""
     table, schedule = following.table, following.schedule
     table.prepare(schedule.first_in_window(following.number))
-    start, end = schedule.window_start(following.number), schedule.final_until(as_of)
+    start = schedule.window_start(following.number)
+    end = schedule.final_until(as_of)
     return table.select([Stretch(start, end)])

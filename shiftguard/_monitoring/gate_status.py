@@ -199,7 +199,8 @@ def _unrecorded_promotion(runs: Sequence[Run], between: Sequence[Event]) -> list
     verdict = max(verdicts, key=lambda each: each.recorded, default=None)
     if verdict is None or verdict.reference is None:
         return []
-    reference, done = files.follow(verdict.history, verdict.reference), None
+    reference = files.follow(verdict.history, verdict.reference)
+    done = None
     with suppress(ShiftguardError, KeyError, TypeError):  # It only adds a line to the pages.
         done = latest_promotion(reference, since=verdict.recorded.isoformat())
     known = (*between, *(event for run in runs for event in run.events))

@@ -109,10 +109,12 @@ def _plan(batch: Any, reference: Location, *, force: bool) -> tuple[Write, int, 
         if "*" in path or system.isdir(path):
             raise InputError(f"{shown(reference)} is a folder or a pattern. Give a single file.")
     if _is_file_of_type(batch, _suffix(reference)):
-        (rows, new), write = _survey(open_source(batch).chunks()), partial(files.copy, batch)
+        (rows, new) = _survey(open_source(batch).chunks())
+        write = partial(files.copy, batch)
     elif _suffix(reference).endswith(_PARQUET):
         frame = read_frame(batch)
-        (rows, new), write = _survey([frame]), partial(write_parquet, frame)
+        (rows, new) = _survey([frame])
+        write = partial(write_parquet, frame)
     else:
         raise InputError(
             f"{shown(reference)} can be replaced only by a file of the same type. "

@@ -28,7 +28,8 @@ def prune(
 
     Yields each old report's folder, with None if it was removed, or else why it was kept.
     """
-    cutoff, needed = as_utc(None) - older_than, _NeededReports()
+    cutoff = as_utc(None) - older_than
+    needed = _NeededReports()
     for gate in read_gates(root, runs=1):
         needed.consult(gate.history)
     if "/" in files.filesystem(root)[1].rstrip("/"):  # A bucket has nothing beside it.

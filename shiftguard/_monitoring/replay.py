@@ -115,14 +115,13 @@ class Replay:
                 f"The periods are {listed(self.periods)}."
             )
         pairs = list(zip(self.periods, self.reports, strict=True))
-        ordinary, since = (
-            _compared(x for x in pairs if x[0] not in excluded),
-            _latest_reference(self),
-        )
+        ordinary = _compared(x for x in pairs if x[0] not in excluded)
+        since = _latest_reference(self)
         if since:
             recent = _compared(x for x in pairs[since:] if x[0] not in excluded)
             if len(recent) >= suggestion.FEWEST_PERIODS:
-                ordinary, how = recent, f"come from the {len(recent)} periods since"
+                ordinary = recent
+                how = f"come from the {len(recent)} periods since"
             else:
                 how = "pool periods measured against different references. Suggest them again later"
             warnings.warn(
@@ -181,7 +180,8 @@ class Replay:
     def _without_values(self) -> Self:
         """A period's date is a value of the time column, so it is numbered wherever it stands."""
         names = {period: f"period {place}" for place, period in enumerate(self.periods, 1)}
-        periods, trend = tuple(names.values()), self.trend
+        periods = tuple(names.values())
+        trend = self.trend
         if trend and trend.period:
             name = names[trend.period]
             trend = replace(trend, period=name, evidence=trend.evidence.replace(trend.period, name))
@@ -303,7 +303,8 @@ def run_through(
             report = replace(report, weights=bare, reference_keys=None)
             report = report.with_metadata(window=window)  # So none counts as promoted.
         reports.append(report)
-    names, blocks = tuple(each.name for each in periods), sum(not x.holds() for x in reports)
+    names = tuple(each.name for each in periods)
+    blocks = sum(not x.holds() for x in reports)
     backtest = backtester.result(names, blocks) if backtester else None
     return _with_trend(Replay(names, tuple(reports), None, skipped, backtest, window))
 
@@ -316,7 +317,8 @@ def replay_of_runs(runs: Sequence[Run]) -> Replay:
 
 def _with_trend(replay: Replay) -> Replay:
     """And with a note on what its periods are too few for."""
-    pairs, skipped = list(zip(replay.periods, replay.reports, strict=True)), replay.skipped
+    pairs = list(zip(replay.periods, replay.reports, strict=True))
+    skipped = replay.skipped
     since = _latest_reference(replay)
     if since:  # A new reference is itself a step in every measure.
         skipped["periods before the last promotion"] = (

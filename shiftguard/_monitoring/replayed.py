@@ -124,7 +124,8 @@ def read_table(
     old_frame = _keep(store, reference.chunks(), time)
     new_frame = _keep(store, (chunk.assign(**added) for chunk in history.chunks()), time)
     periods, skipped = split(new_frame, time, step)
-    old, new = _times(old_frame), _times(new_frame)[np.concatenate(list(periods.values()))]
+    old = _times(old_frame)
+    new = _times(new_frame)[np.concatenate(list(periods.values()))]
     has_dates = _are_dates(new) and (_are_dates(old) or old.isna().all())
     if not has_dates and any(each and each[1] != "rows" for each in (window, delay)):
         raise InputError(

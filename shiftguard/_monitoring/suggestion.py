@@ -33,7 +33,9 @@ _SEASONAL_AUC = 0.65
 
 def suggest(reports: Sequence[Report]) -> Policy:
     """Every report must have a `shift`. Warns of each check that the policy switches off."""
-    defaults, used, past = Policy().to_dict(), reports[-1].policy, _past_values(reports)
+    defaults = Policy().to_dict()
+    used = reports[-1].policy
+    past = _past_values(reports)
     calendar = {name for r in reports if r.ordinary for name in r.ordinary.calendar}
     if not all(report.ordinary and report.ordinary.limits for report in reports):
         calendar |= {name for name, values in past.items() if _is_usually_piled(values)}

@@ -64,7 +64,9 @@ class GateTimeline:
 
     def summary(self, replay: Any = None, *, is_page: bool = False) -> Summary:
         """With the `replay` of its runs, it also tells of their trend."""
-        gate, cards, runs = self.gate, list(self.cards()), self._with_reports()
+        gate = self.gate
+        cards = list(self.cards())
+        runs = self._with_reports()
         if gate.open:
             headline = f"has {counted(len(gate.open), 'open item')}"
         elif gate.needs_a_look:
@@ -124,7 +126,8 @@ class GateTimeline:
 
     def _entry(self, run: Run, tried: Event) -> Entry:
         """A try with what followed it. The answer that stands is told once, on the last try."""
-        is_last, later = tried is run.last_try, run.events[run.events.index(tried) + 1 :]
+        is_last = tried is run.last_try
+        later = run.events[run.events.index(tried) + 1 :]
         standing = [x for x in run.events if x.kind == "promoted"]
         standing += [run.answer] if run.answer else []
         followed = takewhile(lambda each: each.kind not in TRIES, later)

@@ -53,7 +53,8 @@ def _extend_lightgbm(old: Any, X: Any, y: Any, rounds: int) -> Any:
 
 
 def _extend_xgboost(old: Any, X: Any, y: Any, rounds: int) -> Any:
-    trees, given = old.get_booster().copy(), old.get_params()
+    trees = old.get_booster().copy()
+    given = old.get_params()
     # A model that stopped early predicts with its best rounds only, and would ignore new ones.
     trees.set_attr(best_iteration=None, best_score=None)
     changed = {"n_estimators": rounds, "early_stopping_rounds": None, "callbacks": None}

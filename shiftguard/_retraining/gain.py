@@ -147,10 +147,12 @@ def estimate_weighting_gain(
     """
     metric = choose_metric(estimator, metric)
     rows = Examples.of(X, y, sample_weight, groups, _LEAST_CLUSTERS_TO_SPLIT)
-    folds, losses = rows.shuffled_clusters(seed) % _FOLDS, np.empty((2, len(rows.y)))
+    folds = rows.shuffled_clusters(seed) % _FOLDS
+    losses = np.empty((2, len(rows.y)))
     for fold in range(_FOLDS):
         is_held = folds == fold
-        taught, held = rows.where(~is_held), rows.where(is_held)
+        taught = rows.where(~is_held)
+        held = rows.where(is_held)
         # At mean 1, weights leave the strength of a penalty as it is in the plain fit.
         for version, scaled in enumerate((None, taught.weights / taught.weights.mean())):
             model = fit_weighted(estimator, taught.X, taught.y, scaled)
@@ -212,7 +214,8 @@ class Examples(NamedTuple):
 
     def gain(self, metric: Any, *losses: Floats, inflation: float = 1) -> Gain:
         """The mean fall from the first losses to the second, with a t interval by cluster."""
-        shares, (before, after) = self.weights / self.weights.sum(), losses
+        shares = self.weights / self.weights.sum()
+        (before, after) = losses
         old, new = float(shares @ before), float(shares @ after)
         influence = before - after - (old - new)
         if METRICS[metric].is_root:

@@ -171,7 +171,8 @@ class ReweightedEstimator(MetaEstimatorMixin, BaseEstimator):
         return self.estimator_
 
     def __sklearn_tags__(self) -> Any:
-        tags, wrapped = super().__sklearn_tags__(), get_tags(self.estimator)
+        tags = super().__sklearn_tags__()
+        wrapped = get_tags(self.estimator)
         tags.estimator_type = wrapped.estimator_type
         tags.classifier_tags, tags.regressor_tags = wrapped.classifier_tags, wrapped.regressor_tags
         tags.input_tags = replace(wrapped.input_tags, sparse=False)

@@ -111,7 +111,8 @@ def update_model(
             f"judging an update takes {_MIN_HELD_OUT_ROWS} held-out labelled rows in "
             f"{_MIN_HELD_OUT_CLUSTERS} groups, and there are {count} in {held_out_clusters}",
         )
-    taught, held_out = rows.where(~is_held_out), rows.where(is_held_out)
+    taught = rows.where(~is_held_out)
+    held_out = rows.where(is_held_out)
     if not is_classifier(model):
         labels = taught.y.astype(float)
     else:

@@ -49,7 +49,8 @@ def run_column_tests(design: Design) -> dict[str, ColumnTests]:
     is_column = np.arange(len(sizes)) < count
     levels = (sizes[:, :NULL] > 0).sum(axis=1)
     has_order = is_column & (levels > 1) & (design.is_ordered | (levels == 2))
-    ordered, unordered = np.flatnonzero(has_order), np.flatnonzero(is_column & ~has_order)
+    ordered = np.flatnonzero(has_order)
+    unordered = np.flatnonzero(is_column & ~has_order)
     graded = np.flatnonzero(has_order & (levels > 2))
     pairs = np.flatnonzero(~is_column)
     telling = telling_features(design.table.columns)
@@ -133,11 +134,13 @@ def _single_bins(design: Design, included: Mask) -> ColumnTests:
 
 def _shape(design: Design, features: Places) -> ColumnTests:
     """Pearson's chi-square, on cells merged until each expects enough rows on both sides."""
-    share, clusters = design.table.incoming_rows / design.table.rows, design.clusters
+    share = design.table.incoming_rows / design.table.rows
+    clusters = design.clusters
     least = 8 / min(share, 1 - share)
     tested, log_p = [], []
     for feature in features:
-        sizes, cells = design.sizes[feature], np.arange(BINS)
+        sizes = design.sizes[feature]
+        cells = np.arange(BINS)
         if design.is_ordered[feature]:
             quantiles = (design.ranks[feature, :NULL] + 0.5) * _SHAPE_CELLS
             cells[:NULL] = np.minimum(quantiles, _SHAPE_CELLS - 1)

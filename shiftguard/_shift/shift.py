@@ -76,7 +76,8 @@ def _changes(
     design, count = domain.design, domain.design.column_count
     evidence = _evidence(tests, len(design.codes))
     alone = evidence[:count]
-    between, partners = np.zeros(count), np.zeros(count, dtype=int)
+    between = np.zeros(count)
+    partners = np.zeros(count, dtype=int)
     explanations = [faults.get(column.name) for column in design.table.columns]
     faulty = {j for j, found in enumerate(explanations) if found}
     for members, joint in _joint_evidence(domain, evidence).items():

@@ -244,7 +244,8 @@ class _Scanned(Source):
 
     def __init__(self, table: Any, name: str, predicate: str | None = None) -> None:
         self._predicate = predicate
-        self.name, self.version = name, str(table.version())
+        self.name = name
+        self.version = str(table.version())
         self.pinned = f"#version={self.version}"
         self._table, self._spool = table, Spool(name)
 

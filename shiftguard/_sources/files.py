@@ -124,7 +124,8 @@ class FileSource(Source):
         source = copy.copy(self)
         parts = parts_in_range(self._parts, span, partial(self._statistics, span))
         # With no row in the range, one file still gives the columns.
-        source._parts, source._span = parts or self._parts[-1:], span
+        source._parts = parts or self._parts[-1:]
+        source._span = span
         source.has_typed_times = any(self._statistics(span, part) for part in parts)
         return source
 
@@ -135,7 +136,8 @@ class FileSource(Source):
         return latest_first((first for first, _ in extents), span)
 
     def _statistics(self, span: TimeRange, part: Part) -> list[Extent] | None:
-        key, name = (part.path, span.column), span.find_column(part.ranges)
+        key = (part.path, span.column)
+        name = span.find_column(part.ranges)
         if self._types.get(name) in TIMESTAMPS and None not in part.ranges[name]:
             first, last = (in_utc(pd.Timestamp(time)) for time in part.ranges[name])
             return [(first, last + timedelta(milliseconds=1))]  # The log cuts off finer parts.
@@ -191,7 +193,8 @@ class FileSource(Source):
                     yield _as_one_chunk(waiting)
 
     def _file(self, part: Part) -> formats.File:
-        opener, is_remote = partial(self._open, part), not is_local(self._system)
+        opener = partial(self._open, part)
+        is_remote = not is_local(self._system)
         return formats.File(part.name, opener, is_remote, self._sheet, self._span, self._types)
 
     def _read(self, part: Part) -> Chunks:

@@ -103,7 +103,8 @@ class IcebergSource(Source):
     def _batches(self) -> Iterator[pa.Table | pa.RecordBatch]:
         from pyiceberg.io.pyarrow import ArrowScan
 
-        scan, schema = self._scan, self._scan.projection()
+        scan = self._scan
+        schema = self._scan.projection()
         check_names(schema.column_names, self.name)
         yield schema.as_arrow().empty_table()
         reader = ArrowScan(scan.table_metadata, scan.io, schema, scan.row_filter)
@@ -177,7 +178,8 @@ def _current_metadata(system: Any, folder: str, name: str) -> tuple[str, list[st
 
 def _choose_snapshot(table: Any, name: str, wanted: Wanted) -> int | None:
     if wanted.number is not None:
-        snapshot, what = table.snapshot_by_id(wanted.number), str(wanted.number)
+        snapshot = table.snapshot_by_id(wanted.number)
+        what = str(wanted.number)
     elif wanted.time is not None:
         snapshot = table.snapshot_as_of_timestamp(int(1000 * wanted.time.timestamp()))
         what = f"as old as {wanted.time.isoformat()}"

@@ -53,7 +53,8 @@ class SparkSource(Source):
         #: {column: its own type}, for those that `frame` holds in another.
         self.recast: dict[str, Any] = {}
         for column in frame.schema:
-            values, kind = frame[backticked(column.name)], type(column.dataType).__name__
+            values = frame[backticked(column.name)]
+            kind = type(column.dataType).__name__
             if kind == "VectorUDT":
                 from pyspark.ml.functions import vector_to_array
 
@@ -75,7 +76,8 @@ class SparkSource(Source):
         from pyspark.sql.functions import from_json
 
         for name, kind in self.recast.items():
-            values, is_json = frame[backticked(name)], _VARIANT.search(kind.simpleString())
+            values = frame[backticked(name)]
+            is_json = _VARIANT.search(kind.simpleString())
             frame = frame.withColumn(
                 name, from_json(values, kind) if is_json else values.cast(kind)
             )

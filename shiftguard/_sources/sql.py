@@ -185,7 +185,8 @@ class SqlSource(Source):
         return table.whole()
 
     def _explain(self, error: Exception, dialect: str | None) -> ShiftguardError:
-        errors, scheme = self._sql.exc, self.name.partition("://")[0].partition("+")[0]
+        errors = self._sql.exc
+        scheme = self.name.partition("://")[0].partition("+")[0]
         package = None
         if isinstance(error, ImportError):
             package = sql_errors.PACKAGES.get(str(error.name), error.name)
@@ -232,7 +233,9 @@ def _for_driver(statement: Any, params: dict[str, Any], connection: Any) -> tupl
     else:
         whole = {"render_postcompile": True}
         compiled = statement.params(params).compile(connection, compile_kwargs=whole)
-        text, values, order = str(compiled), compiled.params, compiled.positiontup
+        text = str(compiled)
+        values = compiled.params
+        order = compiled.positiontup
     return text, [values[name] for name in order] if compiled.positional else values
 
 

@@ -124,7 +124,8 @@ class SqlPeriods:
         import sqlalchemy as sql
 
         name, storage = self.source.time_column(self.time, table)
-        time, leaves = statements.exact_time(name, storage), [outside, *values, outside]
+        time = statements.exact_time(name, storage)
+        leaves = [outside, *values, outside]
 
         def choose(low: int, high: int) -> Any:
             if low == high:

@@ -41,7 +41,8 @@ def without_totals(chunks: Chunks, name: str) -> Chunks:
         filled = chunk.iloc[:, :_SUMMED_COLUMNS].dropna(how="all")
         if filled.empty:
             continue
-        rows, numbers = filled, np.column_stack([_numbers(each) for _, each in filled.items()])
+        rows = filled
+        numbers = np.column_stack([_numbers(each) for _, each in filled.items()])
         is_labelled = _are_labelled(rows, numbers)
         suspects = np.union1d(np.flatnonzero(is_labelled), len(rows) - 1)
 

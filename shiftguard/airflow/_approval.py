@@ -198,7 +198,8 @@ def ask(operator: Any, context: Any, run: GateRun, report: Report, question: App
     task = TaskInstance.of(context["ti"])
     details = {name: getattr(question, name) for name in _DETAILS}
     details[UNTIL] = (datetime.now(UTC) + operator.wait_for_approval).isoformat()
-    link, findings = whole_url(task.approval_path()), tuple(question.findings)
+    link = whole_url(task.approval_path())
+    findings = tuple(question.findings)
     record_wait = partial(run.record, "waiting", findings=findings, details=details, link=link)
     record_wait()
 

@@ -63,7 +63,8 @@ def training_rows(
     from shiftguard._table.reading.frames import read_frame
 
     with no_retry_on_wrong_call():
-        name, folder = weight_column(weights), resolve(_folder(check))
+        name = weight_column(weights)
+        folder = resolve(_folder(check))
         report = Report.load(folder)
         _require_usable(report, check)
         if GATE_ARGUMENTS in report.metadata:
@@ -145,7 +146,8 @@ def _recorded(report: Report, argument: str) -> Any:
 
 
 def _reference(report: Report) -> Any:
-    recorded, snapshot = _recorded(report, "reference"), report.metadata.get("reference_snapshot")
+    recorded = _recorded(report, "reference")
+    snapshot = report.metadata.get("reference_snapshot")
     return recorded.partition("#")[0] + snapshot if snapshot else recorded
 
 

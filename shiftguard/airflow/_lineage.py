@@ -96,7 +96,8 @@ def _file(location: Any) -> Name:
 def _behind_connection(table: Mapping[str, Any]) -> list[Name]:
     connection, hook = connection_and_hook(table["conn_id"])
     if info := hook.get_openlineage_database_info(connection):
-        namespace, database = SQLParser.create_namespace(info), info.database
+        namespace = SQLParser.create_namespace(info)
+        database = info.database
     else:
         namespace, database = f"{connection.conn_type}://{connection.host}", connection.schema
     schema = hook.get_openlineage_default_schema()

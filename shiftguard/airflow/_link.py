@@ -50,7 +50,8 @@ class TaskInstance(NamedTuple):
 
     def airflow_path(self) -> str:
         """Airflow's own page of it, which opens on its log."""
-        dag, is_mapped = dag_path(self.dag_id), self.map_index >= 0
+        dag = dag_path(self.dag_id)
+        is_mapped = self.map_index >= 0
         if airflow_is(3):
             path = f"{dag}/runs/{quote(self.run_id, safe='')}/tasks/{quote(self.task_id)}"
             return f"{path}/mapped/{self.map_index}" if is_mapped else path

@@ -155,7 +155,8 @@ class ShiftCheckOperator(Operator):
             if "error" in event:
                 run.record("timed_out")
                 raise AirflowFailException(f"Nobody let this run through. {event['error']}")
-            reply, seen = Reply.from_event(event), question.findings if question else ()
+            reply = Reply.from_event(event)
+            seen = question.findings if question else ()
             if reply.choice == _approval.REJECT:
                 reply.record(run, seen)
                 raise AirflowFailException(f"Rejected by {reply.by or 'a user'}. {reply.reason}")
@@ -193,7 +194,8 @@ class ShiftCheckOperator(Operator):
         with _recording_timeout(run), run.hiding_values():
             with run.recording_errors(but=AirflowSkipException):
                 run = replace(run, fail_on=Action(self.fail_on))
-                rows, options = self._rows(context), options_of(self)
+                rows = self._rows(context)
+                options = options_of(self)
             report, batch = self._check(run, rows, options)
             with run.recording_errors():
                 # Before a first question, any on record is that of a deleted run with the same id.

@@ -145,7 +145,8 @@ class GateRun:
         """Why the gate does not hold, and the way on. None if it holds."""
         if report.holds(self.fail_on):
             return None
-        verdict, folder = self.shown(report).verdict, without_conn_id(shown(self.folder))
+        verdict = self.shown(report).verdict
+        folder = without_conn_id(shown(self.folder))
         stands = (
             "This run's batch has become the reference since, so its first verdict stands. "
             if "promoted_to" in report.metadata

@@ -42,7 +42,8 @@ def check_table(run: GateRun, table: Any, arguments: Mapping[str, Any]) -> Repor
                 "such as every='7D'."
             )
         arguments = {**arguments, "every": every, "values": run.values}
-        gate, source = Gate(run.home, **arguments), resolve(table)
+        gate = Gate(run.home, **arguments)
+        source = resolve(table)
         if isinstance(run.label, int):
             _require_same_table(run)
         is_period = timing.every and _seconds(timing.every) == _seconds(every)

@@ -27,10 +27,8 @@ class RunTiming:
             return moment and moment.astimezone(dag.timezone)
 
         start, end = (local(context.get(f"data_interval_{each}")) for each in ("start", "end"))
-        date, within = (
-            local(context.get("logical_date")),
-            local(context.get("partition_date") or getattr(run, "partition_date", None)),
-        )
+        date = local(context.get("logical_date"))
+        within = local(context.get("partition_date") or getattr(run, "partition_date", None))
         if not (start and end) and needs_period and not within:
             start, end = _last_interval(dag.timetable, date or local(run.run_after))
         # Airflow 3 takes a manual run's interval from when it was triggered, whatever its date.

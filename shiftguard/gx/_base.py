@@ -147,7 +147,8 @@ class ReferenceExpectation(_WithOptions, ABC):
     def _limits_used(self, report: Report, failures: list[Reason]) -> dict[str, str]:
         """Each with its source, since two expectations may hold one figure to two limits."""
         names = [self.limit_name] if self.limit_name else [_LIMITS.get(x.code) for x in failures]
-        in_force, used = report.policy.in_force(report), {}
+        in_force = report.policy.in_force(report)
+        used = {}
         for name in filter(None, names):
             source = "learned from past periods" if name in in_force.chosen else "the default"
             if name in report.policy.chosen:

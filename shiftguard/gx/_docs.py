@@ -102,7 +102,8 @@ def error_of(result: Any) -> str | None:
 
 def _limit(name: str, arguments: Mapping[str, Any]) -> Any:
     """The limit as far as the suite tells it: a number, a parameter, or where to find it."""
-    limit, policy = arguments.get(name), arguments.get("policy") or {}
+    limit = arguments.get(name)
+    policy = arguments.get("policy") or {}
     if limit is None:
         if isinstance(policy, str):
             return f"{name} of {policy}"

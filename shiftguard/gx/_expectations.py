@@ -49,7 +49,8 @@ class ExpectBatchToMatchReference(ReferenceExpectation):
             return _not_checked(report, "shift")
         # This is the AUC test alone, whatever the shift is expected to cost a model.
         by_size = Report.from_findings(report, report.policy.with_limits(max_expected_loss=None))
-        auc, failures = shift.auc, _faults(report) + _reasons(by_size, "shift")
+        auc = shift.auc
+        failures = _faults(report) + _reasons(by_size, "shift")
         summary = f"AUC {auc.value:.3f} ({auc.low:.3f} to {auc.high:.3f}), {p_value(shift.p_value)}"
         return Outcome(auc.value, summary, failures)
 
@@ -120,7 +121,8 @@ class ExpectLabelPriorsToMatchReference(ReferenceExpectation):
         priors = report.priors
         if priors is None:
             return _not_checked(report, "priors")
-        change, policy = priors.largest_change, report.policy.in_force(report)
+        change = priors.largest_change
+        policy = report.policy.in_force(report)
         failures = _faults(report)
         if not priors.identifiable:
             message = (

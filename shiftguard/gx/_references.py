@@ -114,7 +114,8 @@ def _earlier_batch(own: Span, steps: int, definition: Any) -> dict[str, Any]:
 
 def _between(span: Span, definition: Any, domain: Any) -> Any:
     """The span's rows. Where batches are files, all the rows of each file that reaches into it."""
-    column, asset = date_column(definition), definition.data_asset
+    column = date_column(definition)
+    asset = definition.data_asset
     if column is None:
         frames = [
             _rows(definition.get_batch(parameters), domain)

@@ -164,14 +164,16 @@ def run_checkpoint(
 
     ran = {suite.meta["validation_id"]: len(suite.results) for suite in result.run_results.values()}
     for each in definitions:
-        count, stored = ran.get(each.id, 0), len(each.suite.expectations)
+        count = ran.get(each.id, 0)
+        stored = len(each.suite.expectations)
         if count != stored:
             raise InputError(
                 f"GX reported on {count} of the {stored} expectations of validation definition "
                 f"{each.name!r}. Give each definition of a Checkpoint its own suite or its own "
                 "batch."
             )
-    outcomes, gating = _outcomes(result), _SEVERITIES[_SEVERITIES.index(level) :]
+    outcomes = _outcomes(result)
+    gating = _SEVERITIES[_SEVERITIES.index(level) :]
     errors = [each["message"] for each in outcomes if each["error"]]
     has_finding = any(
         not (each["success"] or each["error"]) and each["severity"] in gating for each in outcomes
@@ -262,7 +264,8 @@ def _outcomes(result: Any) -> list[dict[str, Any]]:
 def _message(result: Any) -> str:
     if error := error_of(result):
         return error
-    details, values = details_of(result), result.result or {}
+    details = details_of(result)
+    values = result.result or {}
     if "summary" in details:
         causes = [reason["message"] for reason in details["failures"]]
         if "verdict" in details or not causes:

@@ -98,7 +98,8 @@ def _judge_model(
         is_observed = performance.observed_p_value < policy.alpha
     if value is None or not is_observed:
         value, is_observed = expected.value, False
-    loss, (before, after) = performance.worsening(value), numbers(performance.reference, value)
+    loss = performance.worsening(value)
+    (before, after) = numbers(performance.reference, value)
     model = "Your model's" if performance.model == "user" else "A stand-in model's"
     went = "went" if is_observed else "is expected to go"
     course = f"{model} {facts.title} {went} from {before} to {after}; {bound} {number(limit)}."

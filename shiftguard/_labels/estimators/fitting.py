@@ -86,7 +86,9 @@ def _fit_search(
     def by_index(scorer: Any) -> Any:
         return lambda fitted, rows, y: scorer(fitted, rows, y, sample_weight=weights[y.index])
 
-    given, plain, weighted = search.scoring, _scorers(search, copy), _scorers(search, by_index)
+    given = search.scoring
+    plain = _scorers(search, copy)
+    weighted = _scorers(search, by_index)
 
     def score(*scored: Any, sample_weight: Any = None) -> Any:
         if isinstance(weighted, dict):
@@ -137,7 +139,8 @@ def _is_estimator(value: Any) -> bool:
 
 def _with_requests(model: Any, fit_params: Collection[str]) -> Any:
     """A copy whose parts ask for the weights and the parameters. None if routing cannot serve."""
-    model, names = _unfitted_copy(model), {"sample_weight", *fit_params}
+    model = _unfitted_copy(model)
+    names = {"sample_weight", *fit_params}
     try:
         _request(model, fit_params, prefix="", is_weighted=True)
         return model if model.get_metadata_routing().consumes("fit", names) == names else None

@@ -38,7 +38,8 @@ def conditional_mean(
     features: Features, target: Floats, learn: Mask, given: Sequence[Floats] = (), effort: float = 1
 ) -> Floats:
     """E[target given x] for every row. `effort` scales the number of trees."""
-    level, spread = target[learn].mean(), target[learn].std() or 1.0
+    level = target[learn].mean()
+    spread = target[learn].std() or 1.0
     standard = (target - level) / spread
     model = StandIn(features, standard, standard[:, None])
     others = [(predictions - level) / spread for predictions in given]
@@ -70,9 +71,11 @@ def softmax_blend(
     features: Features, terms: Sequence[Floats], codes: Places, learn: Mask
 ) -> Floats:
     """Probabilities whose logits are a bias per class plus a weighted sum of `terms`."""
-    stacked, classes = np.array([term.T for term in terms]), terms[0].shape[1]
+    stacked = np.array([term.T for term in terms])
+    classes = terms[0].shape[1]
     log_shares = np.log(np.bincount(codes[learn], features.weights[learn], classes) + 0.5)
-    logits, slopes = np.zeros(stacked.shape[1:]), np.zeros(len(terms) + classes)
+    logits = np.zeros(stacked.shape[1:])
+    slopes = np.zeros(len(terms) + classes)
     for held, taught in features.folds(learn):
         rows = np.flatnonzero(thinned(taught, max(_FIT_CELLS // classes, 1_000)))
         sample = stacked.take(rows, axis=2), codes[rows], features.weights[rows]
@@ -102,7 +105,8 @@ def _fit_softmax(
     def derivatives_of(fitted: Reals) -> tuple[Reals, Reals]:
         masses = fitted * weights
         weighted = terms * masses
-        by_row, by_class = np.vstack([weighted.sum(axis=1), masses]), weighted.sum(axis=2)
+        by_row = np.vstack([weighted.sum(axis=1), masses])
+        by_class = weighted.sum(axis=2)
         second_moments = np.block([
             [weighted.reshape(count, -1) @ terms.reshape(count, -1).T, by_class],
             [by_class.T, np.diag(masses.sum(axis=1))],

@@ -64,7 +64,8 @@ class StandIn:
         copies = 2 if is_many and 2 * self.targets.shape[1] > len(rows) else 1
         with config_context(skip_parameter_validation=True):
             grower.fit(ranks.repeat(copies, axis=0), labels.repeat(copies), check_input=False)
-        leaves, weights = grower.tree_.apply(ranks), self.features.weights[rows]
+        leaves = grower.tree_.apply(ranks)
+        weights = self.features.weights[rows]
         masses = np.bincount(leaves, weights)[:, None] + 1e-12
         means = sum_by(leaves, self.targets[rows], weights=weights) / masses
         return Tree(grower.tree_, means.astype(np.float32))
@@ -109,7 +110,8 @@ class StandIn:
 
     def by_linear_model(self, learn: Mask) -> Floats:
         """Ridge regression's predictions, or a linear discriminant's probabilities of classes."""
-        is_classes, scores = self.labels.dtype.kind == "i", np.zeros(self.targets.shape)
+        is_classes = self.labels.dtype.kind == "i"
+        scores = np.zeros(self.targets.shape)
         for held, taught in self.features.folds(learn):
             rows = np.flatnonzero(taught)
             used = self._strongest_terms(rows)
@@ -122,7 +124,8 @@ class StandIn:
         terms = self.features.terms.values
         if len(terms) <= _LINEAR_TERMS or not len(rows):
             return slice(_LINEAR_TERMS)
-        terms, targets = terms.take(rows, axis=1).astype(float), self.targets[rows]
+        terms = terms.take(rows, axis=1).astype(float)
+        targets = self.targets[rows]
         covariances = terms @ (targets - targets.mean(axis=0))
         strength = (covariances**2).sum(axis=1) / (terms.var(axis=1) + 1e-3)
         strength[0] = np.inf  # The constant stays first.

@@ -30,11 +30,13 @@ def text_means(texts: Texts, targets: Array, learn: Mask, keys: Hashes) -> Float
 
     Only the first rows are learned from, so the keys are mixed again to spread the folds.
     """
-    folds, chosen = mix(keys, 1) % np.uint64(5), np.flatnonzero(learn)
+    folds = mix(keys, 1) % np.uint64(5)
+    chosen = np.flatnonzero(learn)
     chosen = chosen[characters_read(texts[chosen]).cumsum() <= LEARNED_CHARACTERS]
     grams = stacked_grams(texts[chosen])
     vocabulary = Vocabulary.of(grams)
-    vectors, wanted = vocabulary.vectors(grams), targets[chosen].astype(np.float32)
+    vectors = vocabulary.vectors(grams)
+    wanted = targets[chosen].astype(np.float32)
     steps = int(np.clip(_STEPS_TIMES_CLASSES // targets.shape[1], _LEAST_STEPS, _STEPS))
     predictions, models = np.zeros(targets.shape), {}
     for fold in np.unique(folds):

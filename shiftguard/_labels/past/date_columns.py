@@ -38,7 +38,8 @@ def date_columns(data: LabelledRows, turns: list[Turn]) -> list[int]:
         swapped = [_errors(data, turn, turn.predict(turn.rows, swapped=column)) for turn in turns]
         swapped_loss, swapped_level = np.transpose(swapped)
         rises = (swapped_loss - loss) / (loss.mean() + 1e-12)
-        rise, doubt = rises.mean(), 2 * rises.std(ddof=1) / np.sqrt(len(rises))
+        rise = rises.mean()
+        doubt = 2 * rises.std(ddof=1) / np.sqrt(len(rises))
         misleads = rise < doubt and swapped_level.mean() < _MISLEADS * level.mean()
         is_idle = moves[column] >= _MOSTLY_DATE and rise + doubt < _IDLE
         if misleads or is_idle:
@@ -50,9 +51,11 @@ def _trends(data: LabelledRows) -> Floats:
     """How far each column's mean rank moved, or 0 where it did not move steadily."""
     # Rows of no period are counted first, and left out.
     places = data.periods + 1
-    sums, sizes = sum_by(places, data.features.ranks_by_row)[1:], np.bincount(places)[1:]
+    sums = sum_by(places, data.features.ranks_by_row)[1:]
+    sizes = np.bincount(places)[1:]
     means = sums[sizes > 0] / sizes[sizes > 0, None]
-    time, third = np.arange(len(means)) - (len(means) - 1) / 2, len(means) // 3
+    time = np.arange(len(means)) - (len(means) - 1) / 2
+    third = len(means) // 3
     correlation = time @ rankdata(means.round(9), axis=0) / (time @ time)
     moves = np.abs(means[-third:].mean(axis=0) - means[:third].mean(axis=0))
     is_steady = (np.abs(correlation) >= _STEADY) & (len(means) >= _LEAST_PERIODS)

@@ -58,7 +58,8 @@ def followed_shares(
     fits: bool,
 ) -> Shares:
     """`em` is the estimate under label shift, and `fits` whether that passed its own test."""
-    record, reference = past.record(by_label=by_label), data.reference_shares
+    record = past.record(by_label=by_label)
+    reference = data.reference_shares
     estimate = record.estimated[-1]
     is_news = by_label and fits and record.news > NEWS
     if not by_label:
@@ -78,7 +79,8 @@ def followed_performance(
 ) -> Performance:
     """With the past's errors as its interval, and the past's losses as what is ordinary."""
     metric, unaided = performance.metric, performance.expected
-    losses, figures = row_losses(data, models, data.is_class & data.is_reference[:, None]), []
+    losses = row_losses(data, models, data.is_class & data.is_reference[:, None])
+    figures = []
     for turn in past.turns:
         came, expected, noise = (data.mean(each, turn.rows) for each in losses)
         # The expected loss is corrected by how far it was off in the earlier periods.

@@ -77,7 +77,8 @@ class Turn:
 
 def turns(data: LabelledRows, tried: list[int]) -> Iterator[Turn]:
     """A turn for each tried period, then the batch's."""
-    features, last = data.features, data.periods.max() + 1
+    features = data.features
+    last = data.periods.max() + 1
     periods = np.where(data.is_incoming, last, data.periods)
     labels = data.truth[:, 0] if data.truth.shape[1] == 1 else data.codes
     model = StandIn(features, labels, np.hstack([data.is_class, data.truth]))
@@ -89,7 +90,8 @@ def turns(data: LabelledRows, tried: list[int]) -> Iterator[Turn]:
         is_earlier = (periods >= 0) & (periods < period)
         new_gram, new_sums = model.sums(np.flatnonzero(is_earlier & (periods >= known)), TERMS)
         gram, sums = gram + new_gram, sums + new_sums
-        learnt, spared = is_earlier & ~is_spared, is_earlier & is_spared
+        learnt = is_earlier & ~is_spared
+        spared = is_earlier & is_spared
         if not (learnt.any() and spared.any()):
             learnt = spared = is_earlier
         for _ in range(_NEW_TREES if trees else _VOTING_TREES):

@@ -112,7 +112,8 @@ def _ageing(data: LabelledRows, turn: Turn, judged: Floats) -> float:
 def _fits_as_usual(data: LabelledRows, every: list[Turn], shares: list[Floats]) -> bool:
     """A turn's misfit is the largest move in a term that its class shares leave unexplained."""
     terms = data.features.terms.values[TERMS].T
-    spreads, class_means = terms.std(axis=0, dtype=float) + 0.05, data.class_means(terms)
+    spreads = terms.std(axis=0, dtype=float) + 0.05
+    class_means = data.class_means(terms)
     moves = np.array([data.mean(terms, turn.rows) for turn in every]) - shares @ class_means
     misfits = np.abs(moves / spreads).max(axis=1)
     return bool(misfits[-1] <= _USUAL_MISFIT * misfits[:-1].max())

@@ -68,7 +68,8 @@ class TrackRecord:
     @cached_property
     def earned_trust(self) -> float:
         """The share of the estimated changes that came true, shrunk where that share is unsure."""
-        foreseen, came = self._changes[:-1], self.actual - self.before[:-1]
+        foreseen = self._changes[:-1]
+        came = self.actual - self.before[:-1]
         total = (foreseen**2).sum() + 1e-300
         # The slope of what came on what was foreseen, and its variance by period.
         slope = (foreseen * came).sum() / total
@@ -110,7 +111,8 @@ class TrackRecord:
         squares = (squares + squares.mean()) / 2
         drift = np.maximum(squares - chance[:-1].mean(axis=0), 0)
         reach = special.stdtrit(self.periods - 1, self.quantile) * np.sqrt(drift + chance[-1])
-        low, high = back(to(values) - reach), back(to(values) + reach)
+        low = back(to(values) - reach)
+        high = back(to(values) + reach)
         return np.minimum(low, values), np.maximum(high, values)
 
 

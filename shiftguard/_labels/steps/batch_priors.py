@@ -76,12 +76,14 @@ def priors_from_labels(data: LabelledRows, every: Classes, em: Shares, *, fits: 
 
 def _counted(data: LabelledRows, classes: int, em: Shares) -> Shares:
     """With Wilson's interval, on as many independent rows as the clusters are worth."""
-    is_class, rows = data.codes[:, None] == np.arange(classes), data.is_labelled_incoming
+    is_class = data.codes[:, None] == np.arange(classes)
+    rows = data.is_labelled_incoming
     shares = normalised(np.bincount(data.codes[rows], data.weights[rows], classes))
     of_mean = variance(data.parts(rows)[:, None] * (is_class - shares), data.cluster_ids)
     worth = 1 / np.maximum(of_mean / (shares * (1 - shares) + 1e-12), 1 / rows.sum())
     z = critical_value(data.freedom_of(rows))
-    low, high = wilson(shares, worth, -z), wilson(shares, worth, z)
+    low = wilson(shares, worth, -z)
+    high = wilson(shares, worth, z)
     p_value = data.p_value_of_gap(is_class, data.is_reference, rows)
     counted = replace(em, values=shares, low=low, high=high, p_value=p_value, identifiable=True)
     return counted.reaching(shares, shares)

@@ -73,7 +73,8 @@ def concept_obstacle(data: LabelledRows) -> str | None:
     """Why the test cannot run, if it cannot."""
     if not data.is_labelled_incoming.any():
         return "the incoming batch has no labels"
-    rows, needed = data.is_comparable.sum(), max(LEAST_ROWS, _ROWS_PER_CLASS * data.classes)
+    rows = data.is_comparable.sum()
+    needed = max(LEAST_ROWS, _ROWS_PER_CLASS * data.classes)
     if rows < needed:
         return (
             f"{rows:,} labelled incoming rows lie on the shared support; the test needs {needed:,}"
@@ -111,7 +112,8 @@ def compare_relation(
 
     # Then, whether an interaction does. The labels are scaled up, so that the penalty spares them.
     terms = np.hstack([x_terms, 3 * fit.label_terms])
-    chance, residuals = _chance_of_incoming(data, terms), fit.truth - fit.after + lean
+    chance = _chance_of_incoming(data, terms)
+    residuals = fit.truth - fit.after + lean
     interactions = np.column_stack([(change * residuals).sum(axis=1) for change in fit.directions])
     # Rows teach each other the learnt direction, which can double the variance of its sum. The
     # other needs no learning, and so few labels: it asks whether the old relation has weakened.
@@ -123,7 +125,9 @@ def compare_relation(
     is_tilted = tilt_p_value < alpha and not label_shift_fits
     if is_tilted and _left_no_trace(data, probabilities, tilt, shift_auc):
         p_values.append(tilt_p_value)
-        tilt, baseline, chance = np.ones(data.classes), fit.before, chance_by_x
+        tilt = np.ones(data.classes)
+        baseline = fit.before
+        chance = chance_by_x
     return Relation(
         p_value=min(len(p_values) * min(p_values), 1.0),
         size=_size(data, fit.losses(baseline), fit.losses(fit.after), chance),
@@ -138,7 +142,8 @@ def _relearn_classes(
     data: LabelledRows, before: Floats, tilt: Floats, leading: Floats
 ) -> _Relearnt:
     """`leading` holds the commonest classes' columns of `before`."""
-    truth, tilted = data.is_class.astype(float), normalised(before * tilt)
+    truth = data.is_class.astype(float)
+    tilted = normalised(before * tilt)
     learner = data.features.with_columns(leading[:, : min(data.classes - 1, 10)])
     members = class_members(learner, data.codes, data.is_incoming, data.classes)
     after = calibrated(learner, [*members, tilted], data.codes, data.is_incoming)
@@ -178,7 +183,8 @@ def _size(data: LabelledRows, old_losses: Floats, new_losses: Floats, chance: Fl
 
     More rows help on both sides, while a new relation helps on one and hurts as much on the other.
     """
-    gains, odds = old_losses - new_losses, chance / np.maximum(1 - chance, 0.05)
+    gains = old_losses - new_losses
+    odds = chance / np.maximum(1 - chance, 0.05)
     incoming = data.mean(gains, data.is_incoming)
     reference = gains @ data.parts(odds * data.is_reference)
     gain = np.minimum(incoming, (incoming - reference) / 2)
@@ -197,7 +203,9 @@ def _left_no_trace(
     trace = np.log(probabilities @ tilt)
     sides = data.is_reference, data.is_reference * tilt[data.codes], data.is_incoming
     plain, tilted, in_batch = map(data.parts, sides)
-    before, foreseen, after = plain @ trace, tilted @ trace, in_batch @ trace
+    before = plain @ trace
+    foreseen = tilted @ trace
+    after = in_batch @ trace
     influence = in_batch * (trace - after) - tilted * (trace - foreseen)
     spread = plain @ (trace - before) ** 2
     # In squares: what a covariate shift of the size that was seen could cancel, and chance.
@@ -229,8 +237,10 @@ def _shift_terms(data: LabelledRows) -> Floats:
 
 
 def _chance_of_incoming(data: LabelledRows, terms: Floats) -> Floats:
-    penalty, start = np.full(terms.shape[1], 1 / 3), np.zeros(terms.shape[1])
-    penalty[0], start[0] = 1e-9, special.logit(np.average(data.is_incoming, weights=data.weights))
+    penalty = np.full(terms.shape[1], 1 / 3)
+    start = np.zeros(terms.shape[1])
+    penalty[0] = 1e-9
+    start[0] = special.logit(np.average(data.is_incoming, weights=data.weights))
     # The score test takes one more Newton step itself, so the fit may stop early.
     slopes = fit_logistic(terms.T, data.is_incoming.astype(float), data.weights, penalty, start)
     return special.expit(terms @ slopes)

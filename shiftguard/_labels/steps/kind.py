@@ -51,7 +51,8 @@ def judge_label_shift(
     data, rows = data.tested(data.is_comparable if counts_labels else data.is_incoming)
     shares = by_confusion(data, data.codes) if counts_labels else by_em(data, posteriors[rows])
     summaries = _summaries(data, posteriors[rows])
-    means, incoming = data.class_means(summaries), data.mean(summaries, data.is_incoming)
+    means = data.class_means(summaries)
+    incoming = data.mean(summaries, data.is_incoming)
     misfit, move = incoming - shares.values @ means, incoming - data.reference_shares @ means
     spread = _variance_of_misfit(data, shares, summaries, means)
     z_scores = standardised(misfit, spread)
@@ -62,7 +63,8 @@ def judge_label_shift(
         scale = overall
         least = max(_LEAST_MISFIT, _WITHIN_BINS * np.abs(standardised(move, overall)).max())
     else:
-        scale, least = (reference - means[data.codes[data.is_reference]]).var(axis=0), _LEAST_MISFIT
+        scale = (reference - means[data.codes[data.is_reference]]).var(axis=0)
+        least = _LEAST_MISFIT
     matters = np.abs(standardised(misfit, scale)) > least
 
     by_chance = overall * (1 / data.sizes[-1] + 1 / data.sizes[:-1].sum())
@@ -94,8 +96,10 @@ def name_shift(
     shift_p_value: float, label: LabelShift, relation: Relation | None, alpha: float, target: Target
 ) -> tuple[Kind, str]:
     """The kind of shift and the evidence for it, in words that quote no values."""
-    x_moved, shares_moved = shift_p_value < alpha, label.shares_p_value < alpha
-    blind, shares = "" if relation else _BLIND, target.shares
+    x_moved = shift_p_value < alpha
+    shares_moved = label.shares_p_value < alpha
+    blind = "" if relation else _BLIND
+    shares = target.shares
     if relation and relation.untested_rows > relation.rows:
         blind = (
             f" Only {relation.rows:,} of {relation.rows + relation.untested_rows:,} labelled "

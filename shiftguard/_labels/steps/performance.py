@@ -52,7 +52,8 @@ def row_losses(
         actual = data.value_losses(models.judged.predictions)
         noise = data.mean((actual - models.expected_losses) ** 2, data.is_reference)
         return Losses(actual, models.expected_losses, np.full(len(actual), noise))
-    masses, target = about * data.weights[:, None], data.target
+    masses = about * data.weights[:, None]
+    target = data.target
     table, actual = class_losses(
         metric or target.metric, models.judged, data.codes, masses, target.positive
     )
@@ -79,7 +80,8 @@ def measure_performance(
 
     With `has_past`, past periods will widen the interval, in place of the unsupported rows.
     """
-    metric, moved = data.target.metric, _at_priors(data, models, shares)
+    metric = data.target.metric
+    moved = _at_priors(data, models, shares)
     losses = row_losses(data, moved, moved.posteriors * data.is_incoming[:, None])
     value, spread = _expected(data, losses, shares)
     reach = critical_value(data.freedom) * np.sqrt(spread)
@@ -88,7 +90,8 @@ def measure_performance(
         # Nothing is known of unsupported rows: their loss may be anything that the reference shows.
         unknown = data.mean(data.unsupported, data.is_incoming)
         worst = 1.0 if METRICS[metric].is_rate else losses.actual[data.is_reference].max()
-        low, high = (1 - unknown) * low, high + unknown * max(worst - high, 0)
+        low = (1 - unknown) * low
+        high = high + unknown * max(worst - high, 0)
     ends = sorted(as_metric(end, metric) for end in (min(low, value), high))
 
     before, before_influence = measured(data, models, data.is_reference) or (0.5, 0.0)
@@ -122,8 +125,10 @@ def split_loss_change(
     metric = None if METRICS[data.target.metric].is_mean else "accuracy"
     losses = row_losses(data, _at_priors(data, models, shares), data.is_class, metric)
     is_reference, is_comparable = data.is_reference, data.is_comparable
-    errors, codes = (losses.actual - losses.expected)[is_reference], data.codes[is_reference]
-    own, foreseen = data.weights[is_reference], data.mean(losses.expected, is_comparable)
+    errors = (losses.actual - losses.expected)[is_reference]
+    codes = data.codes[is_reference]
+    own = data.weights[is_reference]
+    foreseen = data.mean(losses.expected, is_comparable)
 
     def loss_with(ratios: Floats) -> float:
         return foreseen + np.average(errors, weights=own * (ratios + 1e-12))
@@ -131,12 +136,14 @@ def split_loss_change(
     at_start = data.mean(losses.actual, is_reference)
     if by_label:
         class_weights = data.mean(data.is_class, is_comparable) / data.reference_shares
-        after_x, after_priors = at_start, loss_with(class_weights[codes])
+        after_x = at_start
+        after_priors = loss_with(class_weights[codes])
     else:
         # These factors average 1 at each x, so they move the labels and leave p(x) alone.
         within = tilt[codes] / (models.stand_in.probabilities[is_reference] @ tilt)
         ratios = data.covariate_weights[is_reference]
-        after_x, after_priors = loss_with(ratios), loss_with(ratios * np.minimum(within, 20))
+        after_x = loss_with(ratios)
+        after_priors = loss_with(ratios * np.minimum(within, 20))
     ends = [data.mean(losses.actual, rows) for rows in (is_comparable, data.is_labelled_incoming)]
     steps = np.diff([at_start, after_x, after_priors, *ends]).tolist()
     return dict(zip(("covariates", "priors", "relation", "unsupported"), steps, strict=True))
@@ -185,9 +192,11 @@ def doubly_robust(data: LabelledRows, losses: Losses, ratios: Floats) -> tuple[f
 
     The correction is the mean error of such expectations on the reference, weighted by `ratios`.
     """
-    like_batch, in_batch = data.parts(ratios), data.parts(data.is_incoming)
+    like_batch = data.parts(ratios)
+    in_batch = data.parts(data.is_incoming)
     errors = np.where(data.is_reference, losses.actual - losses.expected, 0)
-    foreseen, correction = float(in_batch @ losses.expected), float(like_batch @ errors)
+    foreseen = float(in_batch @ losses.expected)
+    correction = float(like_batch @ errors)
     pulls = like_batch * (errors - correction)
     from_rows = variance(pulls + in_batch * (losses.expected - foreseen), data.cluster_ids)
     # The batch's own labels are a draw too, as dependent within clusters as the reference's errors.

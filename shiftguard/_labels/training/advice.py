@@ -80,7 +80,9 @@ def advise(
     if refusal:
         return basis, Strength(0.0, refusal, False if model else None)
 
-    trial, strength, lead = Trial(data, model, past), None, ""
+    trial = Trial(data, model, past)
+    strength = None
+    lead = ""
     batches = list(trial.past_batches(priors.method)) if past else []
     if past and len(batches) >= LEAST_PERIODS:
         basis, strength = _by_record(trial, batches, basis, candidates, own)
@@ -154,7 +156,8 @@ def _in_past(trial: Trial, batches: list[PastBatch], basis: Basis, power: float)
         kept[place] = rows_kept(weights, trial.data.weights[taught])
         if np.ptp(weights):
             gains[place] = 1 - trial.mean_loss(taught, weights, scored) / plain_loss
-    gain, error = float(gains.mean()), gains.std(ddof=1) / np.sqrt(len(gains))
+    gain = float(gains.mean())
+    error = gains.std(ddof=1) / np.sqrt(len(gains))
     net_gain = gain + _row_cost(trial) * np.log(kept).mean()
     is_sure = gain > special.stdtrit(len(gains) - 1, _CONFIDENCE) * error
     is_clear = is_sure and gains.min() > -_WORST_HARM and net_gain > _LEAST_NET_GAIN
@@ -177,7 +180,8 @@ def _by_cross_validation(
 ) -> Strength:
     """Both sets of weights are for the trial's rows: one to train with, and one to score by."""
     own, cluster_ids = trial.data.weights[trial.rows], trial.data.cluster_ids[trial.rows]
-    scoring, plain = normalised(own * like_batch), trial.cross_validated()
+    scoring = normalised(own * like_batch)
+    plain = trial.cross_validated()
 
     def tried(power: float) -> _Tried:
         saved = (plain - trial.cross_validated(weights**power)) / (scoring @ plain + 1e-300)

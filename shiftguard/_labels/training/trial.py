@@ -105,7 +105,8 @@ class Trial:
         A labelled batch is itself trained on, so its weights are judged by the period after it.
         """
         assert self.past is not None
-        data, is_labelled = self.data, method == "observed"
+        data = self.data
+        is_labelled = method == "observed"
         record = self.past.record(by_label=method == "em")
         shares = record.actual if is_labelled else record.followed(record.earned_trust)
         class_weights = shares / np.maximum(record.before[:-1], 1e-9) + 1e-9

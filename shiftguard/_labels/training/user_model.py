@@ -96,7 +96,8 @@ def cross_fit(
     columns = model_columns(reference, options)
     types = text_types(estimator, reference[columns])
     if target.is_continuous:
-        y, metric = numbers(reference[target.name]), target.metric
+        y = numbers(reference[target.name])
+        metric = target.metric
     else:
         y = pd.Index(target.classes.labels).to_numpy()[np.maximum(codes, 0)]
         metric = "log_loss" if hasattr(estimator, "predict_proba") else "accuracy"
@@ -110,7 +111,8 @@ def cross_fit(
     def with_outputs(sample: pd.DataFrame, own_folds: Places) -> pd.DataFrame:
         X, parts = typed(sample[columns], types), []
         for fold in np.unique(own_folds):
-            held, fitted = np.flatnonzero(own_folds == fold), fits[fold]
+            held = np.flatnonzero(own_folds == fold)
+            fitted = fits[fold]
             part: Any = {CROSS_FITTED: np.ravel(fitted.predict(X.iloc[held]))}
             if has_proba:
                 # A fit gives no chance to a class that its rows lacked.

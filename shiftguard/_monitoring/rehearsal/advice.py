@@ -80,7 +80,8 @@ def on_noise(questions: Sequence[Question], periods: int) -> Iterator[Advice]:
     for code, asked in by_code.items():
         columns = dict.fromkeys(name for each in asked for name in each.columns[:1])
         subject = quoted(code) + (f" in {listed(columns)}" if columns else "")
-        last, remedy = asked[-1], _QUIETENERS.get(code) or _as_notice(code)
+        last = asked[-1]
+        remedy = _QUIETENERS.get(code) or _as_notice(code)
         if len(asked) > 1:
             yield Advice(f"{subject} asked {len(asked)} times.", remedy)
         elif last.periods >= _LASTING and last.first + last.periods == periods:

@@ -124,7 +124,8 @@ class Stage:
             return None
         # Each fault draws its own rows, so that drilling fewer columns changes no outcome.
         seed = crc32(f"{self.options.seed} {self.name} {column} {fault.name}".encode())
-        name, rng = column or str(self.options.time), np.random.default_rng(seed)
+        name = column or str(self.options.time)
+        rng = np.random.default_rng(seed)
         site = Site(self.reference, self.batch, self.times, name, sorts, rng)
         broken = fault.plant(site, fault.amount).reset_index(drop=True)
         share = _changed_share(self.batch, broken, column)
@@ -225,7 +226,8 @@ def _stage(
     # Both sides are thinned alike, so that the batch still has its usual share of rows.
     share = min(max(options.max_rows / table.count(reference), _BATCH_ROWS / period.rows), 1)
     rows = table.select(both)
-    side, rng = Side(rows), np.random.default_rng(options.seed)
+    side = Side(rows)
+    rng = np.random.default_rng(options.seed)
     settle(side)
     held = len(rows.rows) / table.count(both)  # Under 1 where the table stays in its engine.
     kept = joined([each[rng.random(len(each)) < share / held] for each in side.chunks()])

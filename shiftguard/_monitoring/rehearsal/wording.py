@@ -29,11 +29,13 @@ def summarise(found: Rehearsed, *, is_page: bool) -> Summary:
     # A rehearsal is not run for a trend or for limits, so it does not say why it has none.
     skipped = {what: why for what, why in found.skipped.items() if what not in ("trend", "policy")}
     past = summarise_replay(replace(found, skipped=skipped), is_page=is_page)
-    runs, trials = entries_of(found), found.drill.trials
+    runs = entries_of(found)
+    trials = found.drill.trials
     periods = counted(len(runs), "period")
     headline = f"The gate would have blocked nothing in {periods}"
     if found.questions:
-        asked, rate = counted(len(found.questions), "question"), number(found.questions_a_year, 2)
+        asked = counted(len(found.questions), "question")
+        rate = number(found.questions_a_year, 2)
         headline = f"The gate would have asked {asked} in {periods}, or about {rate} a year"
     sections = [] if is_page else [_as_table(grid) for grid in _grids(trials)]
     if found.advice:

@@ -29,7 +29,8 @@ class ChartScale:
         least = (high - low) / _MOST_STEPS
         unit = 10.0 ** math.floor(math.log10(least))
         step = next(size * unit for size in (1, 2, 5, 10) if size * unit >= least)
-        first, last = math.floor(low / step + 1e-9), math.ceil(high / step - 1e-9)
+        first = math.floor(low / step + 1e-9)
+        last = math.ceil(high / step - 1e-9)
         return cls([place * step for place in range(first, last + 1)])
 
     def place(self, value: float) -> float:
@@ -37,9 +38,11 @@ class ChartScale:
 
     def labels(self, form: Callable[[float], str]) -> list[str]:
         """In this form, or with as many digits as it takes to tell them apart."""
-        labels, digits = [form(tick) for tick in self.ticks], 3
+        labels = [form(tick) for tick in self.ticks]
+        digits = 3
         while len(set(labels)) < len(labels):
-            labels, digits = [number(tick, digits) for tick in self.ticks], digits + 1
+            labels = [number(tick, digits) for tick in self.ticks]
+            digits = digits + 1
         return labels
 
 

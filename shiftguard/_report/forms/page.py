@@ -136,12 +136,14 @@ def _all_checks(report: ReportData) -> Section:
 
 
 def _limits(report: ReportData) -> Section:
-    policy, learned = report.policy.in_force(report), report.ordinary and report.ordinary.limits
+    policy = report.policy.in_force(report)
+    learned = report.ordinary and report.ordinary.limits
     rows = []
     for name in LIMITS:
         limit = getattr(policy, name)
         if name == "column_limits":
-            value, is_learned = counted(len(limit), "column"), bool(learned)
+            value = counted(len(limit), "column")
+            is_learned = bool(learned)
         else:
             value = "off" if limit is None or limit == _SWITCHED_OFF.get(name) else number(limit)
             is_learned = name in (learned or ())

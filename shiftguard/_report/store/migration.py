@@ -51,7 +51,8 @@ def _marks_of_columns(findings: Findings) -> Iterator[Mark]:
         before, after = each.reference_nulls, each.incoming_nulls
         if after > before:
             words = f"nulls rose from {percent(before)} to {percent(after)}"
-            rows, p_value = (Condition(each.name, "null"),), min(each.nulls_p_value * tests, 1)
+            rows = (Condition(each.name, "null"),)
+            p_value = min(each.nulls_p_value * tests, 1)
             yield Mark("null_rise", each.name, after - before, words, rows=rows, p_value=p_value)
         if each.is_likely_fault:
             code = "respelt" if each.kind == "respelt" else "other_units"

@@ -27,7 +27,8 @@ _SUBFOLDER = re.compile(r"parts-[0-9a-f]{32}/\w+")
 @contextmanager
 def new_subfolder(folder: Folder) -> Iterator[str]:
     """A name for one save's parts. Afterwards, those that no report needs are removed."""
-    own, earlier = f"parts-{uuid.uuid4().hex}", listed_subfolders(folder)
+    own = f"parts-{uuid.uuid4().hex}"
+    earlier = listed_subfolders(folder)
     try:
         yield own
     finally:

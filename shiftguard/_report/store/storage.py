@@ -151,7 +151,8 @@ def _read(folder: Folder, index: Location, kind: type[AnyReport], rows: bool) ->
         raise _MissingError(name)
 
     content = files.parse_json(next(stored(REPORT)), index)
-    report, checksums = _decoded(content, kind, index), content.get("files", {})
+    report = _decoded(content, kind, index)
+    checksums = content.get("files", {})
 
     def read(name: str) -> bytes | None:
         if name not in checksums:

@@ -97,7 +97,8 @@ def _typical_saving(backtest: Backtest, rival: str) -> Estimate:
     periods = zip(_savings(backtest, rival), backtest.losses[rival], backtest.rows, strict=True)
     scored = np.array(sorted(each for each in periods if each[0] is not None), dtype=float)
     saved, loss, rows = scored[1:-1].T
-    mean, scale = np.average(saved, weights=rows), np.average(loss, weights=rows) or 1.0
+    mean = np.average(saved, weights=rows)
+    scale = np.average(loss, weights=rows) or 1.0
     deviations = (np.clip(scored[:, 0], saved[0], saved[-1]) - mean) * scored[:, 2]
     error = np.sqrt(deviations @ deviations * len(saved) / (len(saved) - 1)) / rows.sum()
     margin = stdtrit(len(saved) - 1, 0.975) * error

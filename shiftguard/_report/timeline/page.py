@@ -29,7 +29,8 @@ def timeline_page(
 ) -> str:
     """`runs` has one entry for each period, oldest first. A `template` extends the timeline's."""
     runs = runs[-PERIODS_DRAWN:]
-    breaks, sections = list(promoted_at(runs)), list(summary.sections)
+    breaks = list(promoted_at(runs))
+    sections = list(summary.sections)
     charts = [each for each in _measures(runs, breaks) if any(each.estimates)]
     if charts:  # Before the table of periods, which may be hundreds of lines long.
         place = [each.name for each in sections].index("periods")
@@ -64,7 +65,8 @@ def _measures(runs: Sequence[Entry], breaks: Sequence[int]) -> Iterator[Course]:
     if latest is None:
         return
     costs = [each if each and each.metric == latest.metric else None for each in costs]
-    metric, before = METRICS[latest.metric].title, [x.reference if x else None for x in costs]
+    metric = METRICS[latest.metric].title
+    before = [x.reference if x else None for x in costs]
     expected = [each.expected if each else None for each in costs]
     yield course(f"Expected {metric}", estimates=expected, limits=before)
     # Labels that come late are judged by a later run.

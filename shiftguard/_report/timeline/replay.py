@@ -18,7 +18,9 @@ _TRENDS = {"stable": "No lasting change", "sudden": "A sudden break", "gradual":
 
 
 def summarise_replay(replay: Replayed, *, is_page: bool) -> Summary:
-    runs, backtest, periods = entries_of(replay), replay.backtest, replay.periods
+    runs = entries_of(replay)
+    backtest = replay.backtest
+    periods = replay.periods
     headline, evidence = trend_of(replay)
     blocked = [run.period for run in runs if run.state == "block"]
     reasons = [evidence, *stops(runs)[:2]]

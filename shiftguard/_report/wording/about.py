@@ -109,7 +109,8 @@ def _version(report: ReportData, side: str) -> str | None:
 
 
 def _table(report: ReportData, side: str) -> str:
-    table, version = report.tables.get(side), _version(report, side)
+    table = report.tables.get(side)
+    version = _version(report, side)
     name = report.metadata.get(side) or (table.name if table else None)
     if isinstance(name, Mapping):  # A table or a query behind an Airflow connection.
         name = f"{name.get('conn_id')}: {name.get('table') or name.get('query')}"

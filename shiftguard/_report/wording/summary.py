@@ -120,7 +120,8 @@ def summarise(report: ReportData, entries: int = 5, status: RunStatus | None = N
         ("Weights", record_notice(report)),
         ("Labels", "" if late else matured_notice(report)),
     ]
-    headline, next_step = _headline(report), verdict.next_step
+    headline = _headline(report)
+    next_step = verdict.next_step
     if is_settled:
         headline, settled_step = _SETTLED[status.state]
         headline += f"; the verdict was {verdict.action.upper()}"

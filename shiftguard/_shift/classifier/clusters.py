@@ -20,7 +20,8 @@ class Clusters:
         others = np.bincount(cluster_ids)[cluster_ids] - 1.0
         #: The rows that share a cluster. No others need be read.
         self.rows = np.flatnonzero(others)
-        self._others, self._pairs = others[self.rows], max(others.sum(), 1)
+        self._others = others[self.rows]
+        self._pairs = max(others.sum(), 1)
         self._cluster_ids = np.unique(cluster_ids[self.rows], return_inverse=True)[1]
         contrast = is_incoming - is_incoming.mean()
         #: The design effect, less 1, of a score that is constant within clusters.

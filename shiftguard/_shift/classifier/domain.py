@@ -53,7 +53,8 @@ class Ratio:
     intercept: float
 
     def log_ratio(self, values: Sequence[Values], codes: Codes, keys: Keys) -> Floats:
-        stacked, codes = np.stack(values), with_pairs(codes, self.pairs)
+        stacked = np.stack(values)
+        codes = with_pairs(codes, self.pairs)
         folds = fold_of(keys, len(self.models))
         scores = np.zeros(len(keys))
         for fold, model in enumerate(self.models):

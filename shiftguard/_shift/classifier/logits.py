@@ -30,7 +30,8 @@ class Logits:
     """Starts from the log odds of an incoming row."""
 
     def __init__(self, is_incoming: Mask, weights: PerRow | None) -> None:
-        self._labels, self._weights = is_incoming.astype(np.float32), weights
+        self._labels = is_incoming.astype(np.float32)
+        self._weights = weights
         reference, incoming = np.bincount(is_incoming, weights)
         # Each logit is kept as its place in the table, plus a half so that truncation rounds it.
         start = (log(incoming / reference) + _RANGE) * _STEPS + 0.5

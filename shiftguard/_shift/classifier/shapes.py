@@ -34,7 +34,8 @@ class Shapes:
     def __init__(self, sizes: Floats, means: Floats | None) -> None:
         #: The bins that hold rows.
         self._used = np.flatnonzero(sizes)
-        families, free = [(0.5, np.eye(len(self._used)))], 0.5
+        families = [(0.5, np.eye(len(self._used)))]
+        free = 0.5
         if means is not None and np.count_nonzero(sizes[:NULL]) > 2:
             families, free = _of_numbers(sizes, means), 0.05
         #: Used bins by curves, scaled so that a coefficient of 1 is a large but ordinary effect.
@@ -56,7 +57,8 @@ class Shapes:
         # Each curve alone, and each free effect, has a Gaussian posterior.
         pull, mean = gradient.dot(self._curves), curvature.dot(self._curves)
         precision = curvature.dot(self._squares) - mean * mean / total + 1
-        coefficients, free = pull / precision, gradient / (curvature + _FREE_PRECISIONS)
+        coefficients = pull / precision
+        free = gradient / (curvature + _FREE_PRECISIONS)
         of_curves = pull * coefficients - np.log(precision)
         of_free = free.dot(gradient) - np.log1p(curvature / _FREE_PRECISIONS).sum(axis=1)
 
@@ -73,7 +75,8 @@ class Shapes:
 
 def _of_numbers(sizes: Floats, means: Floats) -> list[tuple[float, Floats]]:
     """Families of curves over the used bins, each with its prior probability."""
-    filled, has_nulls = np.flatnonzero(sizes[:NULL]), int(sizes[NULL] > 0)
+    filled = np.flatnonzero(sizes[:NULL])
+    has_nulls = int(sizes[NULL] > 0)
     shares = sizes[filled] / sizes[filled].sum()
     rank = middles(shares)
 

@@ -145,7 +145,8 @@ class _Fit:
         for j, curve in curves.items():
             mean_square = self.design.sizes[j] @ curve**2 / self.design.table.rows
             size = np.float32(max(np.sqrt(mean_square), np.abs(curve).max() / _MAX_PEAK, 1e-6))
-            scaled[j], factor = curve / size, factor * float(size)
+            scaled[j] = curve / size
+            factor = factor * float(size)
         return scaled, factor
 
     def _shortlist(self, parents: list[Term], sums: Floats) -> list[tuple[int, int]]:
@@ -189,7 +190,8 @@ class _Fit:
         """A Newton step on one of a term's curves, taken if it shows the evidence `needed`."""
         # Only a product's overall size matters, and a curve's prior assumes that it holds it.
         others, size = self._of_unit_size({j: c for j, c in term.curves.items() if j != feature})
-        before, bins = term.curves[feature] * size, self._bins_of(feature)
+        before = term.curves[feature] * size
+        bins = self._bins_of(feature)
         scale = self._on_rows(others) if others else None
         gradient, curvature = (
             np.bincount(bins, each, BINS) / self.effects[feature]
@@ -223,7 +225,8 @@ class _Fit:
         direction = sum(on_rows, np.zeros(self.design.table.rows, np.float32))[self.rows.positions]
         pull, curvature = (float(d.sum()) for d in self.logits.derivatives(direction))
         # Correlated columns count as fewer; the curvature along the direction says how many.
-        freedom, excess = count * min(1.0, pull / max(curvature, 1e-9)), explained / count
+        freedom = count * min(1.0, pull / max(curvature, 1e-9))
+        excess = explained / count
         if freedom / 2 * (excess - 1 - log(excess)) < _DIFFUSE_EVIDENCE:
             return False
         step = np.float32((1 - 1 / excess) * min(1.0, pull / curvature))

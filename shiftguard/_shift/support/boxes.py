@@ -194,7 +194,8 @@ class BoxSearch:
             tally = self._tally(feature)
             is_new = (tally.reference == 0) & (tally.incoming > 0)
             # Good-Turing: a fresh row has a new label as often as a reference row has a unique one.
-            unique, rows = int((tally.reference == 1).sum()), int(tally.incoming[is_new].sum())
+            unique = int((tally.reference == 1).sum())
+            rows = int(tally.incoming[is_new].sum())
             if rows < max(_NEW_LABEL_RATIO * unique * self._odds, _NEW_LABEL_ROWS):
                 continue
             members = tally.distinct[is_new].tolist()

@@ -53,7 +53,8 @@ def _evidence(column: Column, odds: float) -> float:
     is_known = column.reference_counts[::-1] > 0
     if not is_known.any():
         return 0.0
-    known, new = is_known.cumsum(), (~is_known).cumsum()
+    known = is_known.cumsum()
+    new = (~is_known).cumsum()
     ends = np.searchsorted(known, _TAILS * known[-1], side="right") - 1
     ends = ends[ends >= 0]
     chance = _SURPLUS_RATIO * odds / (1 + _SURPLUS_RATIO * odds)

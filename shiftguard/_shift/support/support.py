@@ -44,7 +44,8 @@ class CountUncertainty:
         """Wilson's interval, widened by each of these."""
         if flagged == 0:
             return Estimate(0.0, 0.0, min(1.0, self.undetectable))
-        value, effective = max(flagged / rows - self.by_chance, 0), rows / self.design_effect
+        value = max(flagged / rows - self.by_chance, 0)
+        effective = rows / self.design_effect
         low = wilson(max(value - self.at_edges, 0), effective, -Z_95)
         high = wilson(min(flagged / rows + self.at_edges / 2, 1), effective, Z_95)
         return Estimate(value, float(min(low, value)), float(max(high, value)))

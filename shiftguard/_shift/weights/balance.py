@@ -46,6 +46,8 @@ def _moments(values: np.ndarray, is_null: np.ndarray, masses: Floats) -> tuple[F
     known = np.where(is_known, values, 0).astype(float)
     # On a scale of about 1, so that one floor on the spread suits every column.
     known /= np.abs(known).max() or 1
-    totals, nulls = (masses @ is_known).clip(1e-12), masses @ is_null
-    means, squares = masses @ known / totals, masses @ known**2 / totals
+    totals = (masses @ is_known).clip(1e-12)
+    nulls = masses @ is_null
+    means = masses @ known / totals
+    squares = masses @ known**2 / totals
     return np.column_stack([means, nulls]), np.column_stack([squares, nulls])

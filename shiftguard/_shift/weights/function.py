@@ -36,7 +36,8 @@ class FeatureRatio:
         cls, sample: pd.DataFrame, domain: Domain, options: Options
     ) -> tuple[FeatureRatio, Floats]:
         """The ratio, and its values on the reference's sample."""
-        scorer, table = Scorer.of(domain, options), domain.design.table
+        scorer = Scorer.of(domain, options)
+        table = domain.design.table
         rows = table.in_input_order(np.arange(table.rows))[: table.reference_rows]
         if options.classifier is not None:
             # Rows that share all their bins were spread over the folds, so the scorer may hand one
@@ -109,7 +110,8 @@ class WeightFunction:
     def with_totals(self, ratios: Floats, own: Floats) -> tuple[dict[str, Floats], Floats]:
         """Both weights, and their `Totals` as an array that adds up over chunks."""
         columns = self.unscaled(ratios, own)
-        whole, training = own * columns["sample_weight"], columns["training_weight"]
+        whole = own * columns["sample_weight"]
+        training = columns["training_weight"]
         clipped_rows = np.count_nonzero(ratios > self.clip)
         return columns, np.array(
             [own.sum(), whole.sum(), whole @ whole, training.sum(), clipped_rows]
@@ -120,7 +122,9 @@ class WeightFunction:
 
     def for_rows(self, table: Any, column: str) -> Any:
         carried = self.carried if column == "training_weight" else None
-        needed, optional, kinds = self.ratio.columns + ([carried] if carried else []), [], {}
+        needed = self.ratio.columns + ([carried] if carried else [])
+        optional = []
+        kinds = {}
         if isinstance(self.ratio, FeatureRatio):
             scorer = self.ratio.scorer
             optional = [scorer.group] if scorer.group else []

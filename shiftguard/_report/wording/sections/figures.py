@@ -54,7 +54,8 @@ def figures_section(figures: Sequence[Figure], *, decisive: bool) -> Section:
 def _metric(performance: Performance, deciding: Collection[str]) -> Iterator[Figure]:
     """Where labels have come, what they show decides, and not what was expected."""
     expected, before, observed = performance.expected, performance.reference, performance.observed
-    metric, is_decisive = METRICS[performance.metric].title, not _ON_THE_METRIC.isdisjoint(deciding)
+    metric = METRICS[performance.metric].title
+    is_decisive = not _ON_THE_METRIC.isdisjoint(deciding)
     if observed is not None:
         note = f"expected {number(expected.value)}; reference {number(before)}"
         gauge = Gauge.around(Estimate(observed, observed, observed), before)

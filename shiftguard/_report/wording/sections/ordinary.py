@@ -17,7 +17,8 @@ _LIMITS = {"auc": "max_auc", "rows": "min_rows"}
 def ordinary_section(report: ReportData, entries: int) -> Section | None:
     if (ordinary := report.ordinary) is None or report.shift is None:
         return None
-    title, periods = "What is ordinary here", counted(ordinary.periods, "past period")
+    title = "What is ordinary here"
+    periods = counted(ordinary.periods, "past period")
     if not ordinary.limits:
         said = (
             f"The reference holds {periods} of {ordinary.every}. Learning limits takes "
@@ -63,7 +64,8 @@ def past_course(
 ) -> Course:
     """The measure in each past period and in this batch, by date where the report has the dates."""
     title = _TITLES.get(past.measure) or past.title or past.measure.replace("_", " ")
-    count, starts = len(past.periods), list(ordinary.starts if ordinary else ())
+    count = len(past.periods)
+    starts = list(ordinary.starts if ordinary else ())
     if len(starts) != count:
         starts = [f"{counted(back, 'period')} ago" for back in range(count, 0, -1)]
     return Course(

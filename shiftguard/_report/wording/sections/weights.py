@@ -24,7 +24,8 @@ def weights_section(report: ReportData, entries: int) -> Section | None:
     ]
     if not (sentences and shifted):
         return Section("weights", "Weights", sentences)
-    shown, form = shifted[: 2 * entries], "{:.2f}".format
+    shown = shifted[: 2 * entries]
+    form = "{:.2f}".format
     series = {
         "Before": [abs(each.before) for each in shown],
         "After weighting": [abs(each.after) for each in shown],
