@@ -19,7 +19,7 @@ from benchmarks.markdown import met, section, table
 from benchmarks.speed import machine
 from benchmarks.stream_tables import MONTH, Stream, streams
 from shiftguard._gate.items import open_items
-from shiftguard._gate.ledger import read_ledger
+from shiftguard._gate.ledger import read_ledger, that_can_last
 
 RELEASED = "2592eeb"
 ROOT = Path(__file__).parents[1]
@@ -64,6 +64,9 @@ def _cost() -> str:
         archive = subprocess.check_output(["git", "archive", RELEASED, "shiftguard"], cwd=ROOT)
         with tarfile.open(fileobj=io.BytesIO(archive)) as files:
             files.extractall(Path(folder, "released"), filter="data")
+        # That release draws its charts with a library that today's code does not need.
+        install = ["uv", "pip", "install", "--quiet", "--target", "released", "leather"]
+        subprocess.run(install, cwd=folder, check=True)
         (first, later), released = (_timed(x, folder) for x in (ROOT, Path(folder, "released")))
     rows = [
         ["today", f"{first:.2f} s", f"{later:.2f} s"],
@@ -127,7 +130,8 @@ def _audited(stream: Stream) -> tuple[int, int, int, int]:
             window = gate.check(rows, start).metadata["training"][:-1]
             held.append(sum(each["why"].startswith("held back") for each in window))
             items = open_items(read_ledger(Path(folder, "history")))
-            lasting = [x for x in items if len(x.open) >= LASTING and "lasting" in x.answers]
+            firsts = [each.open[0] for each in items if len(each.open) >= LASTING]
+            lasting = [each for each in firsts if that_can_last(each.findings, each.period)]
             if not lasting:
                 return sum(each["rows"] > 0 for each in window), held[0], len(held) - 1, held[-1]
-            gate.allow(lasting[-1].open[0].name, "A real change.", lasting=True, old_rows="keep")
+            gate.allow(lasting[-1].name, "A real change.", lasting=True, old_rows="keep")
