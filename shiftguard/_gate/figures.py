@@ -83,7 +83,7 @@ def rewritten(
             what = f"its strongest correlation went from {was.relation:.2f} to {relation:.2f}"
         else:
             continue
-        message = f"{quoted(name)} was rewritten throughout the window: {what}."
+        message = f"{quoted(name)} was rewritten in most of the window: {what}."
         yield Reason("rewritten_column", message, size, columns=(name,))
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import Counter
+from collections import defaultdict
 
 import pandas as pd
 
@@ -39,32 +39,42 @@ def altered_columns(asked: LivePeriod) -> list[Reason]:
         message = f"The table no longer has {listed(lost)}, which it had at an earlier check."
         problems.append(Reason("missing_column", message, len(lost), columns=lost))
 
-    periods = _sound_periods(asked)
-    suspects = _mostly_changed(periods) | asked.ledger.altered
+    periods, altered = _sound_periods(asked), asked.ledger.altered
+    changed = _mostly_changed(periods)
+    suspects = altered.union(changed)
     names = sorted(suspects.intersection(known, table.columns).difference(table.options.ignore))
     if not (names and periods):
         return problems
-    # A fault in a few periods moves the figures too, but not in both halves of the window.
-    middle = len(periods) // 2
+    # A fault in a few periods moves the figures too, but not in both halves of those that changed.
+    among = periods if altered else sorted(set().union(*changed.values()))
+    middle = len(among) // 2
     older, newer = (
-        list(figures.rewritten(known, _sample(asked, half), names, len(periods)))
-        for half in (periods[: max(middle, 1)], periods[middle:])
+        {
+            x.columns[0]: x
+            for x in figures.rewritten(known, _sample(asked, half), names, len(periods))
+        }
+        for half in (among[: max(middle, 1)], among[middle:])
     )
-    return problems + [each for each in older if any(x.columns == each.columns for x in newer)]
+    # An audit cannot see what fills the older half, so there a known fault stands by itself.
+    return problems + [older[name] for name in older if name in newer or name in altered]
 
 
-def _mostly_changed(periods: list[LivePeriod]) -> set[str]:
-    """The columns whose cells, or whose late labels, have changed in over half of the periods."""
-    changes: Counter[str] = Counter()
-    relabelled = []
+def _mostly_changed(periods: list[LivePeriod]) -> dict[str, list[LivePeriod]]:
+    """The columns whose cells or late labels changed in over half of the periods, and in which."""
+    changes = defaultdict(list)
+    labelled, relabelled = 0, []
     for each in periods:
-        changes.update(changed_columns(each.record.rows.digests, each.digests))
+        for name in changed_columns(each.record.rows.digests, each.digests):
+            changes[name].append(each)
         if labels := each.record.labels.judged:
-            now = each.label_digests(labels.as_of)
-            relabelled.append(each.table.target in changed_columns(labels.digests, now))
-    changed = {name for name in changes if changes[name] > len(periods) / 2}
-    if sum(relabelled) > len(relabelled) / 2:
-        changed.add(periods[0].table.target)
+            labelled += 1
+            if each.table.target in changed_columns(
+                labels.digests, each.label_digests(labels.as_of)
+            ):
+                relabelled.append(each)
+    changed = {name: own for name, own in changes.items() if len(own) > len(periods) / 2}
+    if len(relabelled) > labelled / 2:
+        changed[periods[0].table.target] = relabelled
     return changed
 
 

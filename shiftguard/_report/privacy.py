@@ -56,7 +56,7 @@ _WORDS = {
     "repeated_batch": "the batch holds the very rows of the previous run",
     "rejected": "a person rejected this period",
     "damaged_record": "the gate's history is damaged",
-    "rewritten_column": "the values were rewritten throughout the window",
+    "rewritten_column": "the values were rewritten in most of the window",
     "window_held_back": "over half of the window's periods look faulty",
     "held_back": "a fault keeps earlier periods out of training",
     "few_labels": "fewer rows have a label than before",

@@ -336,3 +336,21 @@ def test_a_sentinel_in_a_tables_very_first_period_shows_against_the_next(tmp_pat
         if gate.check(table, start(week)).holds():
             assert (gate.training_rows(table)[0]["price"] > 0).all()
     assert trained(gate, table) == sound
+
+
+@pytest.mark.parametrize(
+    ("size", "is_sound"),
+    [
+        (SHUFFLED, False),
+        (TABLE["size"].mask(TABLE["id"] % 3 == 0), False),
+        (TABLE["size"].round(2), True),
+    ],
+    ids=["shuffled", "thinned", "rounded"],
+)
+def test_a_rewrite_of_the_older_periods_alone_blocks_until_it_is_mended(tmp_path, size, is_sound):
+    gate = gate_in(tmp_path, target="returned")
+    rewritten = TABLE.assign(size=TABLE["size"].mask(week_of(TABLE) < 7, size))
+    gate.check(TABLE, start(8))
+    for week in (9, 10):
+        assert ("rewritten_column" not in codes(gate.check(rewritten, start(week)))) == is_sound
+    assert gate.check(TABLE, start(11)).holds()
