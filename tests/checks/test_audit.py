@@ -59,6 +59,7 @@ def test_each_faulty_period_blocks_and_no_other(code, weeks, broken):
 @pytest.mark.parametrize(
     ("weeks", "broken"), [(13, range(4)), (13, range(2, 6)), (8, [4, 5, 7]), (45, range(9, 45))]
 )
+@pytest.mark.slow
 def test_a_fault_neither_hides_among_the_oldest_periods_nor_wears_off(code, weeks, broken):
     table = table_of(weeks)
     found = blocked(FAULTS[code](table, week_of(table).isin(broken)))

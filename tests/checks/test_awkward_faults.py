@@ -251,6 +251,7 @@ def test_labels_that_copy_a_column_block_and_labels_that_follow_one_do_not(seed)
 
 @pytest.mark.parametrize("seed", SEEDS)
 @pytest.mark.parametrize("daily_rows", [60, 400])
+@pytest.mark.slow
 def test_some_old_rows_under_new_dates_block_unless_every_period_has_them(seed, daily_rows):
     table = orders(13 * 7, seed, rows=lambda day: daily_rows)
     again = table[table.index % 3 == 0]

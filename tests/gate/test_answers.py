@@ -134,6 +134,7 @@ def test_a_lasting_answer_moves_the_baseline_and_switches_no_check_off(tmp_path,
 
 
 @pytest.mark.parametrize("way_on", ["convert", "drop", "keep"])
+@pytest.mark.slow
 def test_two_units_never_mix_until_a_person_says_what_becomes_of_the_old_rows(tmp_path, way_on):
     gate, table = gate_in(tmp_path), CENTS
     gate.check(table, start(8))
@@ -211,6 +212,7 @@ def test_without_values_the_folder_holds_no_key(tmp_path):
 
 @pytest.mark.parametrize("lost", ["*", "*.rejected.*"])
 @pytest.mark.parametrize("is_restored", [True, False])
+@pytest.mark.slow
 def test_a_lost_history_or_answer_blocks_until_it_is_restored_or_given_up(
     tmp_path, lost, is_restored
 ):
@@ -288,6 +290,7 @@ WILD = 900 + TABLE["id"] % 97 * 1.01
         (in_week_8(TABLE, 40, WILD), in_week_8(TABLE, 40, WILD).drop(index=8 * ROWS), True),
     ],
 )
+@pytest.mark.slow
 def test_an_allowed_finding_hides_no_later_fault_in_its_column(tmp_path, allowed, later, holds):
     gate = gate_in(tmp_path)
     assert not gate.check(allowed, start(8)).holds()
@@ -298,6 +301,7 @@ def test_an_allowed_finding_hides_no_later_fault_in_its_column(tmp_path, allowed
 
 
 @pytest.mark.parametrize(("rows", "is_kept"), [(60, True), (38, True), (4, False)])
+@pytest.mark.slow
 def test_an_allowed_short_period_asks_again_only_if_it_shrinks(tmp_path, rows, is_kept):
     gate = gate_in(tmp_path)
     assert codes(gate.check(with_rows(TABLE, 8, 40), start(8))) == ["too_few_rows"]
@@ -316,6 +320,7 @@ def test_an_allowed_short_period_asks_again_only_if_it_shrinks(tmp_path, rows, i
         ({"shop": TABLE["shop"].mask(TABLE["id"] % 3 == 0, "east")}, False),
     ],
 )
+@pytest.mark.slow
 def test_a_unit_or_code_that_changes_within_a_period_is_not_mixed_either(tmp_path, new, mixes):
     is_later = TABLE["id"] >= 8.6 * ROWS
     table = TABLE.assign(**{name: TABLE[name].mask(is_later, new[name]) for name in new})

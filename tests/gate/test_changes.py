@@ -88,6 +88,7 @@ def test_an_allow_that_is_not_lasting_makes_nothing_normal(tmp_path):
 
 
 @pytest.mark.parametrize("new", [np.nan, TABLE["size"].gt(0).map({True: "big", False: "small"})])
+@pytest.mark.slow
 def test_a_column_that_is_emptied_or_retyped_for_good_is_answered_once(tmp_path, new):
     from_week(TABLE.astype({"size": object}), 8, size=new).to_csv(tmp_path / "t.csv", index=False)
     gate, table = gate_in(tmp_path / "gate"), tmp_path / "t.csv"

@@ -49,6 +49,7 @@ def test_a_week_that_is_updated_in_place_is_judged_again_and_returns_once_mended
     ],
     ids=["emptied", "zeroed", "shuffled", "sentinels", "inverted"],
 )
+@pytest.mark.slow
 def test_a_column_that_a_full_refresh_breaks_blocks_until_it_is_mended(tmp_path, refresh):
     gate, broken = gate_in(tmp_path, target="returned", label_delay="7D"), TABLE.assign(**refresh)
     gate.check(TABLE, start(8))
@@ -215,6 +216,7 @@ def test_a_replay_counts_the_false_alarms_before_its_first_period_as_a_gate_does
 
 
 @pytest.mark.parametrize("form", ["frame", "csv", "parquet", "sqlite"])
+@pytest.mark.slow
 def test_a_few_rows_with_no_time_are_a_notice_until_that_many_are_allowed(tmp_path, form):
     def stored(every):
         is_lost = (week_of(TABLE) == 8) & (TABLE["id"] % every == 1)
@@ -251,6 +253,7 @@ def test_a_notice_says_where_only_later_periods_speak_against_the_oldest(
 
 
 @pytest.mark.parametrize("delay", [None, "7D"])
+@pytest.mark.slow
 def test_the_periods_before_a_first_window_tell_which_side_of_it_is_faulty(tmp_path, delay):
     options = {"target": "returned", "window": "10W", "label_delay": delay}
     table, gate = orders(17), gate_in(tmp_path / "newer", **options)
@@ -347,6 +350,7 @@ def test_a_sentinel_in_a_tables_very_first_period_shows_against_the_next(tmp_pat
     ],
     ids=["shuffled", "thinned", "rounded"],
 )
+@pytest.mark.slow
 def test_a_rewrite_of_the_older_periods_alone_blocks_until_it_is_mended(tmp_path, size, is_sound):
     gate = gate_in(tmp_path, target="returned")
     rewritten = TABLE.assign(size=TABLE["size"].mask(week_of(TABLE) < 7, size))

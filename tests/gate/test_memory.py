@@ -32,6 +32,7 @@ def test_a_period_is_compared_with_just_the_window_before_it(tmp_path):
     assert weights.mean() == pytest.approx(1)
 
 
+@pytest.mark.slow
 def test_a_fault_that_outlasts_the_window_never_becomes_ordinary_and_a_mended_source_recovers(
     tmp_path,
 ):
@@ -118,6 +119,7 @@ def test_backfills_in_any_order_end_in_the_same_training_rows(tmp_path, order):
 
 
 @pytest.mark.parametrize("week", [5, 8, 9])
+@pytest.mark.slow
 def test_late_rows_are_checked_before_they_are_trained_on(tmp_path, week):
     gate = gate_in(tmp_path)
     gate.check(TABLE, start(8))
@@ -159,6 +161,7 @@ def test_a_column_that_is_dropped_from_the_table_is_asked_about_once(tmp_path):
 
 
 @pytest.mark.parametrize("broken", [{9, 10, 12, 13}, set()])
+@pytest.mark.slow
 def test_a_backfill_that_finds_a_fault_reopens_the_periods_that_held_against_it(tmp_path, broken):
     gate, table = gate_in(tmp_path), with_sentinel(TABLE, broken, every=20)
     gate.check(table, start(13))

@@ -57,6 +57,7 @@ def sqlite(tmp_path):
     return Database(f"sqlite:///{tmp_path}/a.db")
 
 
+@pytest.mark.slow
 def test_a_database_counts_exactly_sends_a_sample_and_shows_what_changed(
     database, tmp_path, monkeypatch
 ):
@@ -87,6 +88,7 @@ def test_one_changed_cell_that_no_sample_holds_has_its_period_judged_again(sqlit
 
 
 @pytest.mark.parametrize("values", [True, False])
+@pytest.mark.slow
 def test_a_quarantine_covers_the_rows_that_were_not_drawn(sqlite, tmp_path, values):
     broken = with_sentinel(TABLE, [8], every=33)
     table, orders_gate = sqlite.holding(broken), gate(tmp_path, policy=LENIENT, values=values)
@@ -108,6 +110,7 @@ def test_rows_that_change_while_they_are_read_are_not_handed_over(sqlite, tmp_pa
         orders_gate.training_rows(table)
 
 
+@pytest.mark.slow
 def test_late_labels_are_judged_from_the_sample(sqlite, tmp_path):
     options = {"target": "returned", "label_delay": "10D"}
     report = gate(tmp_path / "sound", **options).check(sqlite.holding(TABLE), start(8))

@@ -137,6 +137,7 @@ def test_a_wrong_argument_names_its_cause(tmp_path, options, cause):
         gate_in(tmp_path, **options)
 
 
+@pytest.mark.slow
 def test_the_first_stored_memory_is_read_whole(tmp_path):
     """Never save this fixture again. Its rows are made up, and its reports were pruned."""
     folder = shutil.copytree(ROOT / "tests" / "fixtures" / "gate-memory-v1", tmp_path / "gate")
