@@ -190,9 +190,8 @@ class Learner:
         if period >= len(misses):
             return miss, reach
         # A fault that filled the oldest periods has left no baseline, and must not become one.
-        is_lost = (self._baseline(period).sum(axis=0) < 2) & self._is_aside[
-            period - 1, self._owners
-        ]
+        has_no_baseline = self._baseline(period).sum(axis=0) < 2
+        is_lost = has_no_baseline & self._is_aside[period - 1, self._owners]
         return np.where(is_lost, misses[period], miss), np.where(is_lost, reaches[period], reach)
 
     @cached_property

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from shiftguard._checks.feature import Feature
 from shiftguard._checks.learner import Floats
 from shiftguard._checks.scene import Scene, once
+from shiftguard._shift.counting import middles
 from shiftguard._table.time.past import Places
 
 Terms = NDArray[np.float32]
@@ -58,9 +59,8 @@ def flagged_levels(feature: Feature) -> Places:
 
 def ranks_of(feature: Feature, *, within_periods: bool) -> Floats:
     """From 0 to 1. That of a null means nothing."""
-    totals, places = feature.totals, feature.levels[1]
     if not within_periods:
-        return np.append((totals.cumsum() - totals / 2) / totals.sum(), 0)[places]
+        return np.append(middles(feature.totals), 0)[feature.levels[1]]
     periods, _, rows = feature.cells
     earlier = feature.present.cumsum() - feature.present
     ranks = (rows.cumsum() - rows / 2 - earlier[periods]) / feature.present[periods]

@@ -64,7 +64,7 @@ def rewritten(
     rise = _SHARE_RISE + 1 / periods
     for name in suspects:
         was = before[name]
-        (nulls, commonest, far) = _shares(sample[name])
+        nulls, commonest, far = _shares(sample[name])
         is_clear = abs(was.relation) > max(_LEAST_RELATION, _ERRORS / len(sample) ** 0.5)
         relation = was.relation
         if is_clear and set(was.pair) <= features.keys():

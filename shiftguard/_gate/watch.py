@@ -48,13 +48,12 @@ def altered_columns(asked: LivePeriod) -> list[Reason]:
     # A fault in a few periods moves the figures too, but not in both halves of those that changed.
     among = periods if altered else sorted(set().union(*changed.values()))
     middle = len(among) // 2
-    older, newer = (
-        {
-            x.columns[0]: x
-            for x in figures.rewritten(known, _sample(asked, half), names, len(periods))
-        }
-        for half in (among[: max(middle, 1)], among[middle:])
-    )
+
+    def rewritten_in(half: list[LivePeriod]) -> dict[str, Reason]:
+        found = figures.rewritten(known, _sample(asked, half), names, len(periods))
+        return {each.columns[0]: each for each in found}
+
+    older, newer = rewritten_in(among[: max(middle, 1)]), rewritten_in(among[middle:])
     # An audit cannot see what fills the older half, so there a known fault stands by itself.
     return problems + [older[name] for name in older if name in newer or name in altered]
 
@@ -68,9 +67,8 @@ def _mostly_changed(periods: list[LivePeriod]) -> dict[str, list[LivePeriod]]:
             changes[name].append(each)
         if labels := each.record.labels.judged:
             labelled += 1
-            if each.table.target in changed_columns(
-                labels.digests, each.label_digests(labels.as_of)
-            ):
+            now = each.label_digests(labels.as_of)
+            if each.table.target in changed_columns(labels.digests, now):
                 relabelled.append(each)
     changed = {name: own for name, own in changes.items() if len(own) > len(periods) / 2}
     if len(relabelled) > labelled / 2:
